@@ -1,0 +1,21 @@
+"""The limits that users can meet. Bounds on the controller's own queues are in its `Tuning`."""
+
+from tasuki_proto.errors import TasukiError
+
+KIB = 1024
+MIB = 1024 * KIB
+
+VALUE_BYTES = 16 * MIB
+KEY_BYTES = KIB
+NESTING = 128
+ERROR_CHARACTERS = 16 * KIB
+MAILBOX_CAPACITY = 1024 * 1024
+# Everything that one attempt records and emits commits together, so it travels in one message.
+ATTEMPT_BYTES = 1024 * MIB
+MESSAGE_BYTES = 2048 * MIB - 1
+# Senders start a new message once one has reached this size.
+BATCH_BYTES = 2 * MIB
+
+
+def exceeded(thing: str, size: int, limit: int, unit: str = "bytes") -> TasukiError:
+    return TasukiError("limit.exceeded", f"{thing} is {size:,} {unit}; the limit is {limit:,}. Make it smaller.")
