@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 Schema = dict[str, Any]
@@ -23,11 +24,11 @@ class InputType:
     """One record feeds every first node, so it must satisfy all their types at once."""
 
     def __init__(self, schemas: Sequence[Schema]) -> None:
-        members: dict[str, list[Schema]] = {}
+        members: dict[str, dict[int, list[Schema]]] = {}
         required: set[str] = set()
         wholes: list[Schema] = []
         others: list[Schema] = []
-        for root in schemas:
+        for node, root in enumerate(schemas):
             options = _alternatives(root, root)
             objects = [option for option in options if option.get("type") == "object"]
             wholes += options
@@ -36,32 +37,24 @@ class InputType:
             for option in objects:
                 others += _alternatives(option.get("additionalProperties"), root)
                 for name, member in option.get("properties", {}).items():
-                    members.setdefault(name, []).extend(_alternatives(member, root))
-        self.fields = {name: _field(options, name in required) for name, options in members.items()}
+                    members.setdefault(name, {}).setdefault(node, []).extend(_alternatives(member, root))
+        self.fields = {name: _shared_field([*by_node.values()], name in required) for name, by_node in members.items()}
         self.other = _field(others, False)
         kinds = {option.get("type", "enum" if "enum" in option else None) for option in wholes} - {None, "null"}
         self.is_object = "object" in kinds
         # Set when the input is a scalar or a list, which has no names to match.
         self.whole = _field(wholes, True) if kinds and not self.is_object else None
         self.list_depth = max((_list_depth(root, root) for root in schemas), default=0)
-        self._folded = [(fold, _by_fold(fold, self.fields)) for fold in (_fold_case, _fold_words)]
+        self._meanings: dict[tuple[object, str], list[str]] = {}
+        for name, fold in product(self.fields, (_fold_case, _fold_words)):
+            self._meanings.setdefault((fold, fold(name)), []).append(name)
 
-    def match(self, names: Sequence[str]) -> list[str]:
-        """Respells each name as the field it means, if it means exactly one. Two names may mean the same field."""
-        return [name if name in self.fields else self._respell(name) for name in names]
-
-    def _respell(self, name: str) -> str:
-        for fold, index in self._folded:
-            if len(found := index.get(fold(name), ())) == 1:
+    def match(self, name: str) -> str:
+        """Respells a name as the field it means, if it means exactly one."""
+        for fold in () if name in self.fields else (_fold_case, _fold_words):
+            if len(found := self._meanings.get((fold, fold(name)), [])) == 1:
                 return found[0]
         return name
-
-
-def _by_fold(fold: Any, fields: dict[str, Field]) -> dict[str, list[str]]:
-    index: dict[str, list[str]] = {}
-    for name in fields:
-        index.setdefault(fold(name), []).append(name)
-    return index
 
 
 def _fold_case(name: str) -> str:
@@ -92,6 +85,14 @@ def _list_depth(schema: Any, root: Schema, depth: int = 0) -> int:
     return max((_list_depth(item, root, depth + 1) for item in items), default=depth)
 
 
+def _shared_field(by_node: list[list[Schema]], required: bool) -> Field:
+    """Where nodes disagree about a field, it stays text, which each one's decoder reads in its own way."""
+    fields = [_field(options, required) for options in by_node]
+    kinds = {field.kind for field in fields}
+    kind = fields[0].kind if len(kinds) == 1 else "decimal" if kinds <= {"integer", "number", "decimal"} else "string"
+    return Field(kind, fields[0].choices, required, all(field.nullable for field in fields))
+
+
 def _field(options: list[Schema], required: bool) -> Field:
     kinds = {_kind(option) for option in options}
     choices = tuple(choice for option in options for choice in option.get("enum", ()))
@@ -99,9 +100,10 @@ def _field(options: list[Schema], required: bool) -> Field:
     kinds -= {"null", "any"}
     if kinds == {"integer", "string"}:
         kind = "integer-or-string"
-    elif len(kinds) > 1 and (kinds <= {"integer", "number", "decimal"} or kinds == {"number", "string"}):
-        # Pydantic describes a Decimal as a number or a string.
-        kind = "number" if kinds == {"integer", "number"} else "decimal"
+    elif kinds == {"integer", "number"}:
+        kind = "number"
+    elif kinds == {"number", "string"}:  # How Pydantic describes a Decimal.
+        kind = "decimal"
     else:
         kind = kinds.pop() if len(kinds) == 1 else "string"
     return Field(kind, choices, required, nullable)

@@ -12,6 +12,7 @@ from tasuki_cli.files.text import fault
 
 _SEARCHED_LINES = 50
 _UNTYPED_TITLE_LINES = 8
+_ends_in_quotes = re.compile(r'(?:[^"]|"[^"]*")*+(?<![^,;\t|"])"[^"]*').fullmatch
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,10 @@ def find_header(lines: Iterator[tuple[int, str]], input_type: InputType, delimit
         if declared := re.fullmatch(r'"?sep=(.)"?[,;\s]*', line, re.IGNORECASE):
             delimiters = declared[1]
             continue
+        for _ in range(_SEARCHED_LINES):  # A spreadsheet quotes a title that is wrapped over several lines.
+            if not (_ends_in_quotes(line) and (following := next(lines, None))):
+                break
+            number, line = following[0], f"{line} {following[1]}"
         readings = (_read(number, line, delimiter, input_type) for delimiter in delimiters)
         header = max(readings, key=lambda reading: (_matches(reading, input_type), len(reading.cells)))
         if input_type.fields:
@@ -53,7 +58,7 @@ def _read(number: int, line: str, delimiter: str, input_type: InputType) -> Head
     titles = [unquote(cell).strip() for cell in cells]
     while len(titles) > 1 and not titles[-1]:
         titles.pop()
-    return Header(number, delimiter, cells, titles, input_type.match(titles))
+    return Header(number, delimiter, cells, titles, list(map(input_type.match, titles)))
 
 
 def _matches(header: Header, input_type: InputType) -> int:

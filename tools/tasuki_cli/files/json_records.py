@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 from datetime import date, datetime, time
-from functools import partial
 from json.encoder import encode_basestring as quote
 from typing import Any
 
@@ -16,11 +15,8 @@ from tasuki_cli.files.options import ReadOptions
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 
-compact = partial(msgspec.json.format, indent=-1)
-
-# A string in a field of one of these kinds is read as a cell is, unless it is already of this type.
-_CLEAN: dict[str, Any] = {"integer": float, "number": float, "boolean": bool, "date": date, "time": time}
-_CLEAN |= {"date-time": datetime | float, "decimal": float}
+# JSON has no dates, so people spell them as freely as in a table. Its numbers and booleans need no help.
+_TEMPORAL: dict[str, Any] = {"date": date | None, "date-time": datetime | float | None, "time": time | None}
 _KNOWN_KEYS = 256
 _NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+")|(NaN|-?Infinity)')
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -33,11 +29,10 @@ class JsonRecords:
         self._conventions = Conventions(options)
         self._converter = Converter(self._conventions)
         fields = input_type.fields.items()
-        self._encoders = {name: cell_encoder(f, self._conventions) for name, f in fields if f.kind in _CLEAN}
-        self._keys = {name: _CLEAN[f.kind] | None if f.kind in _CLEAN else msgspec.Raw for name, f in fields}
+        self._encoders = {name: cell_encoder(f, self._conventions) for name, f in fields if f.kind in _TEMPORAL}
+        self._keys = {name: _TEMPORAL.get(f.kind, msgspec.Raw) for name, f in fields}
         self._names: dict[tuple[str, ...], list[str]] = {}
         self._checker: msgspec.json.Decoder[Any] | None = None
-        self._checked_keys = 0
 
     def are_clean(self, records: list[bytes]) -> bool:
         """Says in one call whether well-formed records need no change."""
@@ -46,8 +41,7 @@ class JsonRecords:
         if not self._type.fields:
             return True
         try:
-            if self._checker is None or self._checked_keys != len(self._keys):
-                self._checker, self._checked_keys = self._build_checker(), len(self._keys)
+            self._checker = self._checker or self._build_checker()
             self._checker.decode_lines(b"\n".join(records))
         except (ValueError, RecursionError):
             return False
@@ -69,11 +63,11 @@ class JsonRecords:
         if "NaN" in text or "Infinity" in text:  # Python writes these bare. The decoder reads them as strings.
             record = _NOT_FINITE.sub(lambda found: found[1] or b'"%s"' % found[2], record)
         try:
-            record = compact(record)
+            record = msgspec.json.format(record, indent=-1)
             return self._fit_members(record) if self._type.fields and record.startswith(b"{") else record
         except msgspec.DecodeError as error:
             problem = str(error).removeprefix("JSON is malformed: ")
-            raise TasukiError("file.malformed", f"{text[:60]!r} is not one JSON value: {problem}.") from None
+            raise TasukiError("file.malformed", f"this is not one JSON value: {problem}, in {text[:200]!r}.") from None
         except RecursionError:
             raise TasukiError("limit.exceeded", f"the record nests deeper than {limits.NESTING} levels.") from None
 
@@ -92,15 +86,15 @@ class JsonRecords:
 
     def _match(self, keys: tuple[str, ...]) -> list[str]:
         # A key spelt exactly as a field is that field, and its look-alikes stay as they are.
-        names = [key if name in keys else name for key, name in zip(keys, self._type.match(keys), strict=True)]
+        names = [key if name in keys else name for key, name in zip(keys, map(self._type.match, keys), strict=True)]
         if len(set(names)) < len(names):
             name = next(name for name in names if names.count(name) > 1)
             rivals = " and ".join(repr(key) for key, match in zip(keys, names, strict=True) if match == name)
             raise TasukiError("file.ambiguous", f"the keys {rivals} both mean {name!r}. Rename or remove one.")
-        for key in keys:
+        for key in set(keys) - self._keys.keys():
             # msgspec refuses a field name that needs escaping.
-            if len(self._keys) < _KNOWN_KEYS and self._type.match([key]) == [key] and quote(key) == f'"{key}"':
-                self._keys.setdefault(key, msgspec.Raw)
+            if len(self._keys) < _KNOWN_KEYS and self._type.match(key) == key and quote(key) == f'"{key}"':
+                self._keys[key], self._checker = msgspec.Raw, None
         if len(self._names) < _KNOWN_KEYS:
             self._names[keys] = names
         return names

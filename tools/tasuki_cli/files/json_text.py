@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import msgspec
 
-from tasuki_cli.files.json_records import JsonRecords, compact
+from tasuki_cli.files.json_records import JsonRecords
 from tasuki_cli.files.text import CHUNK_BYTES, fault, read_lines, too_large
 from tasuki_proto import limits
 
@@ -67,7 +67,7 @@ class JsonDocument:
         """Guesses where the last whole item ends. Text cut at a wrong guess is not valid JSON."""
         if self._state == "item" and (seam := _LAST_SEAM.match(self._text)):
             with suppress(msgspec.DecodeError, RecursionError):
-                batch = list(map(bytes, _decode_items(compact(f"[{seam[0]}]".encode()))))
+                batch = list(map(bytes, _decode_items(msgspec.json.format(f"[{seam[0]}]".encode(), indent=-1))))
                 if batch and self._records.are_clean(batch):
                     self._line += seam[0].count("\n")
                     self._text, self._state = self._text[seam.end() :], "comma"

@@ -29,7 +29,7 @@ def read_records(stream: BinaryIO, name: str, schemas: Sequence[Schema], options
             for start in range(0, len(records), _BATCH_RECORDS):
                 yield from _bounded(records[start : start + _BATCH_RECORDS])
     except TasukiError as error:
-        raise TasukiError(error.code, f"{'stdin' if name == '-' else name}, {error.message}") from None
+        raise TasukiError(error.code, f"{'stdin' if name == '-' else name}: {error.message}") from None
 
 
 def _bounded(batch: list[bytes]) -> list[list[bytes]]:
@@ -45,7 +45,7 @@ def _read(pieces: Iterator[str], name: str, input_type: InputType, options: Read
         if "\n" in head.lstrip().lstrip("[ \t\n") or len(head) >= CHUNK_BYTES:
             break
     first, _, rest = head.lstrip().partition("\n")
-    pieces = chain([head], pieces)
+    first, pieces = first.rstrip(), chain([head], pieces)
     form = options.format or _SUFFIXES.get(name.rpartition(".")[2].lower())
     if form is None and (options.delimiter or not _looks_like_json(head, first, input_type)):
         form = "csv"
@@ -54,7 +54,7 @@ def _read(pieces: Iterator[str], name: str, input_type: InputType, options: Read
     records, is_line = JsonRecords(input_type, options), _is_json(first)
     brackets = head[: len(head) - len(head.lstrip("[ \t\n"))].count("[")
     # An outer array holds the inputs, unless it can itself be one.
-    is_input = not input_type.is_object and is_line and (form == "jsonl" or bool(rest.strip()))
+    is_input = not input_type.is_object and (first != "[" if form == "jsonl" else is_line and bool(rest.strip()))
     unwrap = (brackets > input_type.list_depth and not is_input) or (first == "[]" and form == "json")
     if not unwrap and (is_line or (form == "jsonl" and first not in ("{", "["))):
         return read_json_lines(pieces, records)

@@ -14,12 +14,10 @@ _is_closed = re.compile(f' *"{_INSIDE}"\\s*').fullmatch
 def unquote(cell: str) -> str:
     """Space around a cell is layout. Space inside its quotes is data."""
     text = cell.strip()
-    if text.endswith('"'):
-        if _is_closed(text):
-            return unquote(text[1:-1].replace('""', '"')) if text.startswith('"=""') else text[1:-1].replace('""', '"')
-        if text.startswith('="') and _is_closed(text[1:]):  # How exports keep a spreadsheet from dropping zeros.
-            return text[2:-1]
-    return text
+    if text.startswith('"') and _is_closed(text):
+        text = text[1:-1].replace('""', '"')
+    # ="007" is how exports keep a spreadsheet from dropping zeros.
+    return text[2:-1] if text.startswith('="') and _is_closed(text[1:]) else text
 
 
 class Splitter:

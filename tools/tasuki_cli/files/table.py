@@ -30,7 +30,7 @@ def read_table(
 
     def encode(row: list[str]) -> bytes:
         members = "".join(map(getitem, columns, row))[1:]
-        return (members or "null" if input_type.whole else f"{{{members}}}").encode()
+        return ((members or "null") if input_type.whole else f"{{{members}}}").encode()
 
     for first, run in runs:
         skipped = max(0, header.line + 1 - first)
@@ -59,22 +59,25 @@ def _data_rows(rows: Iterable[tuple[int, list[str]]], header: Header) -> Iterato
 class _Column(dict[str, str]):
     """Maps a cell to `,"name":value`. As a dict, it converts a repeated cell without running any Python."""
 
-    __slots__ = ("_absent", "_doubts", "_encode", "_nulls", "_prefix")
+    __slots__ = ("_absent", "_doubts", "_encode", "_nulls", "_prefix", "_room")
 
     def __init__(self, prefix: str, field: Field, conventions: Conventions) -> None:
         self._prefix = prefix
-        self._absent = f"{prefix}null" if field.required and field.nullable else ""
-        self._encode = cell_encoder(field, conventions)
+        self._absent = f"{prefix}null" if prefix and field.required and field.nullable else ""
+        self._encode = cell_encoder(field, conventions) if prefix else lambda text: ""
         self._nulls = {"", *conventions.options.nulls}
         self._doubts = conventions.doubts
+        self._room = _REMEMBERED_CELLS
 
     def __missing__(self, cell: str) -> str:
-        if not self._prefix:
-            return ""
-        text = unquote(cell) if '"' in cell else cell.strip()
+        if '"' not in cell:
+            text = cell.strip()
+        elif not (cell[0] == '"' == cell[-1] and '"' not in (text := cell[1:-1])):
+            text = unquote(cell)
         member = self._absent if text in self._nulls else self._prefix + self._encode(text)
-        if len(self) < _REMEMBERED_CELLS and len(cell) < 100 and not self._doubts:
+        if self._room and len(cell) < 100 and not self._doubts:
             self[cell] = member
+            self._room -= 1
         return member
 
 

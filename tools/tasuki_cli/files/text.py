@@ -41,7 +41,9 @@ def read_text(stream: BinaryIO, encoding: str) -> Iterator[str]:
         line += text.count("\n")
         if bad:
             remedy = "Save it as UTF-8 text, or name its encoding, such as --encoding cp1252 or --encoding utf-16."
-            raise fault("file.encoding", line, f"this is not {encoding.removesuffix('-sig')} text. {remedy}")
+            raise fault(
+                "file.encoding", line, f"this is not {encoding.removesuffix('-sig')} text, or it holds a NUL. {remedy}"
+            )
 
 
 codecs.register_error("tasuki.nul", lambda error: ("\0", getattr(error, "end", 0)))
