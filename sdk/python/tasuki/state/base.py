@@ -3,7 +3,7 @@
 import dataclasses
 import reprlib
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transform
 
 from tasuki.state.guard import PRISTINE, UNHOSTED, Guard, guarded_copy, mutated
 from tasuki.state.scalars import INT_ABOVE, INT_BELOW
@@ -11,6 +11,7 @@ from tasuki.state.schema import Schema
 from tasuki.state.shape import Misfit, Shape, describe, unreadable, unsupported
 from tasuki_proto.errors import TasukiError
 
+AnyState = TypeVar("AnyState", bound="State")
 _put = dict.__setitem__
 
 
@@ -108,7 +109,7 @@ def plain(state: State) -> dict[str, Any]:
     return state.__dict__.copy()
 
 
-def from_data(cls: type[Any], data: Any) -> Any:
+def from_data(cls: type[AnyState], data: Any) -> AnyState:
     schema = _schema(cls)
     if not isinstance(data, dict):
         raise unreadable(f"{cls.__name__} expects a JSON object, not {describe(data)}")

@@ -204,10 +204,12 @@ def _load(shape: Shape, data: Any) -> Any:
 
 
 def _nested(guard: Guard, body: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    mark = len(guard.undo)
+    mark, admitted = len(guard.undo), len(guard.pending or ())
     try:
         return body(*args, **kwargs)
     except BaseException:
+        if guard.pending is not None:
+            del guard.pending[admitted:]
         guard.unwind(mark)
         raise
 

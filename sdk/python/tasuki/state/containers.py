@@ -31,7 +31,8 @@ class ListShape(Shape):
         if type(value) is not list and (not isinstance(value, self.accepts) or isinstance(value, str)):
             raise self.misfit(value)
         dump, depth = self.item.dump, self.descend(depth)
-        return [dump(item, depth) for item in value]
+        items: Any = value
+        return [dump(item, depth) for item in items]
 
     def load(self, data: Any, owner: Any, depth: int) -> Any:
         if not isinstance(data, list):

@@ -83,7 +83,7 @@ class GuardedDict(dict[Any, Any]):
         dict.clear(self)
         self._ranks = None
 
-    def __ior__(self, other: Any) -> Self:  # type: ignore[misc,override]
+    def __ior__(self, other: Any) -> Self:  # type: ignore[misc]
         self.update(other)
         return self
 

@@ -89,11 +89,11 @@ class GuardedSet(OrderedSet):
         self.update(other)
         return self
 
-    def __iand__(self, other: AbstractSet[Any]) -> Self:
+    def __iand__(self, other: AbstractSet[object]) -> Self:
         self.intersection_update(other)
         return self
 
-    def __isub__(self, other: AbstractSet[Any]) -> Self:
+    def __isub__(self, other: AbstractSet[object]) -> Self:
         self.difference_update(other)
         return self
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from tasuki.state.base import State, from_data, set_guard
+from tasuki.state.base import from_data, set_guard
 from tasuki.state.changes import NAME_KEY
 from tasuki.state.guard import PRISTINE, UNHOSTED, Guard
 from tasuki.state.shape import unreadable
@@ -26,13 +26,14 @@ class Journal(Guard):
     """
 
     __slots__ = ("_origin", "state")
+    state: Any
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: Any) -> None:
         self.log = None
         self.undo = []
         self.broken = self.changing = False
         self.pending = None
-        self.state: Any = state
+        self.state = state
         # The state as it was handed over, or None for the defaults. An `init_state` may return one instance for
         # every key, and later Cells must not start from what the first has made of it.
         self._origin: bytes | None = None

@@ -16,6 +16,7 @@ from tasuki.state.guarded_record import guarded_class
 from tasuki.state.shape import Misfit, Shape, unsupported
 
 TAG = "_tag"
+_PLACEHOLDER: list[None] = []
 Default = Callable[[], Any] | None
 
 
@@ -164,10 +165,22 @@ def _build_dataclass(cls: Any, values: dict[str, Any]) -> Any:
 
 
 def _build_struct(cls: Any, values: dict[str, Any]) -> Any:
-    self = cls.__new__(cls)
+    # Starting from lists keeps the Struct known to the garbage collector, which a guarded one needs: it is in a cycle.
+    maker = _without_post_init(cls)
+    self = maker(**dict.fromkeys(values, _PLACEHOLDER))
+    if maker is not cls:
+        vars(object)["__class__"].__set__(self, cls)
     for name, value in values.items():
         msgspec.structs.force_setattr(self, name, value)
     return self
+
+
+@functools.cache
+def _without_post_init(cls: Any) -> Any:
+    """A Struct can be made only by a constructor, so this gives one with the same layout that checks nothing."""
+    if not hasattr(cls, "__post_init__"):
+        return cls
+    return type(cls)(cls.__name__, (cls,), {"__post_init__": lambda self: None})
 
 
 def _build_model(cls: Any, values: dict[str, Any]) -> Any:

@@ -39,7 +39,8 @@ class Atom(Shape):
     def load(self, data: Any, owner: Any, depth: int) -> Any:
         return self.dump(data, depth)
 
-    capture = load
+    def capture(self, value: Any, owner: Any, depth: int) -> Any:
+        return self.dump(value, depth)
 
 
 class Int(Atom):

@@ -40,6 +40,9 @@ class UnionShape(Shape):
 
     def finish(self) -> None:
         self.members = list(dict.fromkeys(_flatten(self)))
+        if any(isinstance(member, JsonShape) for member in self.members):
+            # `Any` covers these, and leaving them out saves tagging the objects in an `Any | None`.
+            self.members = [member for member in self.members if member.exact is None]
         self.by_kind: dict[type, Shape] = {}
         self.by_tag: dict[str, Shape] = {}
         kinds = dict.fromkeys(kind for member in self.members for kind in member.kinds)
@@ -83,7 +86,7 @@ class UnionShape(Shape):
         fitting = [member for member in self.members if isinstance(value, member.accepts)]
         # The nearest type goes first: a bool is a bool before it is an int, and an int before it is a float.
         ancestry = {cls: distance for distance, cls in enumerate(value.__class__.__mro__)}
-        fitting.sort(key=lambda member: ancestry.get(member.accepts[0], len(ancestry)))
+        fitting.sort(key=lambda member: (ancestry.get(member.accepts[0], len(ancestry)), member.exact is None))
         self.by_type[type(value)] = fitting
         return fitting
 
@@ -134,6 +137,9 @@ class JsonShape(Shape):
     def dump(self, value: Any, depth: int) -> Any:
         return self.load(value, None, depth)
 
+    def capture(self, value: Any, owner: Any, depth: int) -> Any:
+        return self.load(value, owner, depth)
+
     def load(self, data: Any, owner: Any, depth: int) -> Any:
         if isinstance(data, str):
             return self.strs.dump(data, depth)
@@ -148,5 +154,3 @@ class JsonShape(Shape):
         if isinstance(data, list):
             return self.lists.load(data, owner, depth)
         raise Misfit(f"has no declared type here, so it takes only JSON data, not {describe(data)}")
-
-    capture = load
