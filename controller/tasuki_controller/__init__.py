@@ -1,0 +1,1 @@
+"""The controller: owns everything durable, hands out leases, and runs no user code."""

@@ -1,0 +1,43 @@
+"""Tasuki: one controller and one host, driven through the public client. Run it with the project's own Python."""
+
+import sys
+from typing import ClassVar
+
+from harness import HOST, Peer, free_ports, main
+
+from tasuki import Client
+
+
+class Tasuki(Peer):
+    defaults: ClassVar = {"batch": "4000", "sync_ms": "0", "hosts": "1", "relay": "counter"}
+
+    async def start(self) -> None:
+        self.address, self.relay = f"{HOST}:{free_ports(1)[0]}", self.knobs["relay"]
+        self.start_controller()
+        for _ in range(int(self.knobs["hosts"])):
+            self.start_host()
+        self.client = await self.stack.enter_async_context(Client(self.address))
+        await self.ready(lambda: self.client.drain(self.relay))
+
+    def start_controller(self) -> None:
+        delay = self.knobs["sync_ms"]
+        command = ["slow_sync", delay] if float(delay) else ["tasuki_cli"]
+        self.spawn("server", sys.executable, "-m", *command, "controller", "--data", "data", "--listen", self.address)
+
+    def start_host(self, *flags: str) -> None:
+        self.spawn("worker", sys.executable, "-m", "tasuki_cli", "host", "app_tasuki", "--controller", self.address, *flags)
+
+    async def add(self, key: str, amount: int) -> int:
+        [total] = await self.client.call(self.relay, {"key": key, "amount": amount})
+        return int(total)
+
+    async def send(self, inputs: list[tuple[str, int]]) -> None:
+        await self.client.send_many(self.relay, ({"key": key, "amount": amount} for key, amount in inputs))
+
+    async def totals(self) -> dict[str, int]:
+        await self.client.drain(self.relay)
+        return {cell.key: cell.state["total"] async for cell in self.client.cells(self.relay, "counter")}
+
+
+if __name__ == "__main__":
+    main(Tasuki)

@@ -1,0 +1,12 @@
+version: v2
+modules:
+  - path: proto
+    excludes:
+      - proto/python
+lint:
+  use:
+    - STANDARD
+    - COMMENT_SERVICE
+    - COMMENT_RPC
+    - COMMENT_MESSAGE
+    - COMMENT_ENUM

@@ -1,0 +1,95 @@
+"""Inputs that failed for good: kept, listed, and redriven or dropped."""
+
+from collections.abc import Iterable, Iterator
+
+from tasuki_controller.core import calls, inbox, keys, records
+from tasuki_controller.core.model import Cell, Node, Peer, Relay, World
+from tasuki_proto import limits
+from tasuki_proto.errors import TasukiError
+from tasuki_proto.v1 import client_pb2 as pb
+from tasuki_proto.v1 import common_pb2
+
+Found = tuple[bytes, records.DeadLetter]
+
+
+def bury(
+    world: World, node: Node, cell: Cell | None, settled: records.Chunk, index: int, error: TasukiError, attempts: int
+) -> None:
+    """Keep one of the inputs that have just been retired, and fail the call that waits for it."""
+    relay, seq = node.relay, settled.seqs[index]
+    tag = settled.tags.pop(seq, None)
+    letter = records.DeadLetter(
+        node=node.name,
+        key=cell.key if cell and node.settings.keyed else None,
+        body=settled.bodies[index],
+        origin=tag.origin if tag and tag.origin else f"{node.id}-{seq}",
+        code=error.code,
+        message=error.message[: limits.ERROR_CHARACTERS],
+        attempts=attempts,
+        failed_at_ms=world.now_ms,
+    )
+    relay.counters.last_dead_letter += 1
+    world.store.put(keys.numbered(keys.DEAD_LETTER, relay.id, relay.counters.last_dead_letter), letter)
+    _count(world, relay, node.name, 1)
+    if tag and tag.session:
+        where = f"the input is dead letter {relay.counters.last_dead_letter} at node {node.name!r}"
+        calls.step(world, relay, tag, 0, records.Answer([], error.code, f"{where}: {letter.message}"))
+
+
+def _count(world: World, relay: Relay, node_name: str, change: int) -> None:
+    counts = relay.counters.dead_letters
+    counts[node_name] = counts.get(node_name, 0) + change
+    world.store.put(keys.owned(keys.RELAY_COUNTERS, relay.id), relay.counters)
+
+
+def list_page(world: World, peer: Peer, request: pb.ListDeadLettersRequest) -> None:
+    page, more = _page(world, _scan(world, world.relay(request.relay), request.after))
+    response = pb.ListDeadLettersResponse(more=more)
+    for key, letter in page:
+        response.dead_letters.add(
+            id=keys.last_number(key),
+            node=letter.node,
+            key=letter.key,
+            input=letter.body,
+            error=common_pb2.Error(code=letter.code, message=letter.message),
+            attempts=letter.attempts,
+            failed_at_ms=letter.failed_at_ms,
+        )
+    world.reply(peer, response)
+
+
+def resolve(world: World, peer: Peer, request: pb.ResolveDeadLettersRequest) -> None:
+    relay = world.relay(request.relay)
+    through = request.through or relay.counters.last_dead_letter
+    if request.all:
+        found = _scan(world, relay, request.after, through)
+    else:
+        wanted = (keys.numbered(keys.DEAD_LETTER, relay.id, id) for id in sorted(set(request.ids)))
+        found = ((key, letter) for key in wanted if (letter := world.store.get(records.DeadLetter, key)))
+    page, more = _page(world, found)
+    for key, letter in page:
+        world.store.delete(key)
+        _count(world, relay, letter.node, -1)
+        if not request.drop:
+            inbox.append(world, relay.nodes[letter.node], [letter.body], {0: records.Tag(origin=letter.origin)}, None)
+    last = keys.last_number(page[-1][0]) if page else 0
+    world.reply(peer, pb.ResolveDeadLettersResponse(count=len(page), more=more, last=last, through=through))
+
+
+def _scan(world: World, relay: Relay, after: int, through: int = 2**64) -> Iterator[Found]:
+    start = keys.numbered(keys.DEAD_LETTER, relay.id, after) + b"\0"
+    for key, letter in world.store.scan(records.DeadLetter, keys.owned(keys.DEAD_LETTER, relay.id), start):
+        if keys.last_number(key) > through:
+            return
+        yield key, letter
+
+
+def _page(world: World, found: Iterable[Found]) -> tuple[list[Found], bool]:
+    page: list[Found] = []
+    size = 0
+    for key, letter in found:
+        if len(page) >= world.tuning.page_records or size >= world.tuning.page_bytes:
+            return page, True
+        page.append((key, letter))
+        size += len(letter.body) + len(letter.message)
+    return page, False

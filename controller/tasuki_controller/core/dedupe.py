@@ -1,0 +1,117 @@
+"""Recognises inputs that were sent before: by their id, or by their position in a source."""
+
+from hashlib import blake2b
+
+import msgspec
+
+from tasuki_controller.core import keys, records, sessions
+from tasuki_controller.core.model import Peer, Relay, Session, World
+from tasuki_controller.core.records import InputId
+from tasuki_proto import limits
+from tasuki_proto.errors import TasukiError
+from tasuki_proto.v1 import client_pb2 as pb
+
+_parse = msgspec.json.Decoder().decode
+_canonical = msgspec.json.Encoder(order="sorted").encode
+
+
+def filter_new(
+    world: World,
+    relay: Relay,
+    session: Session,
+    submit: pb.Submit,
+    bodies: list[bytes],
+    ids: list[str],
+    tickets: list[int],
+) -> list[bool]:
+    """Whether each input is new. Repeated calls are answered or joined here, and conflicts are refused."""
+    output = submit.output if submit.verb == pb.VERB_CALL else None
+    id_keys = [keys.named(keys.INPUT_ID, relay.id, id) for id in ids]
+    known = dict(zip(ids, world.store.get_many(InputId, id_keys), strict=True))
+    new = []
+    for body, id, key, ticket in zip(bodies, ids, id_keys, tickets, strict=True):
+        first = known[id]
+        new.append(first is None)
+        if first is not None:
+            _meet(world, relay, session, ticket, id, first, InputId(_digest(body), output))
+        elif id:
+            first = InputId(_digest(body)) if output is None else InputId(_digest(body), output, session.id, ticket)
+            known[id] = first
+            world.store.put(key, first)
+            world.expiring.append(key)
+    return new
+
+
+def rejoin(world: World, relay: Relay, session: Session, submit: pb.Submit, tickets: list[int]) -> None:
+    """Calls that joined another are not stored, so a resend joins them again."""
+    for body, id, ticket in zip(submit.bodies, submit.ids, tickets, strict=True):
+        if first := world.store.get(InputId, keys.named(keys.INPUT_ID, relay.id, id)):
+            _meet(world, relay, session, ticket, id, first, InputId(_digest(body), submit.output))
+
+
+def _meet(world: World, relay: Relay, session: Session, ticket: int, id: str, first: InputId, repeat: InputId) -> None:
+    if (first.digest, first.output) != (repeat.digest, repeat.output):
+        difference = "payload" if first.digest != repeat.digest else "verb or output"
+        message = f"id {id!r} was already used on relay {relay.name!r} with another {difference}. Use a new id."
+        sessions.refuse(world, session, ticket, "input.id_conflict", message)
+    elif first.answer is not None:
+        sessions.answer(world, session.id, ticket, first.answer)
+    elif first.output is not None:
+        relay.joiners.setdefault(id, {})[session.id, ticket] = None
+
+
+def _digest(body: bytes) -> bytes:
+    """Equal for equal JSON, whatever its spacing and the order of its fields."""
+    try:
+        body = _canonical(_parse(body))
+    except (ValueError, RecursionError):
+        body = b"\0" + body
+    return blake2b(body, digest_size=16).digest()
+
+
+def schedule_expiry(world: World) -> None:
+    if world.expiring:
+        at_ms = world.now_ms + world.tuning.dedupe_ms
+        world.store.put(keys.expiry(at_ms, world.token()), records.Expiry(at_ms, world.expiring))
+        world.expiring = []
+        if world.next_expiry_ms is None or at_ms < world.next_expiry_ms:
+            world.next_expiry_ms = at_ms
+
+
+def expire(world: World) -> bool:
+    """Delete some ids whose time is up; return whether there are more."""
+    if world.next_expiry_ms is None or world.next_expiry_ms > world.now_ms:
+        return False
+    budget, start = 16 * world.tuning.page_records, keys.expiry(world.next_expiry_ms, 0)
+    world.next_expiry_ms = None
+    for key, expiry in world.store.scan(records.Expiry, keys.EXPIRY, start):
+        if expiry.at_ms > world.now_ms or budget <= 0:
+            world.next_expiry_ms = expiry.at_ms
+            return expiry.at_ms <= world.now_ms
+        for expired in key, *expiry.keys:
+            world.store.delete(expired)
+        budget -= len(expiry.keys)
+    return False
+
+
+def advance_source(world: World, relay: Relay, source: pb.Source, count: int) -> int:
+    """Move the source on to the end of `count` inputs; return how many of them it had passed already."""
+    if (size := max(len(source.name.encode()), len(source.mark))) > limits.KEY_BYTES:
+        raise limits.exceeded("a source's name or mark", size, limits.KEY_BYTES)
+    key = keys.named(keys.SOURCE, relay.id, source.name)
+    known = world.store.get(records.Source, key)
+    passed = known.position - (source.position - count) if known else 0
+    if passed < 0:
+        raise TasukiError("source.gap", f"{-passed:,} inputs before these were not accepted. Send the source again.")
+    if passed < count:
+        world.store.put(key, records.Source(source.position, source.mark))
+    return passed
+
+
+def list_sources(world: World, peer: Peer, request: pb.ListSourcesRequest) -> None:
+    response = pb.ListSourcesResponse()
+    for key, source in world.store.scan(
+        records.Source, keys.named(keys.SOURCE, world.relay(request.relay).id, request.prefix)
+    ):
+        response.sources.add(name=keys.name_in(key), position=source.position, mark=source.mark)
+    world.reply(peer, response)

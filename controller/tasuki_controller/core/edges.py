@@ -1,0 +1,84 @@
+"""Takes committed values along their edges, to inboxes, outputs and the calls that caused them."""
+
+from itertools import accumulate, chain, compress, pairwise, repeat
+from typing import TypeVar
+
+from tasuki_controller.core import calls, cells, inbox, outputs
+from tasuki_controller.core.model import Action, Cell, Node, World
+from tasuki_controller.core.records import Answer, Chunk, Tag
+from tasuki_controller.core.reports import DEFAULT_PORT, Report
+
+T = TypeVar("T")
+
+
+class _Emitters:
+    """The Cells that emitted some values, as a `Sender`. Each waits only for the mailboxes that it filled."""
+
+    def __init__(self, world: World, node: Node, by_value: list[Cell]) -> None:
+        self._world, self._node, self._by_value = world, node, by_value
+
+    def pause(self, offsets: list[int]) -> Action:
+        world, node = self._world, self._node
+        paused = list(dict.fromkeys(map(self._by_value.__getitem__, offsets)))
+        for cell in paused:
+            cell.pauses += 1
+
+        def resume() -> None:
+            for cell in paused:
+                cell.pauses -= 1
+                cells.wake(world, node, cell)
+
+        return resume
+
+    def placed(self) -> None:
+        pass
+
+
+def pass_on(world: World, node: Node, report: Report, settled: Chunk) -> None:
+    values, ports = report.values, report.ports
+    tagged = enumerate(map(settled.tags.get, settled.seqs)) if settled.tags else ()
+    callers = [(index, tag) for index, tag in tagged if tag and tag.session]
+    if values:
+        emitters = _emitters(report)
+        for output, wanted in node.outputs:
+            if chosen := _on_ports(values, ports, wanted):
+                keys = [cell.key for cell in _on_ports(emitters, ports, wanted)] if node.settings.keyed else []
+                outputs.append(world, output, chosen, keys)
+        tags = _inherited_tags(report, callers) if node.targets else []
+        for target, wanted in node.targets:
+            if chosen := _on_ports(values, ports, wanted):
+                chosen_tags = {index: tag for index, tag in enumerate(_on_ports(tags, ports, wanted)) if tag}
+                sender = _Emitters(world, node, _on_ports(emitters, ports, wanted))
+                inbox.append(world, target, chosen, chosen_tags, sender)
+        node.counters.unconsumed += len(values) - len(_on_ports(values, ports, node.ports))
+    if callers:
+        _advance_calls(world, node, report, callers)
+
+
+def _on_ports(by_value: list[T], ports: list[str], wanted: frozenset[str]) -> list[T]:
+    if ports:
+        return list(compress(by_value, map(wanted.__contains__, ports)))
+    return by_value if DEFAULT_PORT in wanted else []
+
+
+def _emitters(report: Report) -> list[Cell]:
+    run_ends = map(report.value_ends.__getitem__, accumulate(report.counts, initial=0))
+    return list(chain.from_iterable(map(repeat, report.cells, [end - start for start, end in pairwise(run_ends)])))
+
+
+def _inherited_tags(report: Report, callers: list[tuple[int, Tag]]) -> list[Tag | None]:
+    tags: list[Tag | None] = [None] * len(report.values) if callers else []
+    for index, tag in callers:
+        start, end = report.value_ends[index], report.value_ends[index + 1]
+        tags[start:end] = repeat(tag, end - start)
+    return tags
+
+
+def _advance_calls(world: World, node: Node, report: Report, callers: list[tuple[int, Tag]]) -> None:
+    ends, ports_of = report.value_ends, {output.name: wanted for output, wanted in node.outputs}
+    for index, tag in callers:
+        span = slice(ends[index], ends[index + 1])
+        values, ports = report.values[span], report.ports[span]
+        caused = sum(len(_on_ports(values, ports, wanted)) for _, wanted in node.targets) if node.targets else 0
+        collected = _on_ports(values, ports, ports_of[tag.output]) if tag.output in ports_of else []
+        calls.step(world, node.relay, tag, caused, Answer(collected))

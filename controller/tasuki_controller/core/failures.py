@@ -1,0 +1,94 @@
+"""What happens when the first input of a mailbox fails: a retry, a hold or a dead letter. Also timeouts and blocks."""
+
+from functools import partial
+from zlib import crc32
+
+from tasuki_controller.core import cells, dead_letters, keys, leases, records, retirement
+from tasuki_controller.core.model import Cell, Node, Peer, World
+from tasuki_proto import limits
+from tasuki_proto.errors import TasukiError
+from tasuki_proto.v1 import admin_pb2
+
+
+def fail(world: World, node: Node, cell: Cell, error: TasukiError, *, retryable: bool) -> None:
+    """Spend an attempt. The Cell has no lease, and the caller wakes it."""
+    tasklet = node.settings.tasklet
+    attempts = 1 + (cell.setback.attempts if cell.setback else 0)
+    setback = records.Setback(attempts, error.code, error.message[: limits.ERROR_CHARACTERS])
+    if retryable and attempts < tasklet.retry_attempts:
+        seconds = min(tasklet.retry_initial_seconds * 2 ** min(attempts - 1, 64), tasklet.retry_max_seconds)
+        jitter = 1 - crc32(cell.head_key, world.now_ms & 0xFFFFFFFF) % 1000 / 4000
+        setback.retry_at_ms = world.now_ms + round(seconds * jitter * 1000)
+    elif tasklet.hold_on_failure:
+        setback.held = True
+    else:
+        _give_up(world, node, cell, error, attempts)
+        return
+    world.store.put(keys.named(keys.SETBACK, node.id, cell.key), setback)
+    suffer(world, node, cell, setback)
+
+
+def suffer(world: World, node: Node, cell: Cell, setback: records.Setback) -> None:
+    """Park the Cell until its retry is due or its hold is released."""
+    cell.setback = setback
+    cells.park(node, cell)
+    if not setback.held:
+        world.at(setback.retry_at_ms, partial(cells.unpark, world, node, cell))
+
+
+def _give_up(world: World, node: Node, cell: Cell, error: TasukiError, attempts: int) -> None:
+    settled = retirement.retire(world, node, retirement.advance(world, node, cell, 1))
+    dead_letters.bury(world, node, cell, settled, 0, error, attempts)
+
+
+def release_hold(world: World, peer: Peer, request: admin_pb2.ReleaseCellRequest) -> None:
+    node = world.relay(request.relay).node(request.node)
+    cell = node.cells.get(request.key)
+    if cell is None or cell.setback is None or not cell.setback.held:
+        raise TasukiError("cell.not_held", f"Cell {request.key[:200]!r} of node {node.name!r} is not held.")
+    if not request.skip:
+        cell.setback = None
+        world.store.delete(keys.named(keys.SETBACK, node.id, cell.key))
+    elif cell.depth:
+        _give_up(world, node, cell, TasukiError(cell.setback.code, cell.setback.message), cell.setback.attempts)
+    else:
+        raise TasukiError("host.unavailable", f"node {node.name!r} has not reloaded its inputs yet. Start a host.")
+    cells.unpark(world, node, cell)
+    world.reply(peer, admin_pb2.ReleaseCellResponse())
+
+
+def block(node: Node, cell: Cell, error: TasukiError) -> None:
+    cell.blocked = error
+    cells.park(node, cell)
+
+
+def unblock_all(world: World, node: Node) -> None:
+    for cell in [cell for cell in node.parked if cell.blocked]:
+        cell.blocked = None
+        cells.unpark(world, node, cell)
+
+
+def watch_timeouts(world: World, node: Node) -> None:
+    """Keep one alarm set, for the oldest slow run."""
+    if node.stalled and node.timeout_alarm_ms is None:
+        node.timeout_alarm_ms = next(iter(node.stalled.values()))
+        world.at(node.timeout_alarm_ms, partial(_time_out, world, node))
+
+
+def _time_out(world: World, node: Node) -> None:
+    node.timeout_alarm_ms = None
+    for cell in [cell for cell, deadline_ms in node.stalled.items() if deadline_ms <= world.now_ms]:
+        assert cell.lease is not None
+        leases.revoke(world, cell, cell.lease)
+        if cell.flying:
+            fail(world, node, cell, timeout(node), retryable=True)
+        cells.wake(world, node, cell)
+    watch_timeouts(world, node)
+
+
+def timeout(node: Node) -> TasukiError:
+    seconds = node.settings.tasklet.timeout_seconds
+    return TasukiError(
+        "handler.timeout",
+        f"the handler of node {node.name!r} ran for more than {seconds:g} s. Make it return, or raise timeout_seconds.",
+    )

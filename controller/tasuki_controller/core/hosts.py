@@ -1,0 +1,77 @@
+"""A host's life at the controller: it attaches, reports, drains, and leaves or is cut off."""
+
+from tasuki_controller.core import cells, failures, inspection, isolation, leases, placement, registry, settle
+from tasuki_controller.core.model import Host, Peer, World, violation
+from tasuki_proto.errors import TasukiError
+from tasuki_proto.v1 import host_pb2 as pb
+
+
+def receive(world: World, peer: Peer, request: pb.AttachRequest) -> None:
+    host = world.hosts.get(peer)
+    if (host is None) != request.HasField("hello"):
+        raise violation("a host says hello in its first message, and only there")
+    if host is None:
+        host = _attach(world, peer, request.hello)
+    host.heard_ms = world.now_ms
+    if request.drain and not host.draining:
+        host.draining = True
+        _unseat(world, host)
+    for result in request.results:
+        settle.settle(world, host, result)
+    for inspected in request.inspected:
+        inspection.receive(world, host, inspected)
+
+
+def _attach(world: World, peer: Peer, hello: pb.Hello) -> Host:
+    placed = {
+        (relay.name, node.name): node.handler
+        for relay in hello.relays
+        for node in relay.nodes
+        if node.HasField("handler")
+    }
+    if any(handler >= len(hello.tasklets) for handler in placed.values()):
+        raise violation("a node's handler is not one of the host's tasklets")
+    host = Host(peer, hello, world.now_ms, placed, {tasklet.name: i for i, tasklet in enumerate(hello.tasklets)})
+    registry.register(world, host)
+    world.hosts[peer] = host
+    world.to_host(host).welcome.CopyFrom(world.shard())
+    for node in world.nodes():
+        placement.reseat(world, node)
+    return host
+
+
+def _unseat(world: World, host: Host) -> None:
+    for node in list(host.seats):
+        placement.reseat(world, node)
+    for waiting in host.suspects, host.culprits:
+        while waiting:
+            seat, cell = waiting.popleft()
+            cell.listed = False
+            cells.wake(world, seat.node, cell)
+
+
+def detach(world: World, host: Host, *, frozen: bool = False) -> None:
+    """End all the host's leases. Unless it was draining, what it ran may be what killed it."""
+    del world.hosts[host.peer]
+    _unseat(world, host)
+    running = [(lease, leases.held_by(lease)) for lease in host.leases.values()]
+    alone = sum(cell.flying for _, held in running for cell in held) == 1
+    for lease, held in running:
+        node = lease.seat.node
+        leases.release(world, lease, held)
+        for cell in held:
+            if frozen and alone and cell.flying:
+                failures.fail(world, node, cell, failures.timeout(node), retryable=True)
+            elif not host.draining:
+                isolation.strike(world, node, cell)
+            cells.wake(world, node, cell)
+
+
+def cut_off_silent(world: World) -> None:
+    """gRPC answers pings for a host whose code has hung, so the stream alone does not show that."""
+    for host in list(world.hosts.values()):
+        timeouts_ms = [lease.seat.node.settings.timeout_ms for lease in host.leases.values() if lease.unheard]
+        if timeouts_ms and world.now_ms - host.heard_ms > min(timeouts_ms) + world.tuning.silence_ms:
+            detach(world, host, frozen=True)
+            message = "the host held work past its timeout and said nothing. A handler is blocking the whole process."
+            world.reply(host.peer, TasukiError("host.silent", message))

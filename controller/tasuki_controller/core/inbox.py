@@ -1,0 +1,84 @@
+"""A node's durable log of accepted inputs.
+
+Inputs are written once, a turn's worth to a record, and not by Cell: that is what keeps the cost per batch.
+They settle out of order, so each turn also stores which have left. Both kinds of record are deleted oldest first.
+"""
+
+from itertools import repeat
+
+from tasuki_controller.core import keys, records
+from tasuki_controller.core.model import Inbox, Node, Sender, World
+from tasuki_controller.core.records import Chunk, Tag
+
+
+def append(world: World, node: Node, bodies: list[bytes], tags: dict[int, Tag], sender: Sender | None) -> None:
+    """Accept inputs. `tags` are by index in `bodies`."""
+    counters, incoming = node.counters, node.inbox.incoming
+    first = counters.next_seq
+    counters.next_seq += len(bodies)
+    counters.backlog += len(bodies)
+    counters.backlog_bytes += sum(map(len, bodies))
+    incoming.bodies += bodies
+    for index, tag in tags.items():
+        incoming.tags[first + index] = tag
+    if sender:
+        node.inbox.senders.append((first, counters.next_seq, sender))
+    world.stirred[node] = None
+
+
+def seal(world: World, node: Node) -> tuple[int, records.Segment]:
+    """Store what this turn has accepted; return it with its first seq."""
+    segment = node.inbox.incoming
+    first = node.counters.next_seq - len(segment.bodies)
+    if segment.bodies:
+        node.inbox.incoming = records.Segment()
+        world.store.put(keys.numbered(keys.INBOX_SEGMENT, node.id, first), segment)
+    return first, segment
+
+
+def remove(node: Node, seqs: list[int]) -> Chunk:
+    """Take routed inputs out of the inbox for good."""
+    inbox = node.inbox
+    bodies = list(map(inbox.bodies.pop, seqs))
+    inbox.bytes -= sum(map(len, bodies))
+    inbox.done += seqs
+    if not inbox.tags:
+        return Chunk(seqs, bodies)
+    tags = zip(seqs, map(inbox.tags.pop, seqs, repeat(None)), strict=True)
+    return Chunk(seqs, bodies, {seq: tag for seq, tag in tags if tag is not None})
+
+
+def trim(world: World, node: Node) -> None:
+    """Delete the records that no input needs any longer, and store the node's counters."""
+    inbox, counters, store = node.inbox, node.counters, world.store
+    inbox.low_seq = next(filter(inbox.bodies.__contains__, range(inbox.low_seq, inbox.routed_seq)), inbox.routed_seq)
+    held_largest = False
+    while inbox.segments and inbox.segments[0][0] <= inbox.low_seq:
+        store.delete(keys.numbered(keys.INBOX_SEGMENT, node.id, counters.first_seq))
+        counters.first_seq, size, largest = inbox.segments.popleft()
+        inbox.segment_bytes -= size
+        held_largest |= largest == inbox.largest
+    if held_largest and (not inbox.segments or inbox.largest > world.tuning.work_bytes // world.tuning.work_inputs):
+        inbox.largest = max((largest for _, _, largest in inbox.segments), default=0)
+
+    while inbox.done_highs and inbox.done_highs[0] < counters.first_seq:
+        store.delete(keys.numbered(keys.INBOX_DONE, node.id, counters.first_done))
+        counters.first_done += 1
+        inbox.done_highs.popleft()
+    if inbox.done:
+        if (high := max(inbox.done)) >= counters.first_seq:
+            store.put(keys.numbered(keys.INBOX_DONE, node.id, counters.next_done), records.Done(inbox.done))
+            counters.next_done += 1
+            inbox.done_highs.append(high)
+        inbox.done = []
+    store.put(keys.owned(keys.NODE_COUNTERS, node.id), counters)
+
+
+def recover(world: World, node_id: int, counters: records.NodeCounters) -> Inbox:
+    """Routing starts again at the oldest segment, and passes over what was done."""
+    inbox = Inbox(routed_seq=counters.first_seq, low_seq=counters.first_seq)
+    for number in range(counters.first_done, counters.next_done):
+        seqs = world.store.need(records.Done, keys.numbered(keys.INBOX_DONE, node_id, number)).seqs
+        inbox.skip.update(filter(counters.first_seq.__le__, seqs))
+        inbox.done_highs.append(max(seqs))
+    return inbox

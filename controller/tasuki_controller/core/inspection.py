@@ -1,0 +1,103 @@
+"""Reads Cell states. Only a host can make sense of a log, so the controller asks one.
+
+A Cell is asked for between its runs, from the host that has it cached. Failing that, or during a slow run, a host
+folds its log on the side. Either way the answer is the committed state.
+"""
+
+from functools import partial
+
+from tasuki_controller.core import cells, changelog, keys, records, reports
+from tasuki_controller.core.model import Cell, Host, Inspection, Node, Peer, Seat, World, violation
+from tasuki_proto.errors import TasukiError
+from tasuki_proto.v1 import client_pb2, host_pb2
+
+
+def start(world: World, peer: Peer, request: client_pb2.ReadCellsRequest) -> None:
+    node = world.relay(request.relay).node(request.node)
+    if request.HasField("key"):
+        key = node.settings.keys.respell(request.key) if node.settings.keys else request.key
+        exists = world.store.get(records.Head, keys.named(keys.HEAD, node.id, key)) is not None
+        found, more = [key] if exists else [], False
+    else:
+        found, more = _page(world, node, request.after if request.HasField("after") else None)
+    inspection = world.inspections[peer] = Inspection(peer, node, found, more, found)
+    if not node.settings.tasklet.state_codec:
+        inspection.states, inspection.unasked = dict.fromkeys(found, b"null"), []
+    world.on_close[peer] = partial(world.inspections.__delitem__, peer)
+
+
+def _page(world: World, node: Node, after: str | None) -> tuple[list[str], bool]:
+    first = b"" if after is None else keys.named(keys.HEAD, node.id, after) + b"\0"
+    found: list[str] = []
+    size = 0
+    for key, head in world.store.scan(records.Head, keys.owned(keys.HEAD, node.id), first):
+        if len(found) >= world.tuning.page_records or size >= 16 * world.tuning.page_bytes:
+            return found, True
+        found.append(keys.name_in(key))
+        size += head.log_bytes
+    return found, False
+
+
+def advance(world: World) -> None:
+    """Runs before dispatch, to catch Cells between two runs."""
+    for inspection in list(world.inspections.values()):
+        node = inspection.node
+        for token, (host, asked) in list(inspection.asked.items()):
+            if world.hosts.get(host.peer) is not host:
+                del inspection.asked[token]
+                inspection.unasked += asked
+        if inspection.unasked and node.owners:
+            _ask(world, inspection)
+        elif inspection.unasked:
+            message = f"no host serves node {node.name!r}, and only a host can rebuild its state. Start one."
+            _end(world, inspection, TasukiError("host.unavailable", message))
+        elif not inspection.asked:
+            states = [inspection.states[key] for key in inspection.keys]
+            response = client_pb2.ReadCellsResponse(
+                keys=inspection.keys, states=states, keyed=node.settings.keyed, more=inspection.more
+            )
+            _end(world, inspection, response)
+
+
+def _end(world: World, inspection: Inspection, answer: client_pb2.ReadCellsResponse | TasukiError) -> None:
+    del world.inspections[inspection.peer]
+    world.reply(inspection.peer, answer)
+
+
+def _ask(world: World, inspection: Inspection) -> None:
+    node = inspection.node
+    wanted, inspection.unasked = cells.load(world, node, inspection.unasked), []
+    by_seat: dict[Seat, list[Cell]] = {}
+    for cell in wanted:
+        if cell.lease and cell not in node.stalled:
+            inspection.unasked.append(cell.key)
+        else:
+            by_seat.setdefault(node.owners[cell.slot], []).append(cell)
+    for seat, asked in by_seat.items():
+        token, asked_keys = world.token(), [cell.key for cell in asked]
+        fresh = [i for i, c in enumerate(asked) if c.holder is not seat or c.lease or c.key in inspection.missed]
+        changelog.send(world, seat.host, token, node, [asked[index] for index in fresh])
+        change_seqs = [cell.head.change_seq for cell in asked]
+        world.to_host(seat.host).inspects.add(
+            id=token, node=node.id, keys=asked_keys, change_seqs=change_seqs, fresh=fresh
+        )
+        inspection.asked[token] = seat.host, asked_keys
+
+
+def receive(world: World, host: Host, inspected: host_pb2.Inspected) -> None:
+    inspection = next((each for each in world.inspections.values() if inspected.id in each.asked), None)
+    if inspection is None:
+        return
+    asked_host, asked = inspection.asked[inspected.id]
+    if asked_host is not host or not (inspected.HasField("error") or len(inspected.states) == len(asked)):
+        raise violation("the states do not match what was asked")
+    del inspection.asked[inspected.id]
+    if inspected.HasField("error"):
+        _end(world, inspection, reports.error_of(inspected.error))
+        return
+    for key, state in zip(asked, inspected.states, strict=True):
+        if state:
+            inspection.states[key] = state
+        else:
+            inspection.missed.add(key)
+            inspection.unasked.append(key)

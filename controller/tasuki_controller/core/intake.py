@@ -1,0 +1,131 @@
+"""Accepts sends and calls from a session into a relay's first inboxes, each exactly once."""
+
+from collections import Counter
+from itertools import compress
+
+from tasuki_controller.core import calls, dedupe, inbox, sessions
+from tasuki_controller.core.model import Action, Peer, Relay, Session, World, violation
+from tasuki_controller.core.records import Answer, Tag
+from tasuki_proto import limits
+from tasuki_proto.errors import TasukiError
+from tasuki_proto.v1 import client_pb2 as pb
+
+
+class _Receipt:
+    """Acknowledges sends once their mailboxes have room. Until then the client waits, which is the backpressure."""
+
+    def __init__(self, world: World, session: Session, tickets: list[int], inboxes: int) -> None:
+        self._world, self._session = world, session
+        # One for each input, or one for all.
+        self._tickets = tickets
+        self._inboxes = inboxes
+        self._waits: Counter[int] = Counter()
+
+    def pause(self, offsets: list[int]) -> Action:
+        tickets = self._tickets if len(self._tickets) == 1 else [self._tickets[offset] for offset in offsets]
+        self._waits.update(tickets)
+
+        def resume() -> None:
+            self._waits.subtract(tickets)
+            self._accept(tickets)
+
+        return resume
+
+    def placed(self) -> None:
+        self._inboxes -= 1
+        self._accept(self._tickets)
+
+    def _accept(self, tickets: list[int]) -> None:
+        if not self._inboxes:
+            free = [ticket for ticket in tickets if not self._waits[ticket]] if self._waits else tickets
+            sessions.accept(self._world, self._session, free)
+
+
+def receive(world: World, peer: Peer, request: pb.SessionRequest) -> None:
+    session = world.session_of.get(peer) or sessions.open_session(world, peer, request.open, request.received)
+    sessions.confirm(world, session, request.received)
+    for submit in request.submits:
+        _submit(world, session, submit)
+    if request.close:
+        sessions.forget(world, session)
+        world.reply(peer, TasukiError("session.closed", "the client closed the session."))
+
+
+def _submit(world: World, session: Session, submit: pb.Submit) -> None:
+    bodies, ids, verb = list(submit.bodies), list(submit.ids), submit.verb
+    tickets = list(range(submit.first_ticket, submit.first_ticket + (1 if verb == pb.VERB_SEND_MANY else len(bodies))))
+    if verb not in (pb.VERB_SEND, pb.VERB_SEND_MANY, pb.VERB_CALL) or len(ids) not in (0, len(bodies)):
+        raise violation("a submit needs a verb, and an id for every body or for none")
+    if not bodies or not 0 < tickets[0] <= tickets[-1] < 2**63:
+        raise violation("a submit needs a body, and tickets from 1 to 2**63")
+    if tickets[-1] <= session.record.last_ticket:
+        _repeat(world, session, submit, tickets)
+        return
+    if tickets[0] <= session.record.last_ticket:
+        raise violation("a submit must be sent again as it was")
+    session.record.last_ticket = tickets[-1]
+    sessions.save(world, session)
+
+    try:
+        relay = _admit(world, submit, bodies, ids)
+        if submit.HasField("source"):
+            skip = dedupe.advance_source(world, relay, submit.source, len(bodies))
+            bodies, ids = bodies[skip:], ids[skip:]
+    except TasukiError as error:
+        for ticket in tickets:
+            sessions.refuse(world, session, ticket, error.code, error.message)
+        return
+    if any(ids):
+        by_input = tickets * len(bodies) if verb == pb.VERB_SEND_MANY else tickets
+        new = dedupe.filter_new(world, relay, session, submit, bodies, ids, by_input)
+        bodies, ids = list(compress(bodies, new)), list(compress(ids, new))
+        if verb == pb.VERB_SEND:
+            sessions.accept(world, session, [ticket for ticket, is_new in zip(tickets, new, strict=True) if not is_new])
+        if verb != pb.VERB_SEND_MANY:
+            tickets = list(compress(tickets, new))
+    if bodies:
+        _enter(world, relay, session, submit, bodies, ids, tickets)
+    elif verb == pb.VERB_SEND_MANY:
+        sessions.accept(world, session, tickets)
+
+
+def _admit(world: World, submit: pb.Submit, bodies: list[bytes], ids: list[str]) -> Relay:
+    relay = world.relay(submit.relay)
+    if submit.verb == pb.VERB_CALL and submit.output:
+        relay.output(submit.output)
+    if (size := max(map(len, bodies))) > limits.VALUE_BYTES:
+        raise limits.exceeded("an input", size, limits.VALUE_BYTES)
+    if ids and (size := max(len(id.encode()) for id in ids)) > limits.KEY_BYTES:
+        raise limits.exceeded("an input's id", size, limits.KEY_BYTES)
+    return relay
+
+
+def _enter(
+    world: World,
+    relay: Relay,
+    session: Session,
+    submit: pb.Submit,
+    bodies: list[bytes],
+    ids: list[str],
+    tickets: list[int],
+) -> None:
+    tags, receipt = {}, None
+    if submit.verb == pb.VERB_CALL:
+        output = submit.output
+        for index, ticket in enumerate(tickets):
+            tags[index] = Tag(session.id, ticket, output, ids[index] if ids else "")
+        if len(relay.roots) > 1:
+            for tag in tags.values():
+                calls.step(world, relay, tag, len(relay.roots), Answer())
+    else:
+        receipt = _Receipt(world, session, tickets, len(relay.roots))
+    for node in relay.roots:
+        inbox.append(world, node, bodies, tags, receipt)
+
+
+def _repeat(world: World, session: Session, submit: pb.Submit, tickets: list[int]) -> None:
+    """The submit was handled before. Any refusal or answer has been replayed already, or is still to come."""
+    if submit.verb != pb.VERB_CALL:
+        sessions.accept(world, session, tickets)
+    elif submit.ids and submit.relay in world.relays:
+        dedupe.rejoin(world, world.relays[submit.relay], session, submit, tickets)

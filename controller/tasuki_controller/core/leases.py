@@ -1,0 +1,102 @@
+"""Grants, checks and ends leases. A Cell has at most one, and only results under that one are committed."""
+
+from tasuki_controller.core import changelog
+from tasuki_controller.core.model import Cell, Host, Lease, Seat, World
+from tasuki_controller.core.records import Chunk
+
+
+def grant(world: World, seat: Seat, runs: list[Cell], inputs: Chunk) -> Lease:
+    """Send a host the first `cell.flying` inputs of each Cell, which `inputs` holds in the same order."""
+    host, node = seat.host, seat.node
+    lease = Lease(world.token(), seat, runs, len(runs), len(runs), sum(map(len, inputs.bodies)))
+    if not host.leases:
+        host.heard_ms = world.now_ms
+    host.leases[lease.token] = lease
+    seat.inputs += len(inputs.seqs)
+    seat.bytes += lease.bytes
+
+    fresh, failed_attempts = [], {}
+    for index, cell in enumerate(runs):
+        cell.lease = lease
+        if cell.holder is not seat:
+            cell.holder = seat
+            fresh.append(index)
+        if cell.setback:
+            failed_attempts[index] = cell.setback.attempts
+    if fresh:
+        changelog.send(world, host, lease.token, node, [runs[index] for index in fresh if runs[index].head.log_bytes])
+
+    work = world.to_host(host).work.add(
+        lease=lease.token,
+        node=node.id,
+        stop_on_failure=node.settings.tasklet.hold_on_failure,
+        now_ms=world.now_ms,
+        keys=[cell.key for cell in runs],
+        change_seqs=[cell.head.change_seq for cell in runs],
+        counts=[cell.flying for cell in runs],
+        fresh=fresh,
+        failed_attempts=failed_attempts,
+        bodies=inputs.bodies,
+        seqs=inputs.seqs,
+    )
+    for tags in inputs.tags, node.inbox.tags:
+        if tags:
+            for seq in filter(tags.__contains__, inputs.seqs):
+                if tags[seq].origin:
+                    work.origins[seq] = tags[seq].origin
+    world.end_message(host)
+    return lease
+
+
+def holders(host: Host, token: int, cell_keys: list[str]) -> tuple[Lease | None, list[Cell | None]]:
+    """The fence: for each key, its Cell if `host` may still commit it under `token`."""
+    lease = host.leases.get(token)
+    if lease is None:
+        return None, []
+    found = map(lease.seat.node.cells.get, cell_keys)
+    return lease, [cell if cell is not None and cell.lease is lease else None for cell in found]
+
+
+def keep_running(world: World, lease: Lease, cell: Cell, settled: int) -> None:
+    """A slow run keeps its lease for one more input, and that input's timeout starts."""
+    node = lease.seat.node
+    flying = min(1, cell.flying - settled)
+    lease.seat.inputs -= cell.flying - flying
+    cell.flying = flying
+    if cell not in node.stalled:
+        node.stalled[cell] = world.now_ms + node.settings.timeout_ms
+        _hear(lease, 1)
+
+
+def release(world: World, lease: Lease, runs: list[Cell]) -> None:
+    seat = lease.seat
+    stalled = seat.node.stalled
+    heard = sum(stalled.pop(cell, None) is not None for cell in runs) if stalled else 0
+    inputs = 0
+    for cell in runs:
+        inputs += cell.flying
+        cell.lease = None
+    seat.inputs -= inputs
+    _hear(lease, len(runs) - heard)
+    lease.open -= len(runs)
+    if not lease.open:
+        seat.host.leases.pop(lease.token, None)
+    world.stirred[seat.node] = None
+
+
+def _hear(lease: Lease, runs: int) -> None:
+    # Slow runs do not count against the byte credit, or a few of them could stop all other Cells.
+    lease.unheard -= runs
+    if not lease.unheard:
+        lease.seat.bytes -= lease.bytes
+        lease.bytes = 0
+
+
+def held_by(lease: Lease) -> list[Cell]:
+    return [cell for cell in lease.cells if cell.lease is lease]
+
+
+def revoke(world: World, cell: Cell, lease: Lease) -> None:
+    world.to_host(lease.seat.host).revokes.add(lease=lease.token, key=cell.key)
+    release(world, lease, [cell])
+    cell.holder = None

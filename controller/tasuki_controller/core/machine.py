@@ -1,0 +1,171 @@
+"""The core's one entry point: a turn takes events and the time, and says what to store and what to send.
+
+The shell's duties, in order: write `Turn.batch` atomically before the next turn; make it and all earlier batches
+durable; only then carry out `Turn.effects`, in order. If a write fails or is in doubt, throw the core away.
+"""
+
+import heapq
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from google.protobuf.message import Message
+
+from tasuki_controller.core import (
+    calls,
+    cells,
+    dead_letters,
+    dedupe,
+    dispatch,
+    failures,
+    graphs,
+    hosts,
+    inbox,
+    inspection,
+    intake,
+    isolation,
+    keys,
+    outputs,
+    records,
+    retirement,
+    routing,
+    sessions,
+    status,
+)
+from tasuki_controller.core.model import Node, Peer, World
+from tasuki_controller.core.store import Batch, Storage, Store
+from tasuki_controller.core.tuning import Tuning
+from tasuki_proto.errors import TasukiError
+from tasuki_proto.v1 import admin_pb2, client_pb2, host_pb2
+
+# A message from a peer, or None when the peer has gone. Every peer's last event is None.
+Event = tuple[Peer, Message | None]
+# An error ends the peer's stream or request.
+Effect = tuple[Peer, Message | TasukiError]
+
+# A handler that raises `TasukiError` must do so before it changes anything for that part of the message.
+HANDLERS: dict[type[Message], Callable[[World, Peer, Any], None]] = {
+    host_pb2.AttachRequest: hosts.receive,
+    client_pb2.SessionRequest: intake.receive,
+    client_pb2.DrainRequest: retirement.start_drain,
+    client_pb2.ReadRequest: outputs.read,
+    client_pb2.MoveCursorRequest: outputs.move_cursor,
+    client_pb2.ReadCellsRequest: inspection.start,
+    client_pb2.ListDeadLettersRequest: dead_letters.list_page,
+    client_pb2.ResolveDeadLettersRequest: dead_letters.resolve,
+    client_pb2.ListSourcesRequest: dedupe.list_sources,
+    admin_pb2.DescribeRelayRequest: status.describe_relay,
+    admin_pb2.ReleaseCellRequest: failures.release_hold,
+}
+
+# Leaves each epoch a million million tokens.
+_TOKEN_BITS = 40
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    batch: Batch
+    effects: list[Effect]
+    # When to take another turn even if nothing happens.
+    wake_at_ms: int
+
+
+class Core:
+    def __init__(self, storage: Storage, now_ms: int, new_store_id: str, tuning: Tuning) -> None:
+        """Recover from `storage`. If it is empty, it becomes the store `new_store_id`."""
+        store = Store(storage)
+        meta = store.get(records.Meta, keys.META) or records.Meta(keys.FORMAT_VERSION, new_store_id)
+        if meta.format_version != keys.FORMAT_VERSION:
+            raise TasukiError(
+                "storage.newer_format",
+                f"the data is in format {meta.format_version}, and this release reads {keys.FORMAT_VERSION}. Upgrade.",
+            )
+        meta.epoch += 1
+        store.put(keys.META, meta)
+        self.world = world = World(store, tuning, meta, now_ms, meta.epoch << _TOKEN_BITS)
+        # Peers that were sent an error, whose remaining messages are ignored.
+        self._ended: set[Peer] = set()
+        graphs.recover(world)
+        calls.recover(world)
+        world.at(now_ms, partial(_sweep, world))
+        world.at(now_ms + tuning.session_ms // 24, partial(_expire_sessions, world))
+
+    def turn(self, events: Iterable[Event], now_ms: int) -> Turn:
+        world = self.world
+        world.now_ms = max(world.now_ms, now_ms)
+        for peer, message in events:
+            if message is None:
+                self._ended.discard(peer)
+                _part(world, peer)
+            elif peer not in self._ended:
+                self._handle(peer, message)
+        due = []
+        while world.alarms and world.alarms[0][0] <= world.now_ms:
+            due.append(heapq.heappop(world.alarms)[2])
+        for action in due:
+            action()
+        _move_work(world)
+        sessions.flush(world)
+        dedupe.schedule_expiry(world)
+        cells.evict(world)
+
+        effects, world.effects = world.effects, []
+        world.to_hosts.clear()
+        return Turn(world.store.take_batch(), effects, world.alarms[0][0])
+
+    def _handle(self, peer: Peer, message: Message) -> None:
+        try:
+            HANDLERS[type(message)](self.world, peer, message)
+        except TasukiError as error:
+            self._ended.add(peer)
+            _part(self.world, peer)
+            self.world.reply(peer, error)
+
+
+def _part(world: World, peer: Peer) -> None:
+    if host := world.hosts.get(peer):
+        hosts.detach(world, host)
+    elif session := world.session_of.get(peer):
+        sessions.disconnect(world, session)
+    elif undo := world.on_close.pop(peer, None):
+        undo()
+
+
+def _move_work(world: World) -> None:
+    """Route before dispatching, so that a Cell which has just filled a mailbox downstream is paused in time."""
+    if world.inspections:
+        inspection.advance(world)
+    moved: dict[Node, None] = {}
+    while True:
+        nodes = [node for node in world.stirred if not node.gone]
+        for node in nodes:
+            routing.route(world, node)
+        for host in world.hosts.values():
+            if host.suspects or host.culprits or host.isolated:
+                isolation.probe(world, host)
+        for node in nodes:
+            del world.stirred[node]
+            dispatch.dispatch(world, node)
+        moved.update(dict.fromkeys(nodes))
+        if all(node.gone for node in world.stirred):
+            break
+    world.stirred.clear()
+    for node in moved:
+        inbox.trim(world, node)
+        if node.drains:
+            retirement.move_drains(world, node)
+
+
+def _sweep(world: World) -> None:
+    hosts.cut_off_silent(world)
+    more = dedupe.expire(world)
+    for relay in world.relays.values():
+        for output in relay.outputs.values():
+            more |= outputs.trim(world, output)
+    world.at(world.now_ms + (1 if more else world.tuning.sweep_ms), partial(_sweep, world))
+
+
+def _expire_sessions(world: World) -> None:
+    sessions.expire(world)
+    world.at(world.now_ms + world.tuning.session_ms // 24, partial(_expire_sessions, world))

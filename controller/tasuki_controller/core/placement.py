@@ -1,0 +1,72 @@
+"""Decides which hosts serve a node, and shares its slots of keys out among them.
+
+Moving a slot takes no handshake. A run in flight finishes under its lease, and the Cell's next run goes elsewhere.
+"""
+
+from tasuki_controller.core import cells, failures
+from tasuki_controller.core.cells import SLOTS
+from tasuki_controller.core.model import Host, Node, Seat, World
+from tasuki_controller.core.settings import Settings
+
+
+def handler_for(host: Host, relay_name: str, node_name: str, tasklet_name: str, *, remote: bool) -> int | None:
+    """The index of the tasklet that the host offers for a node."""
+    handler = host.placed.get((relay_name, node_name), host.named.get(tasklet_name) if remote else None)
+    return handler if handler is not None and host.hello.tasklets[handler].name == tasklet_name else None
+
+
+def _fit_handler(world: World, host: Host, node: Node) -> int | None:
+    handler = handler_for(host, node.relay.name, node.name, node.tasklet_name, remote=node.remote)
+    if handler is None or host.draining or not node.defined:
+        return None
+    offered = Settings.of(host.hello.tasklets[handler], world.tuning)
+    same_codec = offered.tasklet.state_codec == node.settings.tasklet.state_codec
+    return handler if same_codec and offered.key_rule == node.settings.key_rule else None
+
+
+def reseat(world: World, node: Node) -> None:
+    """Bring the node's seats in line with the hosts that are connected."""
+    offers = {host: _fit_handler(world, host, node) for host in world.hosts.values()}
+    staying = [seat for seat in node.seats if offers.get(seat.host) == seat.handler]
+    leaving = [seat for seat in node.seats if seat not in staying]
+    for seat in leaving:
+        del seat.host.seats[node]
+    joining = [Seat(h, node, handler) for h, handler in offers.items() if handler is not None and node not in h.seats]
+    if not (leaving or joining):
+        return
+    for seat in joining:
+        seat.host.seats[node] = seat
+        assigns = world.to_host(seat.host).assigns
+        assigns.add(node=node.id, handler=seat.handler, relay_name=node.relay.name, node_name=node.name)
+
+    waiting = [cell for seat in node.seats for cell in seat.ready]
+    for seat in node.seats:
+        seat.ready.clear()
+    for cell in waiting:
+        cell.listed = False
+    was_hostless = not node.seats
+    node.seats = staying + joining
+    node.owners = _share_slots(node.owners, node.seats)
+    for cell in node.cells.values() if was_hostless else waiting:
+        cells.wake(world, node, cell)
+    if joining:
+        failures.unblock_all(world, node)
+    if not node.seats:
+        for cell in node.cells.values():
+            if cell.waiters:
+                cells.release_waiters(cell)
+    world.stirred.update(dict.fromkeys([node, *node.feeders]))
+
+
+def _share_slots(owners: list[Seat], seats: list[Seat]) -> list[Seat]:
+    """Even shares, moving as few slots as possible."""
+    if not seats:
+        return []
+    room = {seat: (SLOTS + index) // len(seats) for index, seat in enumerate(reversed(seats))}
+    kept: dict[int, Seat] = {}
+    for slot, seat in enumerate(owners):
+        if room.get(seat):
+            room[seat] -= 1
+            kept[slot] = seat
+    spare = (seat for seat, count in room.items() for _ in range(count))
+    return [kept.get(slot) or next(spare) for slot in range(SLOTS)]

@@ -1,0 +1,114 @@
+"""Registration: checks what a host declares against what is deployed, and changes nothing unless all of it is fine."""
+
+from collections.abc import Iterator
+
+from tasuki_controller.core import graphs, placement
+from tasuki_controller.core.model import Host, Node, Relay, World
+from tasuki_controller.core.settings import Settings
+from tasuki_proto import topology
+from tasuki_proto.errors import TasukiError
+from tasuki_proto.v1 import topology_pb2 as pb
+
+
+def register(world: World, host: Host) -> None:
+    hello = host.hello
+    topology.raise_all(_problems(world, host))
+    for graph in hello.relays:
+        if _is_current(world, graph):
+            graphs.deploy(world, graph)
+    for relay in world.relays.values():
+        changed = False
+        for node in list(relay.nodes.values()):
+            # A node that has just been placed as `Remote` may be one that an earlier host offers.
+            for candidate in [host] if node.defined else [host, *world.hosts.values()]:
+                if tasklet := _offer(world, candidate, node):
+                    changed |= graphs.define(world, node, tasklet)
+                    break
+        if changed:
+            graphs.save(world, relay)
+
+
+def _is_current(world: World, graph: pb.Relay) -> bool:
+    return graph.name not in world.relays or graph.version >= world.relays[graph.name].graph.version
+
+
+def _offer(world: World, host: Host, node: Node) -> pb.Tasklet | None:
+    """The definition that the host has for a node, unless its graph is an outdated one."""
+    if any(graph.name == node.relay.name and not _is_current(world, graph) for graph in host.hello.relays):
+        return None
+    handler = placement.handler_for(host, node.relay.name, node.name, node.tasklet_name, remote=node.remote)
+    return None if handler is None else host.hello.tasklets[handler]
+
+
+def _problems(world: World, host: Host) -> Iterator[TasukiError]:
+    hello = host.hello
+    unsound = [problem for tasklet in hello.tasklets for problem in topology.tasklet_problems(tasklet)]
+    yield from unsound
+    declared: dict[str, pb.Relay] = {}
+    for graph in hello.relays:
+        yield from topology.relay_problems(graph)
+        if declared.setdefault(graph.name, graph) is not graph:
+            yield TasukiError("topology.duplicate_relay", f"two relays are named {graph.name!r}. Rename one.")
+        for spec in graph.nodes:
+            if spec.HasField("handler") and hello.tasklets[spec.handler].name != spec.tasklet:
+                yield topology.invalid(f"node {spec.name!r}", f"its handler is not the tasklet {spec.tasklet!r}")
+
+    for relay in world.relays.values():
+        graph = declared.get(relay.name, relay.graph)
+        if not _is_current(world, graph):
+            continue
+        yield from _graph_problems(world, relay, graph)
+        for spec in graph.nodes:
+            if node := relay.nodes.get(spec.name):
+                remote = node.remote or (graph is not relay.graph and not spec.HasField("handler"))
+                handler = placement.handler_for(host, relay.name, spec.name, spec.tasklet, remote=remote)
+                if handler is not None and not any(topology.tasklet_problems(hello.tasklets[handler])):
+                    yield from _definition_problems(node, Settings.of(hello.tasklets[handler], world.tuning))
+
+
+def _graph_problems(world: World, relay: Relay, graph: pb.Relay) -> Iterator[TasukiError]:
+    if graphs.shape(graph) == graphs.shape(relay.graph):
+        return
+    serving = [
+        host.hello.name
+        for host in world.hosts.values()
+        for old in host.hello.relays
+        if not host.draining and (old.name, old.version) == (graph.name, graph.version)
+    ]
+    if serving:
+        yield TasukiError(
+            "topology.conflict",
+            f"host {serving[0]!r} serves another graph as relay {relay.name!r}. "
+            f"Stop it first, or give the new graph version={graph.version + 1}.",
+        )
+    kept = {spec.name for spec in graph.nodes}
+    for node in relay.nodes.values():
+        if node.name not in kept and (data := _data_in(node, dead_letters=True)):
+            yield TasukiError(
+                "topology.node_has_data",
+                f"the new graph of relay {relay.name!r} lacks node {node.name!r}, which holds {data}. "
+                "Keep the node, or drop its data first.",
+            )
+
+
+def _definition_problems(node: Node, offered: Settings) -> Iterator[TasukiError]:
+    if not node.defined:
+        return
+    owner, codec = f"node {node.name!r} of relay {node.relay.name!r}", node.settings.tasklet.state_codec
+    if offered.key_rule != node.settings.key_rule and (data := _data_in(node, dead_letters=False)):
+        message = (
+            f"{owner} holds {data} under another key rule. Keep the rule, rename the node, or drop its data first."
+        )
+        yield TasukiError("topology.key_rule_changed", message)
+    if codec and offered.tasklet.state_codec != codec and node.counters.cells:
+        message = f"{owner} has state stored as {codec!r}, which this tasklet cannot read. Rename it, or drop its data."
+        yield TasukiError("topology.codec_changed", message)
+
+
+def _data_in(node: Node, *, dead_letters: bool) -> str:
+    counts = {
+        "Cells": node.counters.cells if node.settings.tasklet.state_codec else 0,
+        "waiting inputs": node.counters.backlog,
+        "dead letters": node.relay.counters.dead_letters.get(node.name, 0) if dead_letters else 0,
+    }
+    return " and ".join(f"{count:,} {kind}" for kind, count in counts.items() if count)

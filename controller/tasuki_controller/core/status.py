@@ -1,0 +1,52 @@
+"""Describes a relay to operators."""
+
+import heapq
+
+from tasuki_controller.core.model import Cell, Node, Peer, World
+from tasuki_proto.v1 import admin_pb2 as pb
+from tasuki_proto.v1 import common_pb2
+
+PARKED_SHOWN = 20
+
+
+def describe_relay(world: World, peer: Peer, request: pb.DescribeRelayRequest) -> None:
+    relay = world.relay(request.relay)
+    outputs = [
+        pb.OutputStatus(
+            name=name, start=output.counters.start, end=output.counters.end, cursors=output.counters.cursors
+        )
+        for name, output in relay.outputs.items()
+    ]
+    nodes = map(_node_status, relay.nodes.values())
+    last = relay.counters.last_dead_letter
+    world.reply(peer, pb.DescribeRelayResponse(relay=relay.graph, nodes=nodes, outputs=outputs, last_dead_letter=last))
+
+
+def _node_status(node: Node) -> pb.NodeStatus:
+    counters = node.counters
+    return pb.NodeStatus(
+        name=node.name,
+        tasklet=node.settings.tasklet if node.defined else None,
+        hosts=len(node.seats),
+        cells=counters.cells,
+        backlog=counters.backlog,
+        settled=counters.next_seq - counters.backlog,
+        dead_letters=node.relay.counters.dead_letters.get(node.name, 0),
+        unconsumed=counters.unconsumed,
+        parked_cells=len(node.parked),
+        parked=map(_parked, heapq.nlargest(PARKED_SHOWN, node.parked, key=_reason)),
+    )
+
+
+def _reason(cell: Cell) -> pb.ParkReason.ValueType:
+    if cell.blocked:
+        return pb.PARK_REASON_BLOCKED
+    return pb.PARK_REASON_HELD if cell.setback and cell.setback.held else pb.PARK_REASON_RETRYING
+
+
+def _parked(cell: Cell) -> pb.ParkedCell:
+    cause = cell.blocked or cell.setback
+    assert cause is not None
+    error = common_pb2.Error(code=cause.code, message=cause.message)
+    attempts = cell.setback.attempts if cell.setback else 0
+    return pb.ParkedCell(key=cell.key, reason=_reason(cell), error=error, attempts=attempts)

@@ -1,0 +1,71 @@
+"""The core's view of storage: what earlier turns wrote, under the writes of this one."""
+
+import heapq
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from tasuki_controller.core import keys, records
+from tasuki_controller.core.records import R, Record
+
+
+class Storage(Protocol):
+    """Reads see every batch that was written, synced or not."""
+
+    def get_many(self, keys: list[bytes]) -> list[bytes | None]: ...
+
+    def scan(self, start: bytes, end: bytes) -> Iterator[tuple[bytes, bytes]]: ...
+
+
+@dataclass(slots=True)
+class Batch:
+    """To be applied atomically: first delete every key under `wipes`, then apply `writes`, where None deletes."""
+
+    wipes: list[bytes] = field(default_factory=list)
+    writes: dict[bytes, bytes | None] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.writes or self.wipes)
+
+
+class Store:
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        self.batch = Batch()
+
+    def put(self, key: bytes, record: Record) -> None:
+        self.batch.writes[key] = records.encode(record)
+
+    def delete(self, key: bytes) -> None:
+        self.batch.writes[key] = None
+
+    def wipe(self, prefix: bytes) -> None:
+        """Delete all that an owner has in a table. Nothing may read or write there again."""
+        self.batch.wipes.append(prefix)
+        for key in [key for key in self.batch.writes if key.startswith(prefix)]:
+            del self.batch.writes[key]
+
+    def get(self, kind: type[R], key: bytes) -> R | None:
+        return self.get_many(kind, [key])[0]
+
+    def need(self, kind: type[R], key: bytes) -> R:
+        record = self.get(kind, key)
+        if record is None:
+            raise LookupError(f"the store has lost the {kind.__name__} at {key!r}")
+        return record
+
+    def get_many(self, kind: type[R], wanted: list[bytes]) -> list[R | None]:
+        found = map(self.batch.writes.get, wanted, self._storage.get_many(wanted))
+        return [None if data is None else records.decode(kind, data) for data in found]
+
+    def scan(self, kind: type[R], prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, R]]:
+        """The records under `prefix`, from `start` on, in key order."""
+        start, end, writes = max(start, prefix), keys.end_of(prefix), self.batch.writes
+        new = {key: data for key, data in writes.items() if start <= key < end}
+        old = (pair for pair in self._storage.scan(start, end) if pair[0] not in new)
+        for key, data in heapq.merge(old, sorted((key, data) for key, data in new.items() if data is not None)):
+            yield key, records.decode(kind, data)
+
+    def take_batch(self) -> Batch:
+        batch, self.batch = self.batch, Batch()
+        return batch

@@ -1,0 +1,39 @@
+"""The bounds on the controller's queues and caches. The simulator shrinks them to reach every edge."""
+
+from dataclasses import dataclass
+
+from tasuki_proto.limits import BATCH_BYTES, MIB
+
+
+@dataclass(frozen=True, slots=True)
+class Tuning:
+    mailbox_capacity: int = 1024
+
+    # Inputs that one node keeps in memory. The rest wait on disk.
+    window_inputs: int = 128 * 1024
+    window_bytes: int = 32 * MIB
+    # One record of spilled inputs.
+    chunk_inputs: int = 2048
+
+    # One message of work, and all that a host may hold for one node.
+    work_inputs: int = 4096
+    work_bytes: int = BATCH_BYTES
+    credit_inputs: int = 16 * 1024
+    credit_bytes: int = 32 * MIB
+    # A Cell's first run. Runs grow while they finish, and shrink when a host hands inputs back.
+    first_run_inputs: int = 16
+    # Inputs tried together after two host deaths.
+    probe_inputs: int = 64
+
+    # Cells whose bookkeeping stays in memory, over all nodes, besides those with input.
+    cached_cells: int = 250_000
+    # Changes stay in the Cell's head record until they pass this size, so most commits write one record.
+    tail_bytes: int = 256
+
+    page_records: int = 1000
+    page_bytes: int = BATCH_BYTES
+    sweep_ms: int = 1000
+    dedupe_ms: int = 24 * 3600 * 1000
+    session_ms: int = 24 * 3600 * 1000
+    # How long past a timeout a host that holds work may stay silent.
+    silence_ms: int = 2000

@@ -1,0 +1,78 @@
+"""A whole controller: a disk, the shell, and a gRPC server in front."""
+
+import asyncio
+import ipaddress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import grpc
+
+from tasuki_controller.core.tuning import Tuning
+from tasuki_controller.rocks import RocksDisk
+from tasuki_controller.services import Services
+from tasuki_controller.shell import Shell
+from tasuki_proto import transport
+from tasuki_proto.errors import TasukiError
+
+
+@dataclass(frozen=True, slots=True)
+class Controller:
+    # With the port that was chosen, if 0 was asked for.
+    address: str
+    shell: Shell
+
+    async def wait(self) -> None:
+        """Returns when the shell is stopped, and raises if it has failed."""
+        if error := await asyncio.shield(self.shell.stopped):
+            raise error
+
+
+@asynccontextmanager
+async def serve(
+    data: Path,
+    listen: str = transport.DEFAULT_ADDRESS,
+    *,
+    lease_seconds: float = transport.DEFAULT_LEASE_SECONDS,
+    tuning: Tuning | None = None,
+) -> AsyncIterator[Controller]:
+    """Recover from `data` and serve until the block ends. A host that is silent for `lease_seconds` is cut off."""
+    host = _loopback_host(listen)
+    options = [
+        *transport.stream_options(lease_seconds),
+        # Otherwise a second controller would share the port without an error.
+        ("grpc.so_reuseport", 0),
+        ("grpc.http2.min_ping_interval_without_data_ms", 100),
+        ("grpc.http2.max_ping_strikes", 0),
+    ]
+    with closing(RocksDisk(data)) as disk:
+        shell = Shell(disk, tuning or Tuning())
+        server = grpc.aio.server(handlers=list(Services(shell).handlers()), options=options)
+        try:
+            try:
+                port = server.add_insecure_port(listen)
+            except RuntimeError:
+                message = f"cannot listen on {listen}. Stop what is using that port, or choose another with --listen."
+                raise TasukiError("listen.failed", message) from None
+            await server.start()
+            yield Controller(f"{host}:{port}", shell)
+        finally:
+            shell.stop()
+            await server.stop(None)
+
+
+def _loopback_host(listen: str) -> str:
+    host, _, port = listen.rpartition(":")
+    try:
+        loopback = host == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
+        if not 0 <= int(port) < 2**16:
+            raise ValueError
+    except ValueError:
+        raise TasukiError("listen.failed", f"{listen!r} is not an address such as 127.0.0.1:7411.") from None
+    if not loopback:
+        message = (
+            f"{listen} is not a loopback address, and anyone who can reach a controller can use it. Use 127.0.0.1."
+        )
+        raise TasukiError("listen.insecure", message)
+    return host

@@ -1,0 +1,135 @@
+"""The gRPC services. They only carry messages between peers and the shell."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NoReturn, cast
+
+import grpc
+from google.protobuf import message_factory
+from google.protobuf.descriptor import ServiceDescriptor
+from google.protobuf.message import Message
+
+from tasuki_controller.core.sessions import SESSION_ID_BYTES
+from tasuki_controller.shell import Shell
+from tasuki_proto import transport
+from tasuki_proto.errors import TasukiError
+from tasuki_proto.v1 import admin_pb2, client_pb2, common_pb2, host_pb2
+
+Context = grpc.aio.ServicerContext[Any, Any]
+Inbound = asyncio.Queue[Message | TasukiError]
+
+SERVICES: list[ServiceDescriptor] = [
+    host_pb2.DESCRIPTOR.services_by_name["HostService"],
+    client_pb2.DESCRIPTOR.services_by_name["ClientService"],
+    admin_pb2.DESCRIPTOR.services_by_name["AdminService"],
+]
+
+# The status travels in a header, which peers cap at a few KiB once it is percent-encoded.
+_STATUS_BYTES = 2000
+
+
+class Services:
+    def __init__(self, shell: Shell) -> None:
+        self._shell = shell
+
+    def handlers(self) -> Iterator[grpc.GenericRpcHandler]:
+        special: dict[str, Callable[..., Any]] = {"Send": self._send, "Call": self._call}
+        for service in SERVICES:
+            methods = {}
+            for method in service.methods:
+                parse = message_factory.GetMessageClass(method.input_type).FromString
+                response = message_factory.GetMessageClass(method.output_type)
+                if method.client_streaming:
+                    handler = grpc.stream_stream_rpc_method_handler(
+                        self._stream(response), parse, response.SerializeToString
+                    )
+                else:
+                    handler = grpc.unary_unary_rpc_method_handler(
+                        special.get(method.name, self._ask), parse, response.SerializeToString
+                    )
+                methods[method.name] = handler
+            yield grpc.method_handlers_generic_handler(service.full_name, methods)
+
+    @contextmanager
+    def _peer(self) -> Iterator[tuple[int, Inbound]]:
+        inbound: Inbound = asyncio.Queue()
+        peer = self._shell.connect(inbound.put_nowait)
+        try:
+            yield peer, inbound
+        finally:
+            self._shell.disconnect(peer)
+
+    def _stream(self, response: Callable[..., Message]) -> Callable[..., Any]:
+        shell = self._shell
+
+        async def read(peer: int, context: Context) -> None:
+            while (request := await context.read()) is not grpc.aio.EOF:
+                shell.post(peer, request)
+                await shell.disk_keeps_up.wait()
+
+        async def write(inbound: Inbound, context: Context) -> None:
+            # gRPC raises this when the peer has gone.
+            with suppress(grpc.aio.InternalError):
+                while not isinstance(message := await inbound.get(), TasukiError):
+                    await context.write(message)
+                await context.write(response(error=common_pb2.Error(code=message.code, message=message.message)))
+
+        async def serve(_: AsyncIterator[Message], context: Context) -> None:
+            with self._peer() as (peer, inbound):
+                tasks = asyncio.create_task(read(peer, context)), asyncio.create_task(write(inbound, context))
+                await transport.first_to_end(*tasks)
+
+        return serve
+
+    async def _ask(self, request: Message, context: Context) -> Message:
+        with self._peer() as (peer, inbound):
+            self._shell.post(peer, request)
+            answer = await inbound.get()
+        if isinstance(answer, TasukiError):
+            await _abort(context, answer.code, answer.message)
+        return answer
+
+    async def _send(self, request: client_pb2.SendRequest, context: Context) -> Message:
+        await self._submit(request, client_pb2.VERB_SEND, "", context)
+        return client_pb2.SendResponse()
+
+    async def _call(self, request: client_pb2.CallRequest, context: Context) -> Message:
+        output = request.output if request.HasField("output") else "out"
+        response = await self._submit(request, client_pb2.VERB_CALL, output, context)
+        return client_pb2.CallResponse(json=[value.decode(errors="replace") for value in response.values])
+
+    async def _submit(
+        self,
+        request: client_pb2.SendRequest | client_pb2.CallRequest,
+        verb: client_pb2.Verb.ValueType,
+        output: str,
+        context: Context,
+    ) -> client_pb2.SessionResponse:
+        """A session of one operation."""
+        submit = client_pb2.Submit(
+            first_ticket=1,
+            verb=verb,
+            relay=request.relay,
+            bodies=[request.json.encode()],
+            ids=[request.id],
+            output=output,
+        )
+        with self._peer() as (peer, inbound):
+            session = secrets.token_bytes(SESSION_ID_BYTES)
+            self._shell.post(peer, client_pb2.SessionRequest(open=session, submits=[submit]))
+            try:
+                await inbound.get()
+                response = cast(client_pb2.SessionResponse, await inbound.get())
+            finally:
+                self._shell.post(peer, client_pb2.SessionRequest(close=True))
+        for refusal in response.refusals:
+            await _abort(context, refusal.error.code, refusal.error.message)
+        return response
+
+
+async def _abort(context: Context, code: str, message: str) -> NoReturn:
+    status = grpc.StatusCode.NOT_FOUND if code.endswith(".not_found") else grpc.StatusCode.FAILED_PRECONDITION
+    details = message.encode()[:_STATUS_BYTES].decode(errors="ignore")
+    await context.abort(status, details, ((transport.CODE_TRAILER, code),))

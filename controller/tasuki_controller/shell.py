@@ -1,0 +1,131 @@
+"""Runs the core on an event loop: gathers events into turns, syncs, and delivers the effects."""
+
+import asyncio
+import itertools
+import logging
+import secrets
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from google.protobuf.message import Message
+
+from tasuki_controller.commit import Disk, GroupCommit
+from tasuki_controller.core.machine import Core, Effect, Event
+from tasuki_controller.core.model import Peer
+from tasuki_controller.core.tuning import Tuning
+from tasuki_proto.errors import TasukiError
+
+Deliver = Callable[[Message | TasukiError], None]
+
+# A sync this quick costs less on the loop than the trip to a thread and back.
+INLINE_SYNC_SECONDS = 0.0004
+# Past this many turns behind one sync, streams are not read until the disk catches up.
+MAX_UNSYNCED_TURNS = 64
+
+log = logging.getLogger("tasuki.controller")
+
+
+class Shell:
+    def __init__(self, disk: Disk, tuning: Tuning) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._disk = disk
+        self._core = Core(disk, _now_ms(), secrets.token_hex(8), tuning)
+        self._commit = GroupCommit(disk)
+        self._syncer = ThreadPoolExecutor(1, "tasuki-sync")
+        self._sync_seconds = 1.0
+        self._peers: dict[Peer, Deliver] = {}
+        self._peer_numbers = itertools.count()
+        self._events: list[Event] = []
+        self._turn_is_due = False
+        self._alarm: tuple[int, asyncio.TimerHandle] | None = None
+        self.disk_keeps_up = asyncio.Event()
+        self.disk_keeps_up.set()
+        # Done once the shell has stopped for good, with the error if that was the cause.
+        self.stopped: asyncio.Future[TasukiError | None] = self._loop.create_future()
+        self._turn_soon()
+
+    def connect(self, deliver: Deliver) -> Peer:
+        peer = next(self._peer_numbers)
+        self._peers[peer] = deliver
+        return peer
+
+    def post(self, peer: Peer, message: Message) -> None:
+        self._events.append((peer, message))
+        self._turn_soon()
+
+    def disconnect(self, peer: Peer) -> None:
+        del self._peers[peer]
+        self._events.append((peer, None))
+        self._turn_soon()
+
+    def stop(self, cause: TasukiError | None = None) -> None:
+        """Write and say nothing more. The disk may be closed when this returns."""
+        if not self.stopped.done():
+            self.stopped.set_result(cause)
+            self._syncer.shutdown()
+
+    def _turn_soon(self) -> None:
+        if not self._turn_is_due:
+            self._turn_is_due = True
+            self._loop.call_soon(self._guarded, self._turn)
+
+    def _guarded(self, step: Callable[..., None], *arguments: object) -> None:
+        """After any failure, memory may be ahead of the disk, so the only safe course is to recover from the disk."""
+        if self.stopped.done():
+            return
+        try:
+            step(*arguments)
+        except Exception as error:
+            log.exception("the controller has failed")
+            message = f"the controller stopped: {error}. All that it acknowledged is stored; fix the cause and restart."
+            self.stop(TasukiError("storage.failed", message))
+
+    def _turn(self) -> None:
+        self._turn_is_due = False
+        events, self._events = self._events, []
+        turn = self._core.turn(events, _now_ms())
+        self._deliver(self._commit.add(turn))
+        self._sync()
+        if self._commit.unsynced_turns >= MAX_UNSYNCED_TURNS:
+            self.disk_keeps_up.clear()
+        if self._alarm is None or turn.wake_at_ms < self._alarm[0]:
+            if self._alarm:
+                self._alarm[1].cancel()
+            self._alarm = turn.wake_at_ms, self._loop.call_later(turn.wake_at_ms / 1000 - time.time(), self._ring)
+
+    def _ring(self) -> None:
+        self._alarm = None
+        self._turn_soon()
+
+    def _sync(self) -> None:
+        if not self._commit.start_sync():
+            return
+        self.disk_keeps_up.set()
+        if self._sync_seconds < INLINE_SYNC_SECONDS:
+            self._timed_sync()
+            self._deliver(self._commit.finish_sync())
+        else:
+            syncing = self._loop.run_in_executor(self._syncer, self._timed_sync)
+            syncing.add_done_callback(lambda _: self._guarded(self._synced, syncing))
+
+    def _timed_sync(self) -> None:
+        start = time.perf_counter()
+        self._disk.sync()
+        took = time.perf_counter() - start
+        # One slow sync moves the work off the loop at once; it takes a few quick ones to bring it back.
+        self._sync_seconds = (min(self._sync_seconds, 4 * INLINE_SYNC_SECONDS) * 3 + took) / 4
+
+    def _synced(self, syncing: asyncio.Future[None]) -> None:
+        syncing.result()
+        self._deliver(self._commit.finish_sync())
+        self._sync()
+
+    def _deliver(self, effects: list[Effect]) -> None:
+        for peer, message in effects:
+            if deliver := self._peers.get(peer):
+                deliver(message)
+
+
+def _now_ms() -> int:
+    return time.time_ns() // 1_000_000

@@ -1,0 +1,220 @@
+"""A running host: sets tasklets up, keeps a stream to the controller, and drains when asked to stop."""
+
+import asyncio
+import inspect
+import logging
+import os
+import socket
+import time
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
+
+import grpc
+
+from tasuki import App
+from tasuki.definition import Definition
+from tasuki.state import guard_heapq
+from tasuki_host import errors, watchdog
+from tasuki_host.attachment import PULSE_SECONDS, Attachment, Workers
+from tasuki_host.coroutines import Coroutines
+from tasuki_host.tape import Tape
+from tasuki_host.threads import Threads
+from tasuki_proto import transport
+from tasuki_proto.errors import TasukiError
+from tasuki_proto.v1 import host_pb2 as pb
+from tasuki_proto.v1 import host_pb2_grpc
+
+Stream = grpc.aio.StreamStreamCall[pb.AttachRequest, pb.AttachResponse]
+
+TICK_SECONDS = 0.004
+_GOODBYE_SECONDS = 2.0
+
+log = logging.getLogger("tasuki.host")
+
+
+@dataclass(frozen=True, slots=True)
+class HostOptions:
+    name: str = ""
+    # How long running inputs may take to finish after `stop`.
+    grace_seconds: float = 10
+    # The most threads that one `def` tasklet may use.
+    threads: int = 512
+    # Attempts that timed out and never returned, past which the host gives up.
+    max_hung: int = 64
+
+
+class Host:
+    def __init__(
+        self,
+        app: App,
+        address: str | None = None,
+        options: HostOptions | None = None,
+        on_stuck: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`on_stuck` is called, on another thread, if a handler has blocked the event loop past every timeout."""
+        self._address = transport.controller_address(address)
+        self._options = options or HostOptions()
+        self._on_stuck = on_stuck
+        self._hello, self._definitions = app.describe(self._options.name or f"{socket.gethostname()}:{os.getpid()}")
+        self._workers: list[Workers] = []
+        self._threads: list[Threads] = []
+        self._attachment: Attachment | None = None
+        self._writable = asyncio.Event()
+        self._stopping = asyncio.Event()
+        self._failure: TasukiError | None = None
+        self._tick: asyncio.TimerHandle | None = None
+        self._ticks_fast = False
+        self._lateness = 0.0
+        self._in_grace = True
+        # Set once the controller has accepted this host's relays.
+        self.registered = asyncio.Event()
+
+    def stop(self) -> None:
+        """Drain, then return from `run`."""
+        self._stopping.set()
+
+    async def run(self) -> None:
+        """Serve until `stop`. Raises if the registration is refused, or `host.hung` if the process should restart."""
+        self._loop = asyncio.get_running_loop()
+        guard_heapq()
+        async with AsyncExitStack() as stack:
+            for definition in self._definitions:
+                await _call_hook(definition, "setup")
+                stack.push_async_callback(_call_hook, definition, "teardown")
+                self._workers.append(self._workers_for(definition))
+            channel = await stack.enter_async_context(transport.open_channel(self._address))
+            stuck_seconds = 5 + max((d.spec.timeout_seconds or 300 for d in self._definitions), default=0)
+            await transport.first_to_end(
+                asyncio.create_task(self._stay_attached(host_pb2_grpc.HostServiceStub(channel))),
+                asyncio.create_task(self._limit_drain()),
+                asyncio.create_task(watchdog.watch_loop(self._definitions, stuck_seconds, self._on_stuck)),
+            )
+        if self._failure:
+            raise self._failure
+
+    def _workers_for(self, definition: Definition) -> Workers:
+        if definition.is_async:
+            return Coroutines(definition.tasklet.run, self._finished)
+        self._threads.append(Threads(definition.tasklet.run, self._finished_on_thread, self._options.threads))
+        return self._threads[-1]
+
+    async def _stay_attached(self, stub: "host_pb2_grpc.HostServiceAsyncStub") -> None:
+        delays, reported = transport.reconnect_delays(), False
+        while not self._stopping.is_set():
+            stream = stub.Attach()
+            attachment = self._attachment = Attachment(self._definitions, self._workers, self._offload)
+            cause = "it ended the stream"
+            try:
+                await stream.write(pb.AttachRequest(hello=self._hello))
+                tasks = map(asyncio.create_task, (self._read(stream, attachment), self._write(stream, attachment)))
+                await transport.first_to_end(*tasks)
+            except (grpc.aio.AioRpcError, asyncio.InvalidStateError):
+                cause = "the connection failed"
+            except TasukiError as error:
+                if error.code.startswith("topology."):
+                    raise
+                cause = str(error)
+            finally:
+                stream.cancel()
+                attachment.cancel()
+                self._attachment = None
+            if attachment.store_id:
+                delays, reported = transport.reconnect_delays(), False
+            if not (reported or self._stopping.is_set()):
+                reported = True
+                log.warning("no controller at %s (%s); trying again until there is", self._address, cause)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stopping.wait(), next(delays))
+
+    async def _read(self, stream: Stream, attachment: Attachment) -> None:
+        while isinstance(response := await stream.read(), pb.AttachResponse):
+            attachment.receive(response)
+            if response.work:
+                self._tick_soon(fast=True)
+            if response.HasField("welcome"):
+                log.info("host %s is attached to %s", self._hello.name, self._address)
+                self.registered.set()
+            if response.revokes:
+                self._check_hung()
+            if response.inspects or self._stopping.is_set():
+                self._writable.set()
+
+    async def _write(self, stream: Stream, attachment: Attachment) -> None:
+        draining = False
+        while not draining or (attachment.batches and self._in_grace):
+            await self._writable.wait()
+            self._writable.clear()
+            if self._stopping.is_set() and not draining:
+                draining = True
+                attachment.drain()
+            while request := attachment.take(self._loop.time()):
+                await stream.write(request)
+        # The controller ends the stream once it has read all this, and that ends `_read`.
+        await stream.done_writing()
+        await asyncio.Future()
+
+    async def _limit_drain(self) -> None:
+        await self._stopping.wait()
+        grace = self._options.grace_seconds
+        log.info("draining for up to %g s", grace)
+        self._writable.set()
+        await asyncio.sleep(grace)
+        self._in_grace = False
+        self._writable.set()
+        await asyncio.sleep(_GOODBYE_SECONDS)
+
+    def _check_hung(self) -> None:
+        hung = sum(threads.hung() for threads in self._threads)
+        if hung >= min(self._options.max_hung, self._options.threads):
+            self._failure = TasukiError(
+                "host.hung", f"{hung} timed-out attempts never returned, and hold their threads."
+            )
+            self.stop()
+
+    def _finished_on_thread(self, tape: Tape) -> None:
+        # The loop is gone if a cancelled attempt outlives the host.
+        with suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(self._finished, tape)
+
+    def _finished(self, tape: Tape) -> None:
+        if self._attachment:
+            self._attachment.finished(tape)
+            self._writable.set()
+
+    def _offload(self, work: Callable[[], pb.Inspected]) -> None:
+        self._loop.run_in_executor(None, work).add_done_callback(partial(self._inspected, self._attachment))
+
+    def _inspected(self, attachment: Attachment | None, done: asyncio.Future[pb.Inspected]) -> None:
+        if attachment and not done.cancelled():
+            attachment.inspected(done.result())
+            self._writable.set()
+
+    def _tick_soon(self, *, fast: bool) -> None:
+        if self._tick and (self._ticks_fast or not fast):
+            return
+        if self._tick:
+            self._tick.cancel()
+        delay, self._ticks_fast = TICK_SECONDS if fast else PULSE_SECONDS, fast
+        self._tick = self._loop.call_later(delay, self._on_tick, time.perf_counter(), delay)
+
+    def _on_tick(self, set_at: float, delay: float) -> None:
+        self._tick, attachment = None, self._attachment
+        if attachment is None or not attachment.batches:
+            return
+        elapsed = time.perf_counter() - set_at
+        self._lateness = max(elapsed - delay, self._lateness * 0.7)
+        for threads in self._threads:
+            threads.tick(elapsed, self._lateness)
+        self._tick_soon(fast=attachment.tick(self._loop.time()))
+        self._writable.set()
+
+
+async def _call_hook(definition: Definition, name: str) -> None:
+    try:
+        if (hook := getattr(definition.tasklet, name, None)) and inspect.isawaitable(result := hook()):
+            await result
+    except Exception as error:
+        message = f"{name} of tasklet {definition.spec.name!r} raised:\n{errors.describe(error)}"
+        raise TasukiError(f"host.{name}_failed", message) from None

@@ -1,0 +1,223 @@
+"""Runs inputs one after another and records their effects, in the columns that a `Result` has.
+
+One worker writes a tape while the I/O loop reads it, with no lock. That holds because the lists only grow past what
+has been published, and each step is published by its last append: `change_ends` for an input, `_ended` for a run.
+"""
+
+import inspect
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from itertools import compress, pairwise
+from typing import Any
+
+from tasuki.context import Ctx
+from tasuki_host import errors
+from tasuki_host.batch import Batch, Loaded, Scratch
+from tasuki_proto import limits
+from tasuki_proto.errors import TasukiError
+from tasuki_proto.v1 import common_pb2
+from tasuki_proto.v1 import host_pb2 as pb
+
+Stop = tuple[pb.StopKind.ValueType, TasukiError | None]
+
+
+class Tape:
+    def __init__(self, batch: Batch) -> None:
+        self.batch = batch
+        self.ctx: Ctx | None = None
+        # What the handler raised, set by the worker.
+        self.error: BaseException | None = None
+        # The run in progress.
+        self.run: int | None = None
+        # Stop after the current input.
+        self.cut = False
+        self.cancelled = False
+        self.on_cancel: Callable[[], object] | None = None
+        # When the loop first saw the current run, and whether it has called it slow.
+        self.seen: tuple[int | None, float] = None, 0
+        self.slow = False
+
+        self.values: list[bytes] = []
+        self.value_bytes = 0
+        self.ports: dict[int, str] = {}
+        self._changes: list[bytes] = []
+        # By input, each after a leading zero.
+        self._value_ends = [0]
+        self._change_ends = [0]
+        self._rejections: list[tuple[int, TasukiError]] = []
+        # By run that is over: the inputs done up to its end, after a leading zero; then the run itself.
+        self._ended_at = [0]
+        self._ended: list[int] = []
+        self._stops: dict[int, Stop] = {}
+        self._reported_runs = self._reported_inputs = 0
+
+    @property
+    def inputs_done(self) -> int:
+        return len(self._change_ends) - 1
+
+    # The worker's side.
+
+    def attempts(self) -> Iterator[tuple[Any, Any, Ctx]]:
+        """Yields the arguments for each call of `run`. Before the next, set `error` or call `returned` if need be.
+
+        This is the host's inner loop, so it is flat.
+        """
+        batch, changes, values = self.batch, self._changes, self.values
+        keys, starts, bodies, states = batch.keys, batch.starts, batch.bodies, batch.loaded
+        claim, decode = batch.unclaimed.popleft, batch.served.definition.decode
+        change_ends, value_ends = self._change_ends, self._value_ends
+        while not self.cut:
+            try:
+                run = claim()
+            except IndexError:
+                return
+            if loaded := states[run] or self._restore(run):
+                key, journal, first_change = keys[run], loaded.journal, len(changes)
+                journal.log = changes
+                self.run = run
+                for position in range(starts[run], starts[run + 1]):
+                    try:
+                        value = decode(bodies[position])
+                    except Exception as error:
+                        if not self._fail(run, errors.from_decoder(error), retryable=False):
+                            break
+                    else:
+                        self.ctx = ctx = Ctx(key, self, position)
+                        yield value, journal.state, ctx
+                        self.ctx = None
+                        if self.error is None and not journal.broken:
+                            journal.undo.clear()
+                        elif not self._roll_back(run, loaded):
+                            break
+                    value_ends.append(len(values))
+                    change_ends.append(len(changes))
+                    if self.value_bytes > limits.BATCH_BYTES:
+                        self.cut = True
+                    if self.cut or journal.broken:
+                        break
+                journal.log = None
+                loaded.change_seq += len(changes) - first_change
+                self.run = None
+            self._ended_at.append(len(change_ends) - 1)
+            self._ended.append(run)
+
+    def returned(self, value: object) -> None:
+        """The handler returned something other than None."""
+        assert self.run is not None
+        loaded = self.batch.loaded[self.run]
+        if inspect.isawaitable(value) or inspect.isgenerator(value) or inspect.isasyncgen(value):
+            if inspect.iscoroutine(value):
+                value.close()
+            message = f"run returned a {type(value).__name__}, which nothing runs. Declare it `async def`, and await."
+            self.error = TasukiError("handler.invalid", message)
+        elif loaded and isinstance(loaded.journal, Scratch):
+            loaded.journal.state = value
+
+    def _restore(self, run: int) -> Loaded | None:
+        batch = self.batch
+        if run not in batch.fresh and batch.change_seqs[run]:
+            self._stops[run] = pb.STOP_KIND_UNLOADED, None
+            return None
+        key = batch.keys[run]
+        try:
+            loaded = batch.loaded[run] = batch.served.restore(key, batch.logs.pop(key, []), batch.change_seqs[run])
+        except TasukiError as error:
+            self._stops[run] = pb.STOP_KIND_BLOCKED, error
+            return None
+        return loaded
+
+    def _roll_back(self, run: int, loaded: Loaded) -> bool:
+        """Erase the attempt. Returns whether the input is done."""
+        error, self.error = self.error or RuntimeError("a change was interrupted and could not be undone"), None
+        del self._changes[self._change_ends[-1] :]
+        for index in range(self._value_ends[-1], len(self.values)):
+            self.value_bytes -= len(self.values[index])
+            self.ports.pop(index, None)
+        del self.values[self._value_ends[-1] :]
+        if not loaded.journal.rollback():
+            self.batch.loaded[run] = None
+        reported, retryable = errors.from_handler(error)
+        return self._fail(run, reported, retryable=retryable)
+
+    def _fail(self, run: int, error: TasukiError, *, retryable: bool) -> bool:
+        if retryable or self.batch.work.stop_on_failure:
+            self._stops[run] = pb.STOP_KIND_FAILED if retryable else pb.STOP_KIND_REJECTED, error
+            return False
+        self._rejections.append((self.inputs_done, error))
+        return True
+
+    # What a `Ctx` asks.
+
+    def now(self) -> int:
+        return self.batch.work.now_ms
+
+    def attempt(self, position: int) -> int:
+        run = bisect_left(self.batch.starts, position)
+        return 1 + (self.batch.work.failed_attempts.get(run, 0) if self.batch.starts[run] == position else 0)
+
+    def idempotency_key(self, position: int) -> str:
+        work = self.batch.work
+        seq = work.seqs[position]
+        return f"{self.batch.store_id}-{work.origins.get(seq) or f'{work.node}-{seq}'}"
+
+    # The loop's side.
+
+    def cancel(self) -> None:
+        self.cancelled = self.cut = True
+        if self.on_cancel:
+            self.on_cancel()
+
+    def report(self, request: Callable[[], pb.AttachRequest], slow_run: int | None = None) -> None:
+        """Add to `request()` the runs that have ended since the last report, and `slow_run` if it is still going."""
+        batch, ended = self.batch, len(self._ended)
+        runs = self._ended[self._reported_runs : ended]
+        marks = [self._reported_inputs, *self._ended_at[self._reported_runs + 1 : ended + 1]]
+        over = len(runs)
+        if slow_run is not None:
+            # Cutting first means that at most one input ends after those counted here.
+            self.cut = True
+            done = self.inputs_done
+            if self.run == slow_run and len(self._ended) == ended:
+                self.slow = True
+                runs.append(slow_run)
+                marks.append(done)
+        if not runs:
+            return
+        self._reported_runs, self._reported_inputs = ended, marks[-1]
+        keys = list(map(batch.keys.__getitem__, runs))
+        result = self._add_inputs(request(), marks[0], marks[-1])
+        result.keys.extend(keys)
+        result.change_seqs.extend(map(batch.change_seqs.__getitem__, runs))
+        result.counts.extend([end - start for start, end in pairwise(marks)])
+        if self._stops:
+            for index, run in enumerate(runs[:over]):
+                if stop := self._stops.get(run):
+                    result.stops.add(run=index, kind=stop[0], error=stop[1] and _message(stop[1]))
+        if len(runs) > over:
+            result.stops.add(run=over, kind=pb.STOP_KIND_RUNNING)
+            batch.change_seqs[runs[-1]] += self._change_ends[marks[-1]] - self._change_ends[marks[-2]]
+
+        states = list(map(batch.loaded.__getitem__, runs[:over]))
+        batch.served.cache.update(compress(zip(keys, states, strict=False), states))  # type: ignore[arg-type]
+        batch.open -= over
+
+    def _add_inputs(self, request: pb.AttachRequest, start: int, end: int) -> pb.Result:
+        first_change, first_value, last_value = self._change_ends[start], self._value_ends[start], self._value_ends[end]
+        change_ends, value_ends = self._change_ends[start + 1 : end + 1], self._value_ends[start + 1 : end + 1]
+        result = request.results.add(
+            lease=self.batch.work.lease,
+            change_ends=[each - first_change for each in change_ends] if first_change else change_ends,
+            value_ends=[each - first_value for each in value_ends] if first_value else value_ends,
+            changes=self._changes[first_change : self._change_ends[end]],
+            values=self.values[first_value:last_value],
+        )
+        if self.ports:
+            result.ports.extend([self.ports.get(index, "out") for index in range(first_value, last_value)])
+        for index, error in self._rejections[:]:
+            if start <= index < end:
+                result.rejections.add(input=index - start, error=_message(error))
+        return result
+
+
+def _message(error: TasukiError) -> common_pb2.Error:
+    return common_pb2.Error(code=error.code, message=error.message)

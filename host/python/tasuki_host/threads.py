@@ -1,0 +1,95 @@
+"""Calls a `def` handler on as few threads as keep its Cells moving.
+
+One thread takes a whole batch of cheap inputs, with no hand-over between them. When the threads block, more are
+added. When they compute, more would only fight the I/O loop for the GIL; how late the loop's tick is tells which.
+"""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from tasuki_host.attachment import WorkQueue
+from tasuki_host.tape import Tape
+
+# Slower than this per input, and other Cells should not wait in line.
+QUICK_SECONDS = 0.0002
+# A tick is later than this when a thread is computing, and than the second when several are.
+GIL_BUSY_SECONDS = 0.003
+GIL_CROWDED_SECONDS = 0.015
+IDLE_SECONDS = 30
+
+
+class Threads:
+    def __init__(self, run: Callable[..., Any], finished: Callable[[Tape], None], most: int) -> None:
+        """`finished` is called on the worker's thread."""
+        self.queue = WorkQueue()
+        self._run, self._finished, self._most = run, finished, most
+        self._lock = threading.Lock()
+        # Each idle thread waits on its own lock; the most recent is woken first.
+        self._idle: list[threading.Lock] = []
+        self._busy = 0
+        self._writing: set[Tape] = set()
+        self._wanted = 1
+        self._inputs_done = self._inputs_at_tick = 0
+
+    def hung(self) -> int:
+        """Attempts that were cancelled and have not returned."""
+        return sum(tape.cancelled for tape in tuple(self._writing))
+
+    def wake(self) -> None:
+        with self._lock:
+            slow = sum(tape.slow or tape.cancelled for tape in tuple(self._writing))
+            room = min(self._wanted + slow, self._most) - self._busy
+            for _ in range(min(room, self.queue.waiting_runs()) if room > 0 else 0):
+                self._busy += 1
+                if self._idle:
+                    self._idle.pop().release()
+                else:
+                    threading.Thread(target=self._work, name="tasuki-handler", daemon=True).start()
+
+    def tick(self, elapsed: float, lateness: float) -> None:
+        done = self._inputs_done + sum(tape.inputs_done for tape in tuple(self._writing))
+        progress, self._inputs_at_tick = done - self._inputs_at_tick, done
+        if lateness > GIL_CROWDED_SECONDS:
+            self._wanted = max(1, self._wanted // 2)
+        elif self.queue.waiting_runs():
+            if progress * QUICK_SECONDS < elapsed * max(1, self._busy):
+                self._wanted = min(self._wanted * (2 if lateness > GIL_BUSY_SECONDS else 4), self._most)
+            self.wake()
+
+    def _work(self) -> None:
+        signal = threading.Lock()
+        signal.acquire()
+        while True:
+            with self._lock:
+                keeping_pace = sum(not (tape.slow or tape.cancelled) for tape in tuple(self._writing))
+                tape = self.queue.next_tape() if keeping_pace < self._wanted else None
+                if tape:
+                    self._writing.add(tape)
+                else:
+                    self._busy -= 1
+                    self._idle.append(signal)
+            if tape:
+                self._write(tape)
+            elif not signal.acquire(timeout=IDLE_SECONDS):
+                with self._lock:
+                    if signal in self._idle:
+                        self._idle.remove(signal)
+                        return
+                signal.acquire()
+
+    def _write(self, tape: Tape) -> None:
+        run, start = self._run, time.perf_counter()
+        for value, state, ctx in tape.attempts():
+            try:
+                if (returned := run(value, state, ctx)) is not None:
+                    tape.returned(returned)
+            except BaseException as error:
+                tape.error = error
+        with self._lock:
+            self._writing.remove(tape)
+            self._inputs_done += tape.inputs_done
+            if time.perf_counter() - start < QUICK_SECONDS * tape.inputs_done:
+                self._wanted = max(1, self._wanted // 2)
+        self._finished(tape)

@@ -1,0 +1,56 @@
+"""Notices, from another thread, that the host's event loop is blocked, and names the handler that blocks it."""
+
+import asyncio
+import logging
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+
+from tasuki.definition import Definition
+
+BEAT_SECONDS = 0.25
+WARN_SECONDS = 1.0
+
+log = logging.getLogger("tasuki.host")
+
+
+async def watch_loop(definitions: list[Definition], stuck_seconds: float, on_stuck: Callable[[], None]) -> None:
+    """Runs until cancelled. `on_stuck` is called on the watching thread once the loop has stood for that long."""
+    loop_thread, stopping, beat = threading.get_ident(), threading.Event(), time.monotonic()
+
+    def watch() -> None:
+        warned_at = None
+        while not stopping.wait(BEAT_SECONDS):
+            blocked = time.monotonic() - (seen := beat)
+            culprit = _culprit(loop_thread, definitions) if blocked > WARN_SECONDS else None
+            if culprit and warned_at != seen:
+                warned_at = seen
+                log.warning(
+                    "%s has blocked the event loop for %.1f s, which stalls every Cell on this host. "
+                    "Await the slow call, or make the handler a plain `def`.",
+                    culprit,
+                    blocked,
+                )
+            if culprit and blocked > stuck_seconds:
+                on_stuck()
+                return
+
+    threading.Thread(target=watch, name="tasuki-watchdog", daemon=True).start()
+    try:
+        while True:
+            await asyncio.sleep(BEAT_SECONDS)
+            beat = time.monotonic()
+    finally:
+        stopping.set()
+
+
+def _culprit(thread: int, definitions: list[Definition]) -> str | None:
+    frame = sys._current_frames().get(thread)
+    handlers = {getattr(d.tasklet.run, "__code__", None): d for d in definitions}
+    for caller, line in traceback.walk_stack(frame) if frame else ():
+        if definition := handlers.get(caller.f_code):
+            place = f"{caller.f_code.co_filename}:{line}"
+            return f"the handler {caller.f_code.co_qualname} of tasklet {definition.spec.name!r} ({place})"
+    return None

@@ -1,0 +1,66 @@
+"""Finds a key field in an input's JSON Schema, which decides how the key is spelt."""
+
+from collections.abc import Sequence
+from enum import Enum
+from typing import Any
+
+import msgspec
+
+Schema = dict[str, Any]
+
+
+class KeyType(Enum):
+    TEXT = "text"
+    INTEGER = "integer"
+    BOOLEAN = "boolean"
+    UUID = "uuid"
+
+
+def key_type(input_schema: str, path: Sequence[str]) -> KeyType:
+    """Raises `ValueError` when the schema shows that no input can have a key at `path`."""
+    try:
+        root = msgspec.json.decode(input_schema or "{}", type=Schema)
+        found = _choices(root, root)
+        for name in path:
+            found = _fields(root, found, name)
+        types = {_spelling(schema) for schema in found}
+    except (AttributeError, KeyError, TypeError, RecursionError, msgspec.DecodeError) as error:
+        raise ValueError(f"the input's JSON Schema cannot be read: {error!r}") from None
+    return types.pop() if len(types) == 1 else KeyType.TEXT
+
+
+def _choices(root: Schema, schema: Schema) -> list[Schema]:
+    """The alternatives that `schema` allows, other than null."""
+    if "$ref" in schema:
+        target = root
+        for part in schema["$ref"].split("/")[1:]:
+            target = target[part]
+        return _choices(root, target)
+    if members := schema.get("anyOf") or schema.get("oneOf"):
+        return [choice for member in members for choice in _choices(root, member)]
+    return [] if schema.get("type") == "null" else [schema]
+
+
+def _fields(root: Schema, parents: list[Schema], name: str) -> list[Schema]:
+    found: list[Schema] = []
+    for parent in parents:
+        extra = parent.get("additionalProperties")
+        if name in parent.get("properties", ()):
+            found += _choices(root, parent["properties"][name])
+        elif "properties" not in parent and parent.get("type", "object") == "object":
+            found += _choices(root, extra if isinstance(extra, dict) else {})
+    if not found:
+        known = ", ".join(field for parent in parents for field in parent.get("properties", ())) or "none"
+        raise ValueError(f"the input has no field {name!r} (its fields: {known})")
+    return found
+
+
+def _spelling(schema: Schema) -> KeyType:
+    kind = schema.get("type")
+    if kind in ("array", "object", "number"):
+        raise ValueError(f"the field is of type {kind}; a key is a string, an integer or a UUID")
+    if kind == "integer" or ("enum" in schema and all(type(member) is int for member in schema["enum"])):
+        return KeyType.INTEGER
+    if kind == "boolean":
+        return KeyType.BOOLEAN
+    return KeyType.UUID if str(schema.get("format")).startswith("uuid") else KeyType.TEXT

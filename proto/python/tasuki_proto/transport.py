@@ -1,0 +1,100 @@
+"""How both ends set up gRPC: options, the single writer that a stream allows, errors and reconnection delays."""
+
+import asyncio
+import logging
+import os
+import random
+from collections.abc import Iterator
+
+import grpc
+
+from tasuki_proto import limits
+from tasuki_proto.errors import TasukiError
+
+DEFAULT_ADDRESS = "127.0.0.1:7411"
+DEFAULT_LEASE_SECONDS = 6.0
+CODE_TRAILER = "tasuki-code"
+
+Options = list[tuple[str, int]]
+
+_grpc_process: int | None = None
+
+
+def controller_address(given: str | None) -> str:
+    return given or os.environ.get("TASUKI_CONTROLLER") or DEFAULT_ADDRESS
+
+
+def stream_options(silence_seconds: float) -> Options:
+    """Options that end a connection whose peer has been frozen or cut off for `silence_seconds`."""
+    third_ms = int(silence_seconds * 1000 / 3)
+    return [
+        ("grpc.max_send_message_length", limits.MESSAGE_BYTES),
+        ("grpc.max_receive_message_length", limits.MESSAGE_BYTES),
+        ("grpc.keepalive_time_ms", third_ms),
+        ("grpc.keepalive_timeout_ms", 2 * third_ms),
+        # The keepalive timeout alone does not notice a frozen peer.
+        ("grpc.http2.ping_timeout_ms", 2 * third_ms),
+        ("grpc.http2.max_pings_without_data", 0),
+        ("grpc.keepalive_permit_without_calls", 1),
+    ]
+
+
+def open_channel(address: str) -> grpc.aio.Channel:
+    global _grpc_process
+    refuse_after_fork()
+    _grpc_process = os.getpid()
+    logging.getLogger("asyncio").addFilter(_is_not_lost_wakeup)
+    options = [
+        *stream_options(DEFAULT_LEASE_SECONDS),
+        ("grpc.initial_reconnect_backoff_ms", 100),
+        ("grpc.max_reconnect_backoff_ms", 1000),
+        # Despite its name, this is how long one attempt to connect may take.
+        ("grpc.min_reconnect_backoff_ms", 3000),
+        ("grpc.use_local_subchannel_pool", 1),
+        ("grpc.enable_http_proxy", 0),
+        ("grpc.enable_retries", 0),
+    ]
+    return grpc.aio.insecure_channel(address, options)
+
+
+def refuse_after_fork() -> None:
+    """gRPC's threads do not survive `fork`, so a child of a process that has used it would hang."""
+    if _grpc_process is not None and _grpc_process != os.getpid():
+        raise TasukiError(
+            "client.forked",
+            "this process was forked from one that had already connected, and gRPC does not survive a fork. "
+            "Make the first request after forking, or start workers with the 'spawn' method.",
+        )
+
+
+def _is_not_lost_wakeup(record: logging.LogRecord) -> bool:
+    # Event loops in one process share gRPC's wake-up socket, and the one that loses a race to read it logs an error.
+    lost = isinstance(record.exc_info, tuple) and record.exc_info[0] is BlockingIOError
+    return not (lost and "_handle_events" in record.getMessage())
+
+
+def rpc_error(error: grpc.aio.AioRpcError) -> TasukiError | None:
+    """The controller's own error, if that is what ended the RPC."""
+    code = (error.trailing_metadata() or grpc.aio.Metadata()).get(CODE_TRAILER)
+    return TasukiError(str(code), error.details() or "") if code else None
+
+
+def reconnect_delays() -> Iterator[float]:
+    """Seconds to wait between attempts, with jitter so that peers do not return in step."""
+    ceiling = 0.05
+    while True:
+        yield random.uniform(ceiling / 2, ceiling)
+        ceiling = min(2 * ceiling, 1.0)
+
+
+async def first_to_end(*tasks: asyncio.Task[None]) -> None:
+    """Run until one task ends, cancel the others, and raise what it raised."""
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    for task in tasks:
+        if task in done and not task.cancelled():
+            task.result()

@@ -1,0 +1,26 @@
+"""Everything that one host runs."""
+
+from tasuki.definition import Definition, define
+from tasuki.relay import Relay
+from tasuki_proto.v1 import host_pb2
+
+
+class App:
+    """Takes relays, and tasklets that serve other hosts' `Remote` placements."""
+
+    def __init__(self, *parts: object) -> None:
+        self.relays = [part for part in parts if isinstance(part, Relay)]
+        self._tasklets = [define(part) for part in parts if not isinstance(part, Relay)]
+
+    def describe(self, host_name: str) -> tuple[host_pb2.Hello, list[Definition]]:
+        """A host's registration, and the definition behind each tasklet in it."""
+        handlers: dict[int, tuple[int, Definition]] = {}
+
+        def handler_of(definition: Definition) -> int:
+            return handlers.setdefault(id(definition.tasklet), (len(handlers), definition))[0]
+
+        relays = [relay.describe(handler_of) for relay in self.relays]
+        for definition in self._tasklets:
+            handler_of(definition)
+        definitions = [definition for _, definition in handlers.values()]
+        return host_pb2.Hello(name=host_name, tasklets=[d.spec for d in definitions], relays=relays), definitions

@@ -1,0 +1,126 @@
+"""The client for asyncio programs."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+from typing import Any, Self
+
+from tasuki.client.base import BaseClient, call_route, checked_name, send_route
+from tasuki.client.operations import Operations, decode_all
+from tasuki.client.outbox import Route
+from tasuki.client.results import CellState, DeadLetter, Record
+from tasuki.client.uploads import Upload, checked_id, chunks
+from tasuki.values import encode
+from tasuki_proto import transport
+from tasuki_proto.errors import TasukiError
+
+
+class Client(BaseClient):
+    """Sends inputs and reads results. It reconnects and resends by itself, and never duplicates an input."""
+
+    @property
+    def operations(self) -> Operations:
+        """The layer below, for Tasuki's own tools."""
+        operations = self._connect()
+        if operations.connection.loop is not asyncio.get_running_loop():
+            transport.refuse_after_fork()
+            raise TasukiError("client.wrong_loop", "a Client stays on the event loop that first used it. Make another.")
+        return operations
+
+    def _submit(self, route: Route, value: object, id: str | None) -> asyncio.Future[Any]:
+        connection = self.operations.connection
+        resolved = connection.loop.create_future()
+        connection.submit(route, encode(value), checked_id(id), resolved)
+        return resolved
+
+    async def send(self, relay: str, value: object, id: str | None = None) -> None:
+        """Returns once the input is on disk and its mailbox has room. For 24 hours, repeating an id does nothing."""
+        await self._submit(send_route(relay), value, id)
+
+    async def send_many(self, relay: str, values: Iterable[object], ids: Iterable[str | None] | None = None) -> None:
+        """Like `send` for each value in turn, but many times faster. Takes an iterable of any length."""
+        upload = Upload(self.operations.connection, checked_name(relay))
+        try:
+            for chunk in chunks(values, ids):
+                await upload.push(chunk)
+        except Exception:
+            await upload.finish()
+            raise
+        await upload.finish()
+
+    async def call(
+        self,
+        relay: str,
+        value: object,
+        output: str | None = "out",
+        timeout: float | None = 30,
+        id: str | None = None,
+        *,
+        type: Any = Any,
+    ) -> list[Any]:
+        """Send an input and return all the values that it causes on `output`. Raises if it becomes a dead letter."""
+        return decode_all(await self._submit(call_route(relay, output, timeout), value, id), type)
+
+    async def drain(self, relay: str) -> None:
+        """Wait until everything accepted so far has settled, at every node."""
+        await self.operations.drain(relay)
+
+    async def read(
+        self,
+        relay: str,
+        output: str = "out",
+        start: int | None = None,
+        follow: bool = False,
+        reader: str | None = None,
+        *,
+        type: Any = Any,
+    ) -> AsyncIterator[Record]:
+        """Read an output from `start`, else the reader's cursor, else its oldest record.
+
+        The cursor passes a record when the next is asked for.
+        """
+        operations, cursor = self.operations, (relay, output, reader or "")
+        async for page in operations.read(cursor, start, follow, type):
+            for record in page:
+                yield record
+                if reader:
+                    operations.cursors.move(cursor, record.offset + 1)
+
+    async def state(self, relay: str, node: str, key: object = None) -> Any:
+        """A Cell's committed state as JSON data, or None if there is no such Cell."""
+        return await self.operations.state(relay, node, key)
+
+    async def cells(self, relay: str, node: str) -> AsyncIterator[CellState]:
+        """Every Cell of a node, in order of key."""
+        async for page in self.operations.cells(relay, node):
+            for cell in page:
+                yield cell
+
+    async def dead_letters(self, relay: str) -> AsyncIterator[DeadLetter]:
+        """The inputs that failed for good, oldest first."""
+        async for page in self.operations.dead_letters(relay, 0):
+            for letter in page:
+                yield letter
+
+    async def redrive(self, relay: str, ids: Iterable[int] | None = None) -> int:
+        """Send dead letters, by default all, back to the nodes where they failed. Returns how many."""
+        return await self.operations.resolve_dead_letters(relay, ids, drop=False)
+
+    async def drop_dead_letters(self, relay: str, ids: Iterable[int] | None = None) -> int:
+        """Delete dead letters, by default all. Returns how many."""
+        return await self.operations.resolve_dead_letters(relay, ids, drop=True)
+
+    async def release(self, relay: str, node: str, key: object = None, *, skip: bool = False) -> None:
+        """Let a held Cell try its input again, or with `skip`, make that input a dead letter and go on."""
+        await self.operations.release(relay, node, key, skip)
+
+    async def close(self) -> None:
+        if self._operations and not self._closed:
+            operations, self._closed = self.operations, True
+            await operations.close()
+        self._closed = True
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

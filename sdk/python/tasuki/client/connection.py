@@ -1,0 +1,178 @@
+"""One client's link to the controller: the session stream and unary requests, both of which outlast restarts.
+
+Everything here runs on the event loop that first used it.
+"""
+
+import asyncio
+import secrets
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import grpc
+from google.protobuf.message import Message
+
+from tasuki.client.deadlines import Deadlines
+from tasuki.client.outbox import Outbox, Route, Submit, Waiter
+from tasuki_proto import transport
+from tasuki_proto.errors import TasukiError
+from tasuki_proto.v1 import admin_pb2_grpc, client_pb2_grpc
+from tasuki_proto.v1 import client_pb2 as pb
+
+Q = TypeVar("Q", bound=Message)
+A = TypeVar("A", bound=Message)
+Stream = grpc.aio.StreamStreamCall[pb.SessionRequest, pb.SessionResponse]
+
+# What a broken connection looks like.
+_TRANSIENT = {grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED, grpc.StatusCode.INTERNAL, grpc.StatusCode.UNKNOWN}
+_CLOSE_SECONDS = 1.0
+
+
+class Connection:
+    def __init__(self, address: str, connect_seconds: float, reconnect_seconds: float) -> None:
+        self.loop = asyncio.get_running_loop()
+        self._address = address
+        self._patience_seconds, self._reconnect_seconds = connect_seconds, reconnect_seconds
+        self._channel = transport.open_channel(address)
+        self.client = client_pb2_grpc.ClientServiceStub(self._channel)
+        self.admin = admin_pb2_grpc.AdminServiceStub(self._channel)
+        self._outbox = Outbox(secrets.token_bytes(16))
+        self._deadlines = Deadlines(self.loop)
+        self._started: list[Submit] = []
+        self._writable = asyncio.Event()
+        self._session: asyncio.Task[None] | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._closed = False
+
+    def submit(self, route: Route, body: bytes, id: str, waiter: Waiter) -> None:
+        if submit := self._outbox.add(route, body, id, waiter):
+            if not self._started:
+                self.loop.call_soon(self._start_clocks)
+            self._started.append(submit)
+            self._flush()
+
+    def submit_many(
+        self, relay: str, bodies: list[bytes], ids: list[str], source: pb.Source | None
+    ) -> asyncio.Future[None]:
+        accepted = self.loop.create_future()
+        self._outbox.add_many(relay, bodies, ids, source, accepted)
+        self._flush()
+        return accepted
+
+    def _start_clocks(self) -> None:
+        # A submit's timeout starts once nothing more can join it, so no call times out early.
+        self._outbox.seal()
+        for submit in self._started:
+            if (timeout := submit.route[3]) is not None:
+                self._deadlines.watch(submit, timeout)
+        self._started.clear()
+
+    def _flush(self) -> None:
+        if self._closed:
+            self._outbox.fail_all(closed())
+        elif self._session is None or self._session.done():
+            self._session = self.spawn(self._keep_session())
+        self._writable.set()
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Run a task that ends when the connection closes, if not before."""
+        task = self.loop.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def _keep_session(self) -> None:
+        """Stream, and stream again, for as long as there is something to resolve."""
+        delays = transport.reconnect_delays()
+        try:
+            while self._outbox and not self._closed:
+                await self._reach()
+                stream = self.client.Session()
+                try:
+                    await stream.write(self._outbox.opening())
+                    await transport.first_to_end(self.spawn(self._read(stream)), self.spawn(self._write(stream)))
+                except grpc.aio.AioRpcError as error:
+                    self._raise_if_final(error)
+                except asyncio.InvalidStateError:
+                    pass  # The stream ended before a write.
+                finally:
+                    stream.cancel()
+                    was_connected, self._outbox.connected = self._outbox.connected, False
+                if not self._closed:
+                    delays = transport.reconnect_delays() if was_connected else delays
+                    await asyncio.sleep(next(delays))
+        except TasukiError as error:
+            self._outbox.fail_all(error)
+
+    async def _read(self, stream: Stream) -> None:
+        while isinstance(response := await stream.read(), pb.SessionResponse):
+            if response.HasField("error"):
+                raise TasukiError(response.error.code, response.error.message)
+            self._outbox.receive(response)
+            if response.HasField("welcome"):
+                self._writable.set()
+
+    async def _write(self, stream: Stream) -> None:
+        while True:
+            await self._writable.wait()
+            self._writable.clear()
+            while request := self._outbox.take():
+                await stream.write(request)
+            if self._closed:
+                await stream.write(pb.SessionRequest(close=True))
+
+    async def ask(self, method: grpc.aio.UnaryUnaryMultiCallable[Q, A], request: Q) -> A:
+        """Make a request that is safe to repeat."""
+        delays = transport.reconnect_delays()
+        while True:
+            try:
+                await self._reach()
+                return await method(request)
+            except grpc.aio.AioRpcError as error:
+                self._raise_if_final(error)
+            except (asyncio.CancelledError, grpc.aio.UsageError):
+                # Closing the channel cancels its requests, which is not a cancellation of the caller.
+                task = asyncio.current_task()
+                if self._closed and task and not task.cancelling():
+                    raise closed() from None
+                raise
+            await asyncio.sleep(next(delays))
+
+    async def _reach(self) -> None:
+        if self._closed:
+            raise closed()
+        if self._channel.get_state() != grpc.ChannelConnectivity.READY:
+            try:
+                async with asyncio.timeout(self._patience_seconds):
+                    await self._channel.channel_ready()
+            except TimeoutError:
+                raise TasukiError(
+                    "controller.unavailable",
+                    f"no controller answered at {self._address} for {self._patience_seconds:g} s. Start one with "
+                    "`tasuki controller`, or set TASUKI_CONTROLLER. An input on its way may have been accepted.",
+                ) from None
+        self._patience_seconds = self._reconnect_seconds
+
+    def _raise_if_final(self, error: grpc.aio.AioRpcError) -> None:
+        if refusal := transport.rpc_error(error):
+            raise refusal from None
+        if error.code() not in _TRANSIENT:
+            message = f"{self._address} answered {error.code().name}: {error.details()}. Is it a Tasuki controller?"
+            raise TasukiError("controller.unavailable", message) from None
+
+    async def close(self) -> None:
+        self._closed = True
+        self._outbox.fail_all(closed())
+        if self._session and self._outbox.connected:
+            # Let the controller forget the session now instead of in a day.
+            self._writable.set()
+            await asyncio.wait([self._session], timeout=_CLOSE_SECONDS)
+        for task in list(self._tasks):
+            task.cancel()
+            with suppress(asyncio.CancelledError, Exception):
+                await task
+        await self._channel.close()
+
+
+def closed() -> TasukiError:
+    return TasukiError("client.closed", "the client is closed. An input that was on its way may have been accepted.")

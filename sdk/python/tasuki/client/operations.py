@@ -1,0 +1,129 @@
+"""Every request other than sends and calls, written once for both clients. Long listings come a page at a time."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Iterable
+from contextlib import suppress
+from itertools import count
+from typing import Any
+
+import msgspec
+
+from tasuki import values
+from tasuki.client.connection import Connection
+from tasuki.client.cursors import Cursor, Cursors
+from tasuki.client.results import CellState, DeadLetter, Record
+from tasuki_proto.errors import TasukiError
+from tasuki_proto.v1 import admin_pb2
+from tasuki_proto.v1 import client_pb2 as pb
+
+_CLOSE_SECONDS = 5.0
+_json = values.decoder(Any)
+
+
+def decode_all(bodies: Iterable[bytes], kind: Any) -> list[Any]:
+    try:
+        return list(map(values.decoder(kind), bodies))
+    except ValueError as error:
+        raise TasukiError("value.invalid", f"a value cannot be read as {kind!r}: {error}") from None
+
+
+def key_text(key: object) -> str:
+    return "" if key is None else str(key)
+
+
+def _request(kind: Callable[..., Any], **fields: object) -> Any:
+    try:
+        return kind(**fields)
+    except (TypeError, ValueError) as error:
+        raise TasukiError("request.invalid", f"an argument is not valid ({error}): {fields!r:.300}") from None
+
+
+class Operations:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.cursors = Cursors(connection)
+        self._ask, self._client, self._admin = connection.ask, connection.client, connection.admin
+
+    async def drain(self, relay: str) -> None:
+        await self._ask(self._client.Drain, _request(pb.DrainRequest, relay=relay))
+
+    async def read(self, cursor: Cursor, start: int | None, follow: bool, kind: Any) -> AsyncGenerator[list[Record]]:
+        relay, output, reader = cursor
+        request = _request(pb.ReadRequest, relay=relay, output=output, start=start, reader=reader)
+        await self.cursors.store()
+        end = None
+        while True:
+            page = await self._ask(self._client.Read, request)
+            end = page.end if end is None else end
+            keys: list[str | None] = list(page.keys)
+            for index in page.unkeyed:
+                keys[index] = None
+            bodies = page.values if follow else page.values[: end - page.start]
+            yield list(map(Record, count(page.start), keys, decode_all(bodies, kind)))
+            request.start, request.wait = page.start + len(bodies), follow
+            if not follow and request.start >= end:
+                await self.cursors.store()
+                return
+
+    async def state(self, relay: str, node: str, key: object) -> Any:
+        request = _request(pb.ReadCellsRequest, relay=relay, node=node, key=key_text(key))
+        page = await self._ask(self._client.ReadCells, request)
+        return _json(page.states[0]) if page.states else None
+
+    async def cells(self, relay: str, node: str) -> AsyncGenerator[list[CellState]]:
+        request = _request(pb.ReadCellsRequest, relay=relay, node=node)
+        while True:
+            page = await self._ask(self._client.ReadCells, request)
+            yield list(map(CellState, page.keys if page.keyed else [None], map(_json, page.states)))
+            if not page.more:
+                return
+            request.after = page.keys[-1]
+
+    async def dead_letters(self, relay: str, after: int) -> AsyncGenerator[list[DeadLetter]]:
+        request = _request(pb.ListDeadLettersRequest, relay=relay, after=after)
+        while True:
+            page = await self._ask(self._client.ListDeadLetters, request)
+            yield list(map(_dead_letter, page.dead_letters))
+            if not page.more:
+                return
+            request.after = page.dead_letters[-1].id
+
+    async def resolve_dead_letters(self, relay: str, ids: Iterable[int] | None, *, drop: bool) -> int:
+        request = _request(pb.ResolveDeadLettersRequest, relay=relay, ids=ids, all=ids is None, drop=drop)
+        total = 0
+        while True:
+            page = await self._ask(self._client.ResolveDeadLetters, request)
+            total += page.count
+            if not page.more:
+                return total
+            request.through = page.through
+            request.ids[:] = [id for id in request.ids if id > page.last]
+            request.after = page.last
+
+    async def sources(self, relay: str, prefix: str) -> list[pb.Source]:
+        request = _request(pb.ListSourcesRequest, relay=relay, prefix=prefix)
+        return list((await self._ask(self._client.ListSources, request)).sources)
+
+    async def describe(self, relay: str) -> admin_pb2.DescribeRelayResponse:
+        return await self._ask(self._admin.DescribeRelay, _request(admin_pb2.DescribeRelayRequest, relay=relay))
+
+    async def release(self, relay: str, node: str, key: object, skip: bool) -> None:
+        request = _request(admin_pb2.ReleaseCellRequest, relay=relay, node=node, key=key_text(key), skip=skip)
+        await self._ask(self._admin.ReleaseCell, request)
+
+    async def close(self) -> None:
+        with suppress(TasukiError, TimeoutError):
+            async with asyncio.timeout(_CLOSE_SECONDS):
+                await self.cursors.store()
+        await self.connection.close()
+
+
+def _dead_letter(letter: pb.DeadLetter) -> DeadLetter:
+    try:
+        value = _json(letter.input)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        value = letter.input.decode(errors="replace")
+    key, error = letter.key if letter.HasField("key") else None, letter.error
+    return DeadLetter(
+        letter.id, letter.node, key, value, error.code, error.message, letter.attempts, letter.failed_at_ms
+    )

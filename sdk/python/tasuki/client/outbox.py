@@ -1,0 +1,154 @@
+"""The client's half of a session, without I/O: numbers operations, batches them, and keeps them until resolved."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from tasuki_proto import limits
+from tasuki_proto.errors import TasukiError
+from tasuki_proto.v1 import client_pb2 as pb
+
+# A verb, a relay, an output and a timeout. Operations that agree on these can share a submit.
+Route = tuple[pb.Verb.ValueType, str, str, float | None]
+
+
+class Waiter(Protocol):
+    """A future of either kind."""
+
+    def done(self) -> bool: ...
+
+    def set_result(self, result: Any, /) -> None: ...
+
+    def set_exception(self, exception: BaseException, /) -> None: ...
+
+
+@dataclass(slots=True, eq=False)
+class Submit:
+    first_ticket: int
+    route: Route
+    bodies: list[bytes] = field(default_factory=list)
+    ids: list[str] = field(default_factory=list)
+    source: pb.Source | None = None
+    # One per ticket.
+    waiters: list[Waiter] = field(default_factory=list)
+    bytes: int = 0
+    sent: bool = False
+
+
+class Outbox:
+    def __init__(self, session: bytes) -> None:
+        self._session = session
+        self._next_ticket = 1
+        self._received = 0
+        self._tickets: dict[int, Submit] = {}
+        self._unsent: deque[Submit] = deque()
+        self._open: Submit | None = None
+        self._welcomed = False
+        self.connected = False
+
+    def __len__(self) -> int:
+        return len(self._tickets)
+
+    def add(self, route: Route, body: bytes, id: str, waiter: Waiter) -> Submit | None:
+        """Queue a send or a call. Returns the submit if this started a new one."""
+        submit, started = self._open, None
+        if submit is None or submit.route != route or submit.bytes >= limits.BATCH_BYTES:
+            submit = started = self._open = self._start(route)
+        submit.bodies.append(body)
+        submit.ids.append(id)
+        submit.bytes += len(body) + 64
+        self._issue(submit, waiter)
+        return started
+
+    def add_many(
+        self, relay: str, bodies: list[bytes], ids: list[str], source: pb.Source | None, waiter: Waiter
+    ) -> None:
+        self.seal()
+        submit = self._start((pb.VERB_SEND_MANY, relay, "", None))
+        submit.bodies, submit.ids, submit.source, submit.bytes = bodies, ids, source, sum(map(len, bodies))
+        self._issue(submit, waiter)
+
+    def _start(self, route: Route) -> Submit:
+        self._unsent.append(Submit(self._next_ticket, route))
+        return self._unsent[-1]
+
+    def _issue(self, submit: Submit, waiter: Waiter) -> None:
+        submit.waiters.append(waiter)
+        self._tickets[self._next_ticket] = submit
+        self._next_ticket += 1
+
+    def seal(self) -> None:
+        """Later operations start a new submit."""
+        self._open = None
+
+    def opening(self) -> pb.SessionRequest:
+        """The first message of a new stream."""
+        self.connected = False
+        return pb.SessionRequest(open=self._session, received=self._received)
+
+    def take(self) -> pb.SessionRequest | None:
+        """The next message, if there is anything to send."""
+        if not (self.connected and self._unsent):
+            return None
+        self.seal()
+        request, size = pb.SessionRequest(received=self._received), 0
+        while self._unsent and size < limits.BATCH_BYTES:
+            submit = self._unsent.popleft()
+            verb, relay, output, _ = submit.route
+            request.submits.add(
+                first_ticket=submit.first_ticket,
+                verb=verb,
+                relay=relay,
+                bodies=submit.bodies,
+                ids=submit.ids if any(submit.ids) else (),
+                output=output,
+                source=submit.source,
+            )
+            submit.sent = True
+            size += submit.bytes
+        return request
+
+    def receive(self, response: pb.SessionResponse) -> None:
+        if response.HasField("welcome"):
+            self._resume(known=response.resumed)
+        self._received = max(self._received, response.serial)
+        for refusal in response.refusals:
+            if waiter := self._resolve(refusal.ticket):
+                waiter.set_exception(TasukiError(refusal.error.code, refusal.error.message))
+        for ticket in response.accepted:
+            if waiter := self._resolve(ticket):
+                waiter.set_result(None)
+        values, start = list(response.values), 0
+        for ticket, count in zip(response.answered, response.value_counts, strict=True):
+            if waiter := self._resolve(ticket):
+                waiter.set_result(values[start : start + count])
+            start += count
+
+    def _resolve(self, ticket: int) -> Waiter | None:
+        """The ticket's waiter, if it still waits."""
+        submit = self._tickets.pop(ticket, None)
+        if submit is None:
+            return None
+        waiter = submit.waiters[ticket - submit.first_ticket]
+        return None if waiter.done() else waiter
+
+    def _resume(self, *, known: bool) -> None:
+        if self._welcomed and not known:
+            self._received = 0
+            message = (
+                "the controller no longer knows this client's session, so this input may or may not have been "
+                "accepted. Its data was replaced, or the client was away for a day. Sending again is safe with an id."
+            )
+            self._fail([ticket for ticket, submit in self._tickets.items() if submit.sent], "session.expired", message)
+        self._welcomed = self.connected = True
+        self._unsent = deque(dict.fromkeys(self._tickets.values()))
+
+    def fail_all(self, error: TasukiError) -> None:
+        self._fail(list(self._tickets), error.code, error.message)
+        self._unsent.clear()
+        self.seal()
+
+    def _fail(self, tickets: list[int], code: str, message: str) -> None:
+        for ticket in tickets:
+            if waiter := self._resolve(ticket):
+                waiter.set_exception(TasukiError(code, message))

@@ -1,0 +1,96 @@
+"""Builds a relay's graph."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from tasuki.definition import Definition, define
+from tasuki_proto import topology
+from tasuki_proto.v1 import topology_pb2 as pb
+
+
+@dataclass(frozen=True, slots=True)
+class Remote:
+    """Stands for the tasklet of this name on another host."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Port:
+    """The values that a node emits on one port."""
+
+    node: "Node"
+    name: str
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Node:
+    """One placement of a tasklet. As a source of values, it means its port "out"."""
+
+    relay: "Relay"
+    name: str
+
+    def port(self, name: str) -> Port:
+        return Port(self, name)
+
+
+Sources = Node | Port | Sequence[Node | Port]
+
+
+class Relay:
+    """An acyclic graph of tasklets. Make one with `Relay.flow`."""
+
+    def __init__(self, graph: pb.Relay) -> None:
+        self._graph = graph
+        self._definitions: list[Definition | None] = []
+
+    @classmethod
+    def flow(cls, name: str, *tasklets: object, version: int = 0) -> Self:
+        """A relay that streams. Tasklets given here form a chain from its input to its output "out"."""
+        try:
+            relay = cls(pb.Relay(name=name, version=version))
+        except (TypeError, ValueError):
+            complaint = "write Relay.flow(name, *tasklets), with a whole number from 0 as any version"
+            raise topology.invalid(f"relay {name!r}", complaint) from None
+        last = None
+        for tasklet in tasklets:
+            last = relay.add(tasklet, after=last)
+        if last:
+            relay.output("out", last)
+        return relay
+
+    @property
+    def name(self) -> str:
+        return self._graph.name
+
+    def add(self, tasklet: object, *, after: Sources | None = None, name: str | None = None) -> Node:
+        """Place a tasklet, under its own name by default. With no `after`, the relay's input feeds it."""
+        definition = None if isinstance(tasklet, Remote) else define(tasklet)
+        tasklet_name = definition.spec.name if definition else getattr(tasklet, "name", "")
+        edges = [] if after is None else self._edges(after)
+        node = self._graph.nodes.add(name=tasklet_name if name is None else name, tasklet=tasklet_name, after=edges)
+        self._definitions.append(definition)
+        return Node(self, node.name)
+
+    def output(self, name: str, source: Sources, *, retention_seconds: float | None = None) -> None:
+        """Keep the values from `source` in a durable log, for 7 days by default."""
+        self._graph.outputs.add(name=name, after=self._edges(source), retention_seconds=retention_seconds)
+
+    def _edges(self, sources: Sources) -> list[pb.Edge]:
+        given = sources if isinstance(sources, list | tuple) else [sources]
+        named = (source.port("out") if isinstance(source, Node) else source for source in given)
+        ports = [port for port in named if isinstance(port, Port) and port.node.relay is self]
+        if not ports or len(ports) < len(given):
+            complaint = "a source must be what this relay's add() returned, one of its ports, or a list of those"
+            raise topology.invalid(f"relay {self.name!r}", complaint)
+        return [pb.Edge(node=port.node.name, port=port.name) for port in ports]
+
+    def describe(self, handler_of: Callable[[Definition], int]) -> pb.Relay:
+        """The graph as a host registers it."""
+        graph = pb.Relay()
+        graph.CopyFrom(self._graph)
+        for node, definition in zip(graph.nodes, self._definitions, strict=True):
+            if definition:
+                node.handler = handler_of(definition)
+        return graph

@@ -1,0 +1,48 @@
+"""The base class of tasklets, and what goes with it."""
+
+import sys
+from typing import Any, ClassVar, Literal, TypedDict, Unpack
+
+from tasuki import definition
+from tasuki.options import Retry
+from tasuki_proto import topology
+from tasuki_proto.errors import TasukiError
+
+
+class NonRetryable(TasukiError):
+    """Raise this from a handler to fail the input at once, without retries."""
+
+    def __init__(self, reason: object = "the handler refused the input") -> None:
+        super().__init__("handler.non_retryable", str(reason))
+        self.args = (reason,)
+
+
+class Options(TypedDict, total=False):
+    name: str
+    key_by: str | None
+    retry: Retry
+    timeout_seconds: float
+    on_failure: Literal["dead_letter", "hold"]
+    mailbox_capacity: int
+
+
+class Tasklet:
+    """One processing stage. Options are class keywords, and the types come from the annotations of `run`.
+
+    Write `run(self, input, state, ctx)`, and optionally `setup(self)` and `teardown(self)`, each `def` or `async def`.
+    An instance lives once per host and serves many Cells at once, so keep what belongs to a key in its `State`.
+    """
+
+    name: ClassVar[str]
+
+    def __init_subclass__(cls, **options: Unpack[Options]) -> None:
+        super().__init_subclass__()
+        if unknown := sorted(options.keys() - Options.__optional_keys__):
+            known = ", ".join(sorted(Options.__optional_keys__))
+            raise topology.invalid(cls.__name__, f"there is no option {unknown[0]!r}; the options are {known}")
+        for option, value in options.items():
+            setattr(cls, option, value)
+        # Annotations that are strings may name classes from the function that is defining this one.
+        frame = sys._getframe(1)
+        scope: dict[str, Any] = {} if frame.f_locals is frame.f_globals else dict(frame.f_locals)
+        definition.check_class(cls, scope)

@@ -1,0 +1,123 @@
+"""Inputs and outputs as JSON. A value that JSON would alter is refused, naming the field."""
+
+import dataclasses
+import math
+import re
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from tasuki.state import State, plain
+from tasuki_proto import limits
+from tasuki_proto.errors import TasukiError
+
+_UNENCODABLE = (TypeError, ValueError, OverflowError, RecursionError, msgspec.EncodeError)
+# In MessagePack: a float whose exponent is all ones. Other bytes can look the same, so a match is only a hint.
+_MAYBE_NOT_FINITE = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]").search
+_STRINGS = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"')
+_BRACKETS = bytes.maketrans(b"{}", b"[]"), bytes(set(range(256)) - set(b"[]{}"))
+
+
+def is_model(kind: object) -> bool:
+    """Whether this is a Pydantic model class. Pydantic is never imported here."""
+    pydantic = sys.modules.get("pydantic")
+    return pydantic is not None and isinstance(kind, type) and issubclass(kind, pydantic.BaseModel)
+
+
+def _to_builtin(value: Any) -> object:
+    if isinstance(value, State):
+        return plain(value)
+    if is_model(type(value)):
+        return value.model_dump(mode="json", by_alias=True)
+    for kind in str, int, float:
+        if isinstance(value, kind):
+            return kind(value)
+    raise TypeError(f"a {type(value).__name__} has no JSON form")
+
+
+_json = msgspec.json.Encoder(enc_hook=_to_builtin).encode
+_msgpack = msgspec.msgpack.Encoder(enc_hook=_to_builtin).encode
+
+
+def encode(value: object) -> bytes:
+    try:
+        body = _json(value)
+    except _UNENCODABLE as error:
+        raise _refusal(value) or TasukiError("value.invalid", f"the value cannot be written as JSON: {error}") from None
+    # msgspec writes NaN and infinity as null. No shorter text can nest too deeply.
+    if len(body) > 2 * limits.NESTING or body.find(b"null") >= 0:
+        _check(value, body)
+    return body
+
+
+def _check(value: object, body: bytes) -> None:
+    if len(body) > limits.VALUE_BYTES:
+        raise limits.exceeded("the value", len(body), limits.VALUE_BYTES)
+    if body.count(b"[") + body.count(b"{") > limits.NESTING and _nests_too_deeply(body):
+        raise _too_deep()
+    if b"null" in body:
+        try:
+            suspect = bool(_MAYBE_NOT_FINITE(_msgpack(value)))
+        except _UNENCODABLE:
+            suspect = True
+        if suspect and (error := _refusal(value)):
+            raise error
+
+
+def _nests_too_deeply(body: bytes) -> bool:
+    brackets = _STRINGS.sub(b"", body).translate(*_BRACKETS)
+    for _ in range(limits.NESTING):
+        brackets = brackets.replace(b"[]", b"")
+    return bool(brackets)
+
+
+def _too_deep() -> TasukiError:
+    return TasukiError("limit.exceeded", f"the value nests more than {limits.NESTING} levels deep. Flatten it.")
+
+
+def _refusal(value: object, path: str = "value", depth: int = 0) -> TasukiError | None:
+    """Find the first part of `value` that JSON cannot carry."""
+    if depth > limits.NESTING:
+        return _too_deep()
+    if isinstance(value, float) and not math.isfinite(value):
+        return TasukiError("value.invalid", f"{path} is {value}, which JSON cannot carry. Use None or a string.")
+    if (parts := _parts(value)) is not None:
+        return next(filter(None, (_refusal(part, f"{path}{step}", depth + 1) for step, part in parts)), None)
+    try:
+        _json(value)
+    except _UNENCODABLE as error:
+        return TasukiError("value.invalid", f"{path} cannot be written as JSON: {error}. Convert it first.")
+    return None
+
+
+def _parts(value: Any) -> Iterable[tuple[str, object]] | None:
+    if isinstance(value, Mapping):
+        return ((f"[{key!r:.100}]", part) for key, part in value.items())
+    if isinstance(value, list | tuple | set | frozenset):
+        return ((f"[{index}]", part) for index, part in enumerate(value))
+    if isinstance(value, msgspec.Struct):
+        fields = msgspec.structs.asdict(value)
+    elif dataclasses.is_dataclass(type(value)):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    elif isinstance(value, State) or is_model(type(value)):
+        fields = plain(value) if isinstance(value, State) else dict(value)
+    else:
+        return None
+    return ((f".{name}", part) for name, part in fields.items())
+
+
+def _from_builtin(kind: Any, data: object) -> object:
+    if is_model(kind):
+        return kind.model_validate(data)
+    raise TypeError(f"{kind!r} cannot be read from JSON")
+
+
+@lru_cache(maxsize=256)
+def decoder(kind: Any) -> Callable[[bytes], Any]:
+    """Reads JSON as `kind`, leniently: "66" is an int, and unknown fields are ignored."""
+    if is_model(kind):
+        return kind.model_validate_json  # type: ignore[no-any-return]
+    return msgspec.json.Decoder(kind, strict=False, dec_hook=_from_builtin).decode

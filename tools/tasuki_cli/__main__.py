@@ -1,0 +1,3 @@
+from tasuki_cli.main import main
+
+main()

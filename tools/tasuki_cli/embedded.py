@@ -1,0 +1,171 @@
+"""`tasuki run`: a controller, a host and a load in one process."""
+
+import asyncio
+import logging
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, redirect_stdout
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from tasuki import App, Client, DeadLetter
+from tasuki.client.operations import Operations
+from tasuki_cli import loads, terminal
+from tasuki_cli.apps import load_app
+from tasuki_controller import server
+from tasuki_host.host import Host, HostOptions
+from tasuki_proto import runtime, transport
+from tasuki_proto.errors import TasukiError
+from tasuki_proto.v1 import admin_pb2
+
+POLL_SECONDS = 0.05
+DEAD_LETTERS_SHOWN = 5
+
+
+def run(
+    reference: str, file: loads.File, relay: str | None, output: str | None, data: Path | None, *, keep_going: bool
+) -> int:
+    """Returns the exit code."""
+    terminal.log_to_stderr(logging.WARNING)
+    stdout = sys.stdout.buffer
+    with ExitStack() as stack:
+        # Whatever the app prints must not end up among the outputs.
+        stack.enter_context(redirect_stdout(sys.stderr))
+        app = load_app(reference)
+        load = _Load(_choose_relay(app, relay), file, output, stdout, keep_going=keep_going)
+        directory = data or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tasuki-")))
+        runtime.run(_serve(app, directory, load))
+    return load.summarize()
+
+
+def _choose_relay(app: App, name: str | None) -> str:
+    names = [relay.name for relay in app.relays]
+    if name in names or (name is None and len(names) == 1):
+        return name or names[0]
+    raise TasukiError(
+        "relay.not_found", f"choose one of the app's relays with --relay: {', '.join(names) or 'it has none'}."
+    )
+
+
+async def _serve(app: App, directory: Path, load: "_Load") -> None:
+    async with server.serve(directory, "127.0.0.1:0") as controller, Client(controller.address) as client:
+        host = Host(app, controller.address, HostOptions(grace_seconds=0))
+
+        async def work() -> None:
+            await host.registered.wait()
+            await load.run(client.operations)
+            host.stop()
+            await asyncio.Future()
+
+        # Whatever an earlier run left unfinished is part of this one, so the marks are taken before the host starts.
+        await load.mark(client.operations)
+        await transport.first_to_end(*map(asyncio.create_task, (controller.wait(), host.run(), work())))
+
+
+class _Load:
+    def __init__(self, relay: str, file: loads.File, output: str | None, stdout: BinaryIO, *, keep_going: bool) -> None:
+        self._relay, self._file, self._output, self._stdout = relay, file, output, stdout
+        self._keep_going = keep_going
+        self._started = time.monotonic()
+        self._tally = loads.Tally()
+        self._offsets: dict[str, int] = {}
+        self._last_dead_letter = 0
+        self._printed = self._dead_letters = 0
+        self._stopped = False
+        self._file_error: TasukiError | None = None
+        self._notes: list[str] = []
+
+    async def mark(self, operations: Operations) -> None:
+        try:
+            status = await operations.describe(self._relay)
+        except TasukiError as error:
+            if error.code != "relay.not_found":
+                raise
+            return
+        self._offsets = {output.name: output.end for output in status.outputs}
+        self._last_dead_letter = status.last_dead_letter
+
+    async def run(self, operations: Operations) -> None:
+        status = await operations.describe(self._relay)
+        outputs = [self._output] if self._output else [output.name for output in status.relay.outputs]
+        sending = asyncio.create_task(self._send(operations))
+        try:
+            while not self._stopped:
+                await asyncio.wait([sending], timeout=POLL_SECONDS)
+                done = sending.done()
+                status = await operations.describe(self._relay)
+                for output in outputs:
+                    await self._print(operations, output)
+                await self._show_dead_letters(operations, status)
+                self._stop_if_stuck(status)
+                if done:
+                    sending.result()
+                    break
+        finally:
+            sending.cancel()
+            await asyncio.wait([sending])
+        self._notes += [
+            f"{node.name} has emitted {terminal.count(node.unconsumed, 'value')} on ports that nothing consumes"
+            for node in status.nodes
+            if node.unconsumed
+        ]
+
+    async def _send(self, operations: Operations) -> None:
+        try:
+            await loads.load(operations, self._relay, self._file, self._tally, show_bar=not self._stdout.isatty())
+        except TasukiError as error:
+            if not self._tally.sent:
+                raise
+            self._file_error = error
+        await operations.drain(self._relay)
+
+    async def _print(self, operations: Operations, output: str) -> None:
+        async for page in operations.read((self._relay, output, ""), self._offsets.get(output), False, msgspec.Raw):
+            if page:
+                terminal.write_json_lines(self._stdout, (bytes(record.value) for record in page))
+                self._offsets[output] = page[-1].offset + 1
+                self._printed += len(page)
+
+    async def _show_dead_letters(self, operations: Operations, status: admin_pb2.DescribeRelayResponse) -> None:
+        if status.last_dead_letter == self._last_dead_letter:
+            return
+        async for page in operations.dead_letters(self._relay, self._last_dead_letter):
+            for letter in page:
+                self._last_dead_letter = letter.id
+                self._dead_letters += 1
+                if self._dead_letters <= (DEAD_LETTERS_SHOWN if self._keep_going else 1):
+                    terminal.say(_describe(letter))
+        if not self._keep_going:
+            self._stopped = True
+            self._notes.append("stopped at the first dead letter; --keep-going runs the rest")
+
+    def _stop_if_stuck(self, status: admin_pb2.DescribeRelayResponse) -> None:
+        """Nothing in this process could release a Cell or serve a missing node, so waiting would never end."""
+        for node in status.nodes:
+            stuck = [cell for cell in node.parked if cell.reason != admin_pb2.PARK_REASON_RETRYING]
+            if stuck:
+                word = "held" if stuck[0].reason == admin_pb2.PARK_REASON_HELD else "blocked"
+                error = stuck[0].error
+                self._notes.append(f"Cell {stuck[0].key!r} of {node.name} is {word}: {error.code}: {error.message}")
+                self._stopped = True
+            elif node.backlog and not node.hosts:
+                self._notes.append(f"this app does not serve node {node.name}; use `tasuki controller` and its hosts")
+                self._stopped = True
+
+    def summarize(self) -> int:
+        counts = (self._tally.sent, "input"), (self._printed, "output"), (self._dead_letters, "dead letter")
+        summary = ", ".join(terminal.count(*pair) for pair in counts)
+        for line in *self._notes, f"{self._relay}: {summary} in {time.monotonic() - self._started:.2f} s":
+            terminal.say(line)
+        if self._file_error:
+            raise self._file_error
+        return int(self._stopped or self._dead_letters > 0)
+
+
+def _describe(letter: DeadLetter) -> str:
+    row = msgspec.json.encode(letter.input).decode()
+    key = "" if letter.key is None else f", key {letter.key!r}"
+    return f"dead letter {letter.id} at node {letter.node}{key}: {letter.code}\n  row: {row:.2000}\n{letter.error}"

@@ -1,0 +1,56 @@
+"""`tasuki send`, `call` and `read`."""
+
+import os
+import sys
+import time
+
+import msgspec
+
+from tasuki import Client
+from tasuki.client.cursors import Cursor
+from tasuki_cli import loads, terminal
+from tasuki_proto import runtime
+from tasuki_proto.errors import TasukiError
+
+CONNECT_SECONDS = 5
+
+
+def send(address: str, relay: str, file: loads.File) -> None:
+    async def run() -> None:
+        async with Client(address, connect_seconds=CONNECT_SECONDS) as client:
+            await loads.load(client.operations, relay, file, tally)
+
+    tally, start = loads.Tally(), time.monotonic()
+    try:
+        runtime.run(run())
+    except TasukiError as error:
+        if tally.sent and error.code.startswith(("file.", "limit.")):
+            terminal.say(f"sent the first {terminal.count(tally.skipped + tally.sent, 'record')}, then stopped")
+        raise
+    terminal.say(f"sent {terminal.count(tally.sent, 'input')} to {relay} in {time.monotonic() - start:.2f} s")
+
+
+def call(address: str, relay: str, text: str, output: str, id: str | None, timeout: float) -> None:
+    async def run() -> None:
+        async with Client(address, connect_seconds=CONNECT_SECONDS) as client:
+            answer = await client.call(relay, value, output, timeout, id, type=msgspec.Raw)
+        terminal.write_json_lines(sys.stdout.buffer, map(bytes, answer))
+
+    try:
+        value = msgspec.json.decode(os.fsencode(text), type=msgspec.Raw)
+    except (ValueError, RecursionError) as error:
+        message = f"""the input is not JSON ({error}). Quote it for the shell, as in '{{"key": "a"}}' or '"text"'."""
+        raise TasukiError("request.invalid", message) from None
+    runtime.run(run())
+
+
+def read(address: str, cursor: Cursor, start: int | None, *, follow: bool, whole_records: bool) -> None:
+    async def run() -> None:
+        async with Client(address, connect_seconds=CONNECT_SECONDS) as client:
+            async for page in client.operations.read(cursor, start, follow, msgspec.Raw):
+                lines = map(msgspec.json.encode, page) if whole_records else (bytes(record.value) for record in page)
+                terminal.write_json_lines(sys.stdout.buffer, lines)
+                if page and cursor[2]:
+                    client.operations.cursors.move(cursor, page[-1].offset + 1)
+
+    runtime.run(run())

@@ -1,0 +1,160 @@
+"""The commands and their flags."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tasuki_cli import terminal
+from tasuki_proto.errors import TasukiError
+
+cli = typer.Typer(
+    help="Tasuki, a durable runtime for keyed stream processing.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def flag(name: str, help: str, **more: Any) -> Any:
+    """An option with its `TASUKI_*` variable."""
+    return typer.Option(f"--{name}", envvar="TASUKI_" + name.upper().replace("-", "_"), help=help, **more)
+
+
+AppName = Annotated[
+    str, typer.Argument(metavar="APP", help="file.py or a module, with an optional :name (default app).")
+]
+RelayName = Annotated[str, typer.Argument(metavar="RELAY")]
+Address = Annotated[str, flag("controller", "The controller's address.", metavar="ADDR")]
+Again = Annotated[bool, flag("again", "Send the whole file even if it was loaded before.")]
+Nulls = Annotated[list[str] | None, flag("null", "A further spelling of an absent value. May be repeated.")]
+Encoding = Annotated[str, flag("encoding", "The file's text encoding.")]
+Format = Annotated[str | None, flag("format", "jsonl, json, csv or tsv. Default: from the name and content.")]
+Delimiter = Annotated[str | None, flag("delimiter", "One character, or 'tab'.")]
+Decimal = Annotated[str | None, flag("decimal", "The decimal mark: '.' or ','.")]
+DateOrder = Annotated[str | None, flag("date-order", "dmy, mdy or ymd.")]
+
+ADDRESS = "127.0.0.1:7411"
+ENCODING = "utf-8-sig"
+
+
+@cli.command()
+def run(
+    app: AppName,
+    input: Annotated[str, flag("input", "JSON Lines, a JSON array, CSV or TSV; - is stdin.", metavar="FILE")],
+    relay: Annotated[str | None, flag("relay", "Which relay, if the app has several.")] = None,
+    output: Annotated[str | None, flag("output", "Print only this output.")] = None,
+    data: Annotated[Path | None, flag("data", "Keep state here, for the next run.", metavar="DIR")] = None,
+    keep_going: Annotated[bool, flag("keep-going", "Do not stop at the first dead letter.")] = False,
+    again: Again = False,
+    null: Nulls = None,
+    encoding: Encoding = ENCODING,
+    format: Format = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
+) -> None:
+    """Run a file through an app, with no server to start. Outputs go to stdout as JSON Lines."""
+    from tasuki_cli import embedded
+    from tasuki_cli.files import ReadOptions
+    from tasuki_cli.loads import File
+
+    file = File(input, ReadOptions(tuple(null or ()), encoding, format, delimiter, decimal, date_order), again)
+    raise typer.Exit(embedded.run(app, file, relay, output, data, keep_going=keep_going))
+
+
+@cli.command()
+def controller(
+    data: Annotated[Path, flag("data", "Where everything is stored.", metavar="DIR")],
+    listen: Annotated[str, flag("listen", "A loopback address. Port 0 picks a free one.", metavar="ADDR")] = ADDRESS,
+    lease_seconds: Annotated[float, flag("lease-seconds", "Cut off a frozen host after this long.", min=0.6)] = 6,
+    mailbox_capacity: Annotated[int, flag("mailbox-capacity", "For tasklets that set none.", min=1, max=2**20)] = 1024,
+) -> None:
+    """Start the controller."""
+    from tasuki_cli import controlling
+
+    controlling.serve(data, listen, lease_seconds, mailbox_capacity)
+
+
+@cli.command()
+def host(
+    app: AppName,
+    controller: Address = ADDRESS,
+    processes: Annotated[int, flag("processes", "How many host processes to keep running.", min=1)] = 1,
+    name: Annotated[str, flag("name", "Shown in messages. Default: the machine's name and process id.")] = "",
+    grace_seconds: Annotated[float, flag("grace-seconds", "How long inputs may finish after SIGTERM.", min=0)] = 10,
+    threads: Annotated[int, flag("threads", "The most threads for each `def` tasklet.", min=1)] = 512,
+    max_hung: Annotated[int, flag("max-hung", "Restart when this many timed-out attempts hold threads.", min=1)] = 64,
+) -> None:
+    """Run an app's code for a controller."""
+    from tasuki_cli import hosting
+    from tasuki_host.host import HostOptions
+
+    if processes > 1:
+        raise typer.Exit(hosting.supervise(processes))
+    hosting.serve(app, controller, HostOptions(name, grace_seconds, threads, max_hung))
+
+
+@cli.command()
+def send(
+    relay: RelayName,
+    file: Annotated[str, typer.Argument(metavar="FILE", help="JSON Lines, a JSON array, CSV or TSV; - is stdin.")],
+    controller: Address = ADDRESS,
+    again: Again = False,
+    null: Nulls = None,
+    encoding: Encoding = ENCODING,
+    format: Format = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
+) -> None:
+    """Send a file to a relay. Sending it again resumes where it stopped."""
+    from tasuki_cli import exchange
+    from tasuki_cli.files import ReadOptions
+    from tasuki_cli.loads import File
+
+    options = ReadOptions(tuple(null or ()), encoding, format, delimiter, decimal, date_order)
+    exchange.send(controller, relay, File(file, options, again))
+
+
+@cli.command(context_settings={"ignore_unknown_options": True})
+def call(
+    relay: RelayName,
+    value: Annotated[str, typer.Argument(metavar="JSON")],
+    controller: Address = ADDRESS,
+    output: Annotated[str, flag("output", "The output that answers.")] = "out",
+    id: Annotated[str | None, flag("id", "Repeating an id gets the first answer.")] = None,
+    timeout: Annotated[float, flag("timeout", "Seconds to wait.")] = 30,
+) -> None:
+    """Send one input and print the values that it causes, as JSON Lines."""
+    from tasuki_cli import exchange
+
+    exchange.call(controller, relay, value, output, id, timeout)
+
+
+@cli.command()
+def read(
+    relay: RelayName,
+    output: Annotated[str, typer.Argument(metavar="[OUTPUT]")] = "out",
+    controller: Address = ADDRESS,
+    follow: Annotated[bool, flag("follow", "Wait for more.")] = False,
+    start: Annotated[int | None, flag("start", "The first offset.", min=0)] = None,
+    reader: Annotated[str, flag("reader", "Resume from this reader's cursor, and move it.")] = "",
+    records: Annotated[bool, flag("records", "Print each value with its offset and key.")] = False,
+) -> None:
+    """Print an output's values as JSON Lines."""
+    from tasuki_cli import exchange
+
+    exchange.read(controller, (relay, output, reader), start, follow=follow, whole_records=records)
+
+
+def main() -> None:
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    try:
+        cli(prog_name="tasuki")
+    except TasukiError as error:
+        terminal.say(f"error: {error}")
+        sys.exit(1)

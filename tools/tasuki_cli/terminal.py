@@ -1,0 +1,44 @@
+"""Writes for people on stderr and for programs on stdout. Users' text never reaches a terminal as control codes."""
+
+import logging
+import re
+import sys
+from collections.abc import Iterable
+from typing import BinaryIO
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# JSON escapes the other control characters itself.
+_CONTROL_IN_JSON = re.compile(rb"\xc2([\x80-\x9f])")
+
+
+def as_text(text: str) -> str:
+    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+
+
+def say(text: str) -> None:
+    print(as_text(text), file=sys.stderr, flush=True)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def write_json_lines(stream: BinaryIO, values: Iterable[bytes]) -> None:
+    # A raw line break in JSON can only be spacing.
+    lines = b"".join([value.replace(b"\n", b" ") + b"\n" for value in values])
+    stream.write(_CONTROL_IN_JSON.sub(lambda match: b"\\u%04x" % match[1][0], lines))
+    stream.flush()
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return as_text(super().format(record))
+
+
+def log_to_stderr(level: int) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter("%(asctime)s %(levelname)s %(message)s"))
+    logger = logging.getLogger("tasuki")
+    logger.addHandler(handler)
+    logger.setLevel(level)
+    logger.propagate = False
