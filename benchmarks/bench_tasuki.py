@@ -25,7 +25,9 @@ class Tasuki(Peer):
         self.spawn("server", sys.executable, "-m", *command, "controller", "--data", "data", "--listen", self.address)
 
     def start_host(self, *flags: str) -> None:
-        self.spawn("worker", sys.executable, "-m", "tasuki_cli", "host", "app_tasuki", "--controller", self.address, *flags)
+        self.spawn(
+            "worker", sys.executable, "-m", "tasuki_cli", "host", "app_tasuki", "--controller", self.address, *flags
+        )
 
     async def add(self, key: str, amount: int) -> int:
         [total] = await self.client.call(self.relay, {"key": key, "amount": amount})

@@ -24,7 +24,8 @@ def _decoder(kind: type[R]) -> msgspec.msgpack.Decoder[R]:
 
 
 def decode(kind: type[R], data: bytes) -> R:
-    return _decoder(kind).decode(data)
+    record: R = _decoder(kind).decode(data)
+    return record
 
 
 class Meta(Record):

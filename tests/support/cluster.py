@@ -1,0 +1,86 @@
+"""Controllers and hosts as real processes, started through the `tasuki` command."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+TASUKI = [sys.executable, "-m", "tasuki_cli"]
+
+
+def clean_environment(**more):
+    return {name: value for name, value in os.environ.items() if not name.startswith("TASUKI_")} | more
+
+
+def wait_until(probe, seconds=30):
+    """Wait until a probe gives something true, and return that."""
+    deadline = time.monotonic() + seconds
+    while not (result := probe()):
+        assert time.monotonic() < deadline, f"still false after {seconds} s"
+        time.sleep(0.02)
+    return result
+
+
+class Process(subprocess.Popen):
+    def __init__(self, arguments, log, environment):
+        self.log_path = log
+        with log.open("wb") as file:
+            super().__init__([*TASUKI, *map(str, arguments)], stdout=file, stderr=file, env=environment)
+
+    @property
+    def log(self):
+        return self.log_path.read_text()
+
+    def wait_for_log(self, pattern):
+        def probe():
+            ended = self.poll() is not None
+            match = re.search(pattern, self.log)
+            assert match or not ended, f"the process ended without saying {pattern!r}:\n{self.log}"
+            return match
+
+        return wait_until(probe)
+
+    def kill9(self):
+        self.send_signal(signal.SIGKILL)
+        self.wait()
+
+
+class Cluster:
+    def __init__(self, directory):
+        self.directory = directory
+        self.address = "127.0.0.1:0"
+        self.controller = None
+        self.processes = []
+
+    def spawn(self, *arguments, **environment):
+        log = self.directory / f"{arguments[0]}-{len(self.processes)}.log"
+        self.processes.append(Process(arguments, log, clean_environment(**environment)))
+        return self.processes[-1]
+
+    def start_controller(self, *flags):
+        """On a free port the first time, and on the same one after."""
+        self.controller = self.spawn("controller", "--data", self.directory / "data", "--listen", self.address, *flags)
+        self.address = self.controller.wait_for_log(r"listening on (\S+),")[1]
+        return self.controller
+
+    def start_host(self, app, *flags, address=None, wait=True, **environment):
+        host = self.spawn("host", app, "--controller", address or self.address, *flags, **environment)
+        if wait:
+            host.wait_for_log("is attached")
+        return host
+
+    def run(self, *arguments, **options):
+        """Run a command to its end, against this controller."""
+        environment = clean_environment(TASUKI_CONTROLLER=self.address)
+        command = [*TASUKI, *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, env=environment, timeout=60, **options)
+
+    def close(self):
+        for process in self.processes:
+            process.kill9()
+            # Pytest shows this if the test failed.
+            print(f"--- {process.log_path.name}\n{process.log[-3000:]}")

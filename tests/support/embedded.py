@@ -1,0 +1,79 @@
+"""A real controller, hosts and a client, over gRPC and RocksDB, inside the test's own process."""
+
+import asyncio
+from contextlib import AsyncExitStack
+
+from tasuki import Client
+from tasuki_controller import server
+from tasuki_host.host import Host, HostOptions
+
+
+class Embedded:
+    def __init__(self, directory):
+        self.directory = directory
+        self.address = "127.0.0.1:0"
+        self.tuning = None
+        self.client = None
+        self._controller = None
+        self._hosts = {}
+
+    async def start(self, *apps, tuning=None):
+        """Start the controller and a host for each app. Returns the client."""
+        self.tuning = tuning
+        await self.start_controller()
+        self.client = Client(self.address)
+        for app in apps:
+            await self.add_host(app)
+        return self.client
+
+    async def start_controller(self):
+        self._controller = AsyncExitStack()
+        serving = server.serve(self.directory, self.address, tuning=self.tuning)
+        self.address = (await self._controller.enter_async_context(serving)).address
+
+    async def stop_controller(self):
+        await self._controller.aclose()
+
+    async def restart(self, *apps):
+        """Stop everything, so that all state must come from storage, and start again with these hosts."""
+        await self.stop_hosts()
+        await self.stop_controller()
+        await self.start_controller()
+        for app in apps:
+            await self.add_host(app)
+
+    async def add_host(self, app, **options):
+        """Returns once it is registered, or raises what refused it."""
+        host = Host(app, self.address, HostOptions(**{"grace_seconds": 0.2} | options))
+        running = self._hosts[host] = asyncio.create_task(host.run())
+        registered = asyncio.create_task(host.registered.wait())
+        await asyncio.wait([running, registered], return_when=asyncio.FIRST_COMPLETED)
+        registered.cancel()
+        if running.done():
+            await self._hosts.pop(host)
+        return host
+
+    async def stop_host(self, host):
+        host.stop()
+        await self._hosts.pop(host)
+
+    async def stop_hosts(self):
+        await asyncio.gather(*map(self.stop_host, list(self._hosts)))
+
+    async def close(self):
+        if self.client:
+            await self.client.close()
+            await self.stop_hosts()
+            await self.stop_controller()
+
+
+async def collect(items):
+    return [item async for item in items]
+
+
+async def eventually(probe, seconds=20):
+    """Wait until an async probe gives something true, and return that."""
+    async with asyncio.timeout(seconds):
+        while not (result := await probe()):
+            await asyncio.sleep(0.01)
+    return result
