@@ -29,6 +29,12 @@ class Tasuki(Peer):
             "worker", sys.executable, "-m", "tasuki_cli", "host", "app_tasuki", "--controller", self.address, *flags
         )
 
+    def kill(self, role: str) -> None:
+        for entry in [entry for entry in self.processes if entry[0] == role]:
+            entry[1].kill()
+            entry[1].wait()
+            self.processes.remove(entry)
+
     async def add(self, key: str, amount: int) -> int:
         [total] = await self.client.call(self.relay, {"key": key, "amount": amount})
         return int(total)

@@ -1,0 +1,82 @@
+"""Runs Tasuki and Restate in turn, several times, and prints the medians as a Markdown table."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+HERE = Path(__file__).parent
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    label: str
+    peer: str
+    workload: str
+    # What its figure is compared with.
+    base: "Case | None" = None
+    knobs: tuple[str, ...] = ()
+    environment: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def metric(self) -> str:
+        return "p50_ms" if self.workload.endswith("latency") else "ops_per_s"
+
+    def measure(self, home: Path, seconds: float) -> tuple[float, float]:
+        """The figure, and the cores that a hypervisor took meanwhile."""
+        python = sys.executable if self.peer == "tasuki" else home / "venv/bin/python"
+        command = [python, "-B", HERE / f"bench_{self.peer}.py", "--home", home, "--workload", self.workload]
+        command += ["--seconds", str(seconds), *(f"--knob={knob}" for knob in self.knobs)]
+        done = subprocess.run(command, env=os.environ | self.environment, stdout=subprocess.PIPE, check=True)
+        result = json.loads(done.stdout)
+        return result[self.metric], result["cpu_cores"]["steal"]
+
+
+def cases() -> list[Case]:
+    found = {}
+    for workload in "counter_stream", "counter_call", "counter_latency":
+        rival = found[f"restate {workload}"] = Case(f"Restate `{workload}`", "restate", workload)
+        found[workload] = Case(f"Tasuki `{workload}`", "tasuki", workload, rival)
+    stream, latency = found["counter_stream"], found["counter_latency"]
+    return [
+        *found.values(),
+        Case("Stream, 5 ms added to each sync", "tasuki", stream.workload, stream, knobs=("sync_ms=5",)),
+        Case("Stream, 100,000 keys", "tasuki", stream.workload, stream, environment={"BENCH_KEYS": "100000"}),
+        Case("Stream, 1% failing", "tasuki", stream.workload, stream, environment={"BENCH_FAIL_EVERY": "100"}),
+        Case("Latency, 5 ms added to each sync", "tasuki", latency.workload, knobs=("sync_ms=5",)),
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--home", type=Path, required=True, help="directory given to ./setup")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=5)
+    args = parser.parse_args()
+
+    figures: dict[Case, list[float]] = {case: [] for case in cases()}
+    for round_number in range(1, args.rounds + 1):
+        for case, measured in figures.items():
+            figure, stolen = case.measure(args.home.resolve(), args.seconds)
+            measured.append(figure)
+            print(f"round {round_number}: {case.label}: {figure:,} ({stolen} cores stolen)", file=sys.stderr)
+
+    print("| Case | Median | Range | Compared |\n|---|--:|--:|---|")
+    for case, measured in figures.items():
+        show = "{:.2f} ms".format if case.metric == "p50_ms" else "{:,.0f}/s".format
+        median, compared = statistics.median(measured), ""
+        if case.base:
+            ratio = median / statistics.median(figures[case.base])
+            if case.base.peer == case.peer:
+                compared = f"{ratio:.0%} of {case.base.label}"
+            else:
+                compared = f"{1 / ratio:.1f}x lower" if case.metric == "p50_ms" else f"{ratio:.1f}x"
+        print(f"| {case.label} | {show(median)} | {show(min(measured))} to {show(max(measured))} | {compared} |")
+
+
+if __name__ == "__main__":
+    main()

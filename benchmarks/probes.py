@@ -1,0 +1,105 @@
+"""Tasuki alone: memory under a backlog, blocking handlers, and the other ways in. Takes the drivers' arguments."""
+
+import asyncio
+import os
+import statistics
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from time import perf_counter
+
+import harness
+from bench_tasuki import Tasuki
+from harness import FIRST, INPUTS, PERIOD, Metrics, counter_totals, expect
+
+from tasuki import SyncClient
+
+
+async def backlog(peer: Tasuki, seconds: float) -> Metrics:
+    """Queue five million inputs with no host, then start one."""
+    peer.kill("worker")
+    sizes, periods = [], 5_000_000 // 5 // PERIOD + 1
+    start = perf_counter()
+    for _ in range(5):
+        for _ in range(periods):
+            await peer.send(INPUTS)
+        sizes.append(harness.memory(peer, "rss")["server"])
+    count, queued = 5 * periods * PERIOD, perf_counter()
+    peer.start_host()
+    expect("totals", await peer.totals(), FIRST | counter_totals(count))
+    return {
+        "ops": count,
+        "queued_per_s": round(count / (queued - start)),
+        "controller_mib_at_each_million": sizes,
+        "caught_up_per_s": round(count / (perf_counter() - queued)),
+    }
+
+
+async def blocking(peer: Tasuki, seconds: float) -> Metrics:
+    """200 Cells that each sleep 100 ms, and a cheap Cell of the same tasklet called meanwhile."""
+
+    async def call(key: str, sleep_ms: int) -> float:
+        start = perf_counter()
+        expect("answer", await peer.client.call("sleeper", {"key": key, "amount": sleep_ms}), [sleep_ms])
+        return perf_counter() - start
+
+    rounds, cheap = [], []
+    for _ in range(10):
+        sleepers = asyncio.gather(*(call(f"k{i}", 100) for i in range(200)))
+        while not sleepers.done():
+            await asyncio.sleep(0.002)
+            cheap.append(await call("cheap", 0))
+        rounds.append(max(sleepers.result()))
+    return {
+        "first_round_ms": round(rounds[0] * 1e3),
+        "median_round_ms": round(statistics.median(rounds) * 1e3),
+        "cheap_p50_ms": round(statistics.median(cheap) * 1e3, 1),
+        "cheap_max_ms": round(max(cheap) * 1e3, 1),
+    }
+
+
+async def interfaces(peer: Tasuki, seconds: float) -> Metrics:
+    """The counter through SyncClient and the commands, and reading its output back."""
+    records = [{"key": key, "amount": amount} for key, amount in INPUTS]
+    rates, sent = {}, 0
+
+    def rate(name: str, count: int, work) -> None:
+        nonlocal sent
+        start = perf_counter()
+        work(count)
+        client.drain(peer.relay)
+        rates[f"{name}_per_s"] = round(count / (perf_counter() - start))
+        sent += 0 if "read" in name else count
+
+    def calls(threads: int):
+        def work(count: int) -> None:
+            with ThreadPoolExecutor(threads) as pool:
+                shares = [(records * (count // PERIOD))[lane::threads] for lane in range(threads)]
+                list(pool.map(lambda share: [client.call(peer.relay, record) for record in share], shares))
+
+        return work
+
+    def command(*arguments: object) -> bytes:
+        environment = os.environ | {"TASUKI_CONTROLLER": peer.address}
+        argv = [sys.executable, "-m", "tasuki_cli", *map(str, arguments)]
+        return subprocess.run(argv, env=environment, capture_output=True, check=True).stdout
+
+    lines, table = peer.data / "input.jsonl", peer.data / "input.csv"
+    lines.write_text("".join(f'{{"key":"{key}","amount":{amount}}}\n' for key, amount in INPUTS) * 100)
+    table.write_text("key,amount\n" + "".join(f"{key},{amount}\n" for key, amount in INPUTS) * 100)
+    with SyncClient(peer.address) as client:
+        rate("sync_call_1_thread", PERIOD, calls(1))
+        rate("sync_call_64_threads", 5 * PERIOD, calls(64))
+        rate("sync_send_many", 100 * PERIOD, lambda _: client.send_many(peer.relay, records * 100))
+        rate("command_send_jsonl", 100 * PERIOD, lambda _: command("send", peer.relay, lines))
+        rate("command_send_csv", 100 * PERIOD, lambda _: command("send", peer.relay, table, "--again"))
+        rate("sync_read", sent + 1, lambda count: expect("records", sum(1 for _ in client.read(peer.relay)), count))
+        rate("command_read", sent + 1, lambda count: expect("lines", command("read", peer.relay).count(b"\n"), count))
+    expect("totals", await peer.totals(), FIRST | counter_totals(sent))
+    return rates
+
+
+if __name__ == "__main__":
+    harness.WORKLOADS.clear()
+    harness.WORKLOADS.update({probe.__name__: probe for probe in (backlog, blocking, interfaces)})
+    harness.main(Tasuki)
