@@ -57,7 +57,7 @@ def relay_problems(relay: pb.Relay) -> Iterator[TasukiError]:
         for name, count in Counter(names).items():
             yield from _name_problems(kind, name)
             if count > 1:
-                advice = "Give each its own name."
+                advice = "Give each its own, with add(..., name=)." if kind == "node" else "Give each its own name."
                 yield TasukiError(f"topology.duplicate_{kind}", f"{owner} has {count} {kind}s named {name!r}. {advice}")
     for output in relay.outputs:
         yield from _range_problems(f"output {output.name!r} of {owner}", output)
@@ -68,6 +68,9 @@ def relay_problems(relay: pb.Relay) -> Iterator[TasukiError]:
             if edge.node not in known:
                 message = f"in {owner}, {consumer.name!r} comes after {edge.node!r}, which is not one of its nodes."
                 yield TasukiError("topology.unknown_node", message)
+    if len(known) < len(relay.nodes):
+        # Edges are ambiguous until each node has its own name.
+        return
     try:
         node_order(relay)
     except graphlib.CycleError as error:

@@ -2,14 +2,14 @@
 
 import inspect
 import os
+import types
 import typing
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
-
 from tasuki import schemas, values
+from tasuki.context import Ctx
 from tasuki.options import Retry
 from tasuki.state import CODEC, State
 from tasuki_proto import topology
@@ -18,6 +18,7 @@ from tasuki_proto.v1 import topology_pb2 as pb
 
 # Set on every `Tasklet` subclass: the local names around its definition.
 _SCOPE = "_tasuki_scope"
+_KINDS = {"name": "a string", "mailbox_capacity": "a whole number above 0", "retry_attempts": "a whole number above 0"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +36,11 @@ class Definition:
     def init_state(self, key: str) -> Any:
         given = key if self.spec.key_by else None
         if hasattr(self.tasklet, "init_state"):
-            return self.tasklet.init_state(given)
+            state = self.tasklet.init_state(given)
+            if isinstance(state, State) and not self.state_type:
+                complaint = f"its changes would not be stored; annotate run with `state: {type(state).__name__}`"
+                raise topology.invalid(f"tasklet {self.spec.name!r}", complaint)
+            return state
         return self.state_type.init_state(given) if self.state_type else None
 
 
@@ -54,13 +59,19 @@ def define(tasklet: Any) -> Definition:
     if isinstance(tasklet, type):
         raise topology.invalid(tasklet.__name__, f"a relay takes an instance; write {tasklet.__name__}()")
     cls = type(tasklet)
+    if isinstance(tasklet, list | tuple):
+        raise topology.invalid(cls.__name__, "give its items as separate arguments")
+    if not (hasattr(cls, _SCOPE) or hasattr(cls, "run")):
+        raise topology.invalid(f"{tasklet!r:.100}", "a tasklet is an instance of a subclass of Tasklet")
     # An instance's own attributes are its dependencies, whatever they are called.
     if not hasattr(cls, "name"):
         raise topology.invalid(cls.__name__, f'it has no name; write class {cls.__name__}(Tasklet, name="...")')
     try:
         return _define(tasklet, cls)
     except NameError as error:
-        raise topology.invalid(cls.__name__, f"an annotation of run cannot be resolved: {error}") from None
+        complaint = f"an annotation of run, or of its input's fields, cannot be resolved ({error})"
+        advice = "define or import that name at the top level of its module"
+        raise topology.invalid(cls.__name__, f"{complaint}; {advice}") from None
 
 
 def _define(tasklet: Any, options: Any) -> Definition:
@@ -78,26 +89,43 @@ def _define(tasklet: Any, options: Any) -> Definition:
 
 
 def _types(tasklet: Any, owner: str) -> tuple[Any, type[State] | None]:
-    run = getattr(tasklet, "run", None)
-    parameters = list(inspect.signature(run).parameters) if callable(run) else []
-    if isinstance(tasklet, type) and inspect.isfunction(inspect.getattr_static(tasklet, "run")):
-        parameters = parameters[1:]
-    if len(parameters) < 3:
-        raise topology.invalid(owner, "it needs a method run(self, input, state, ctx)")
+    run: Any = getattr(tasklet, "run", None)
+    is_unbound = isinstance(tasklet, type) and inspect.isfunction(inspect.getattr_static(tasklet, "run"))
+    no_run = topology.invalid(owner, "it needs a method run(self, input, state, ctx)")
+    try:
+        bound = inspect.signature(run).bind(*range(3 + is_unbound))
+    except TypeError:
+        raise no_run from None
     if inspect.isgeneratorfunction(run) or inspect.isasyncgenfunction(run):
         raise topology.invalid(owner, "run is a generator; call ctx.emit(value) instead of yield")
-    hints = typing.get_type_hints(run, localns=getattr(tasklet, _SCOPE, None) or None, include_extras=True)
-    state_type = hints.get(parameters[1])
+    # Arguments that a `*args` takes have no annotation of their own.
+    names = {position - is_unbound: name for name, position in bound.arguments.items() if isinstance(position, int)}
+    input_type, state_type = (_annotation(tasklet, run, names.get(position)) for position in (0, 1))
+    if state_type is Ctx:
+        raise no_run
     is_state = isinstance(state_type, type) and issubclass(state_type, State)
-    if not is_state and state_type not in (None, type(None), Any) and not hasattr(tasklet, "init_state"):
+    if not is_state and state_type not in (type(None), Any) and not hasattr(tasklet, "init_state"):
         raise topology.invalid(owner, f"its state is annotated as {state_type!r}; use a subclass of State, or None")
-    return hints.get(parameters[0], Any), state_type if is_state else None
+    return input_type, state_type if is_state else None
+
+
+def _annotation(tasklet: Any, run: Any, parameter: str | None) -> Any:
+    """One at a time, as the others may name what is imported only for type checkers."""
+    run = inspect.unwrap(run)
+    holder = types.SimpleNamespace(__annotations__={"it": getattr(run, "__annotations__", {}).get(parameter, Any)})
+    cls = tasklet if isinstance(tasklet, type) else type(tasklet)
+    inner = {name: value for base in cls.__mro__[::-1] for name, value in vars(base).items() if isinstance(value, type)}
+    scope = getattr(cls, _SCOPE, {}) | inner
+    return typing.get_type_hints(holder, getattr(run, "__globals__", {}), scope, include_extras=True)["it"]
 
 
 def _read_options(options: Any, spec: pb.Tasklet, owner: str, input_type: Any) -> Iterator[TasukiError]:
     given = {name: getattr(options, name, None) for name in ("name", "timeout_seconds", "mailbox_capacity")}
     if given["mailbox_capacity"] is None and (text := os.environ.get("TASUKI_MAILBOX_CAPACITY")):
-        given["mailbox_capacity"] = int(text) if text.isdecimal() else text
+        if text.isdecimal():
+            given["mailbox_capacity"] = int(text)
+        else:
+            yield topology.invalid(owner, f"TASUKI_MAILBOX_CAPACITY is {text!r}; it must be a whole number")
     retry = getattr(options, "retry", None)
     if isinstance(retry, Retry):
         given |= {f"retry_{name}": getattr(retry, name) for name in ("attempts", "initial_seconds", "max_seconds")}
@@ -108,28 +136,14 @@ def _read_options(options: Any, spec: pb.Tasklet, owner: str, input_type: Any) -
             if value is not None:
                 setattr(spec, name, value)
         except (TypeError, ValueError):
-            yield topology.invalid(owner, f"{name} cannot be {value!r}")
+            yield topology.invalid(owner, f"{name} is {value!r}; it must be {_KINDS.get(name, 'a number')}")
 
     on_failure = getattr(options, "on_failure", "dead_letter")
     spec.hold_on_failure = on_failure == "hold"
     if on_failure not in ("dead_letter", "hold"):
         yield topology.invalid(owner, f"on_failure is {on_failure!r}; it must be 'dead_letter' or 'hold'")
     key_by = getattr(options, "key_by", None)
-    if isinstance(key_by, str):
-        spec.key_by.extend(_json_path(input_type, key_by.split(".")))
+    if isinstance(key_by, str) and all(key_by.split(".")):
+        spec.key_by.extend(schemas.json_path(input_type, key_by.split(".")))
     elif key_by is not None:
         yield topology.invalid(owner, f"key_by is {key_by!r}; it must be the name of a field")
-
-
-def _json_path(kind: Any, path: list[str]) -> Iterator[str]:
-    """A field may have another name in JSON than in Python."""
-    for name in path:
-        fields: dict[str, tuple[str, Any]] = {}
-        if values.is_model(kind):
-            for attribute, model_field in kind.model_fields.items():
-                alias = model_field.validation_alias
-                fields[attribute] = alias if isinstance(alias, str) else attribute, model_field.annotation
-        elif isinstance(kind, type) and issubclass(kind, msgspec.Struct):
-            fields = {field.name: (field.encode_name, field.type) for field in msgspec.structs.fields(kind)}
-        name, kind = fields.get(name, (name, None))
-        yield name

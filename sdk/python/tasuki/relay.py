@@ -15,6 +15,9 @@ class Remote:
 
     name: str
 
+    def __post_init__(self) -> None:
+        _check_name("a Remote tasklet", self.name)
+
 
 @dataclass(frozen=True, slots=True)
 class Port:
@@ -32,7 +35,13 @@ class Node:
     name: str
 
     def port(self, name: str) -> Port:
+        _check_name("a port", name)
         return Port(self, name)
+
+
+def _check_name(thing: str, name: object) -> None:
+    if not (isinstance(name, str) and name.isprintable()):
+        raise topology.invalid(thing, f"its name is {name!r:.100}; it must be a printable string")
 
 
 Sources = Node | Port | Sequence[Node | Port]
@@ -42,6 +51,8 @@ class Relay:
     """An acyclic graph of tasklets. Make one with `Relay.flow`."""
 
     def __init__(self, graph: pb.Relay) -> None:
+        if not isinstance(graph, pb.Relay):
+            raise topology.invalid(f"relay {graph!r}", "write Relay.flow(name, *tasklets)")
         self._graph = graph
         self._definitions: list[Definition | None] = []
 
@@ -69,12 +80,18 @@ class Relay:
         definition = None if isinstance(tasklet, Remote) else define(tasklet)
         tasklet_name = definition.spec.name if definition else getattr(tasklet, "name", "")
         edges = [] if after is None else self._edges(after)
-        node = self._graph.nodes.add(name=tasklet_name if name is None else name, tasklet=tasklet_name, after=edges)
+        name = tasklet_name if name is None else name
+        _check_name("a node", name)
+        node = self._graph.nodes.add(name=name, tasklet=tasklet_name, after=edges)
         self._definitions.append(definition)
         return Node(self, node.name)
 
     def output(self, name: str, source: Sources, *, retention_seconds: float | None = None) -> None:
         """Keep the values from `source` in a durable log, for 7 days by default."""
+        _check_name("an output", name)
+        if not isinstance(retention_seconds, int | float | None):
+            complaint = f"retention_seconds is {retention_seconds!r}; it must be a number"
+            raise topology.invalid(f"output {name!r}", complaint)
         self._graph.outputs.add(name=name, after=self._edges(source), retention_seconds=retention_seconds)
 
     def _edges(self, sources: Sources) -> list[pb.Edge]:

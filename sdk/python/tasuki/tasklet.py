@@ -44,5 +44,7 @@ class Tasklet:
             setattr(cls, option, value)
         # Annotations that are strings may name classes from the function that is defining this one.
         frame = sys._getframe(1)
+        while frame.f_back and frame.f_code.co_name in ("__init_subclass__", "__new__"):
+            frame = frame.f_back
         scope: dict[str, Any] = {} if frame.f_locals is frame.f_globals else dict(frame.f_locals)
         definition.check_class(cls, scope)

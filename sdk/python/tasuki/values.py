@@ -5,7 +5,6 @@ import math
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -38,15 +37,24 @@ def _to_builtin(value: Any) -> object:
     raise TypeError(f"a {type(value).__name__} has no JSON form")
 
 
+def _to_floats(value: Any) -> object:
+    """Keeps the floats in a value as they are. Pydantic's JSON mode would turn NaN into None."""
+    if isinstance(value, State):
+        return plain(value)
+    if is_model(type(value)):
+        return value.model_dump()
+    return float(value) if isinstance(value, float) else None
+
+
 _json = msgspec.json.Encoder(enc_hook=_to_builtin).encode
-_msgpack = msgspec.msgpack.Encoder(enc_hook=_to_builtin).encode
+_msgpack = msgspec.msgpack.Encoder(enc_hook=_to_floats).encode
 
 
 def encode(value: object) -> bytes:
     try:
         body = _json(value)
     except _UNENCODABLE as error:
-        raise _refusal(value) or TasukiError("value.invalid", f"the value cannot be written as JSON: {error}") from None
+        raise _refusal(value, _unwritable) or TasukiError("value.invalid", f"the value is not JSON: {error}") from None
     # msgspec writes NaN and infinity as null. No shorter text can nest too deeply.
     if len(body) > 2 * limits.NESTING or body.find(b"null") >= 0:
         _check(value, body)
@@ -63,7 +71,7 @@ def _check(value: object, body: bytes) -> None:
             suspect = bool(_MAYBE_NOT_FINITE(_msgpack(value)))
         except _UNENCODABLE:
             suspect = True
-        if suspect and (error := _refusal(value)):
+        if suspect and (error := _refusal(value, _not_finite)):
             raise error
 
 
@@ -78,22 +86,34 @@ def _too_deep() -> TasukiError:
     return TasukiError("limit.exceeded", f"the value nests more than {limits.NESTING} levels deep. Flatten it.")
 
 
-def _refusal(value: object, path: str = "value", depth: int = 0) -> TasukiError | None:
-    """Find the first part of `value` that JSON cannot carry."""
-    if depth > limits.NESTING:
-        return _too_deep()
+def _not_finite(value: object) -> str | None:
     if isinstance(value, float) and not math.isfinite(value):
-        return TasukiError("value.invalid", f"{path} is {value}, which JSON cannot carry. Use None or a string.")
-    if (parts := _parts(value)) is not None:
-        return next(filter(None, (_refusal(part, f"{path}{step}", depth + 1) for step, part in parts)), None)
-    try:
-        _json(value)
-    except _UNENCODABLE as error:
-        return TasukiError("value.invalid", f"{path} cannot be written as JSON: {error}. Convert it first.")
+        return f"is {value}, which JSON cannot carry. Use None or a string."
     return None
 
 
-def _parts(value: Any) -> Iterable[tuple[str, object]] | None:
+def _unwritable(value: object) -> str | None:
+    try:
+        _json(value)
+    except _UNENCODABLE as error:
+        return f"cannot be written as JSON: {error}. Convert it first."
+    return None
+
+
+def _refusal(
+    value: object, complain: Callable[[object], str | None], path: str = "value", depth: int = 0
+) -> TasukiError | None:
+    """Find the first, innermost part of `value` that there is a complaint about."""
+    if depth > limits.NESTING:
+        return _too_deep()
+    for step, part in _parts(value):
+        if error := _refusal(part, complain, f"{path}{step}", depth + 1):
+            return error
+    complaint = complain(value)
+    return TasukiError("value.invalid", f"{path} {complaint}") if complaint else None
+
+
+def _parts(value: Any) -> Iterable[tuple[str, object]]:
     if isinstance(value, Mapping):
         return ((f"[{key!r:.100}]", part) for key, part in value.items())
     if isinstance(value, list | tuple | set | frozenset):
@@ -103,19 +123,23 @@ def _parts(value: Any) -> Iterable[tuple[str, object]] | None:
     elif dataclasses.is_dataclass(type(value)):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     elif isinstance(value, State) or is_model(type(value)):
-        fields = plain(value) if isinstance(value, State) else dict(value)
+        dumped = _to_floats(value)
+        if not isinstance(dumped, dict):
+            return [("", dumped)]
+        fields = dumped
     else:
-        return None
+        return ()
     return ((f".{name}", part) for name, part in fields.items())
 
 
 def _from_builtin(kind: Any, data: object) -> object:
+    if kind is object:
+        return data
     if is_model(kind):
         return kind.model_validate(data)
     raise TypeError(f"{kind!r} cannot be read from JSON")
 
 
-@lru_cache(maxsize=256)
 def decoder(kind: Any) -> Callable[[bytes], Any]:
     """Reads JSON as `kind`, leniently: "66" is an int, and unknown fields are ignored."""
     if is_model(kind):

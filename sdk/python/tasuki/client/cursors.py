@@ -38,4 +38,9 @@ class Cursors:
                 relay, output, reader = cursor
                 offset = self._unstored.pop(cursor)
                 request = pb.MoveCursorRequest(relay=relay, output=output, reader=reader, offset=offset)
-                await self._connection.ask(self._connection.client.MoveCursor, request)
+                try:
+                    await self._connection.ask(self._connection.client.MoveCursor, request)
+                except asyncio.CancelledError:
+                    # The reader was cancelled, not its progress.
+                    self._unstored.setdefault(cursor, offset)
+                    raise

@@ -1,8 +1,10 @@
 """Every request other than sends and calls, written once for both clients. Long listings come a page at a time."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Iterable
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from enum import Enum
+from functools import lru_cache
 from itertools import count
 from typing import Any
 
@@ -18,17 +20,33 @@ from tasuki_proto.v1 import client_pb2 as pb
 
 _CLOSE_SECONDS = 5.0
 _json = values.decoder(Any)
+_cached_decoder = lru_cache(maxsize=256)(values.decoder)
 
 
 def decode_all(bodies: Iterable[bytes], kind: Any) -> list[Any]:
     try:
-        return list(map(values.decoder(kind), bodies))
-    except ValueError as error:
+        return list(map(_cached_decoder(kind), bodies))
+    except (TypeError, ValueError) as error:
         raise TasukiError("value.invalid", f"a value cannot be read as {kind!r}: {error}") from None
 
 
+def _pages(start: int, keys: list[str | None], bodies: Sequence[bytes], kind: Any) -> Iterator[list[Record]]:
+    """One page; or, if a value is not of this type, the records before it and then the error."""
+    try:
+        decoded = decode_all(bodies, kind)
+    except TasukiError:
+        decoded = []
+        for offset, body in enumerate(bodies, start):
+            try:
+                decoded += decode_all([body], kind)
+            except TasukiError as error:
+                yield list(map(Record, count(start), keys, decoded))
+                raise TasukiError(error.code, f"at offset {offset}, {error.message}") from None
+    yield list(map(Record, count(start), keys, decoded))
+
+
 def key_text(key: object) -> str:
-    return "" if key is None else str(key)
+    return "" if key is None else str(key.value if isinstance(key, Enum) else key)
 
 
 def _request(kind: Callable[..., Any], **fields: object) -> Any:
@@ -59,7 +77,8 @@ class Operations:
             for index in page.unkeyed:
                 keys[index] = None
             bodies = page.values if follow else page.values[: end - page.start]
-            yield list(map(Record, count(page.start), keys, decode_all(bodies, kind)))
+            for records in _pages(page.start, keys, bodies, kind):
+                yield records
             request.start, request.wait = page.start + len(bodies), follow
             if not follow and request.start >= end:
                 await self.cursors.store()

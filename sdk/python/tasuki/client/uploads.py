@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass, field
 
 from tasuki.client.connection import Connection
-from tasuki.values import encode
+from tasuki.values import encode, is_model
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import client_pb2 as pb
@@ -65,9 +65,13 @@ def checked_id(id: object) -> str:
     return id
 
 
+def _is_many(items: object) -> bool:
+    return isinstance(items, Iterable) and not (isinstance(items, str | bytes | Mapping) or is_model(type(items)))
+
+
 def chunks(values: Iterable[object], ids: Iterable[str | None] | None) -> Iterator[Chunk]:
     """Encode values as they come. If one is refused, those before it are still yielded."""
-    if isinstance(values, str | bytes | Mapping) or isinstance(ids, str):
+    if not (_is_many(values) and (ids is None or _is_many(ids))):
         raise TasukiError("request.invalid", "send_many takes a list or other iterable of values, and one of ids.")
     mismatch = TasukiError("request.invalid", "send_many needs as many ids as values.")
     if isinstance(values, Sized) and isinstance(ids, Sized) and len(values) != len(ids):
@@ -85,6 +89,9 @@ def chunks(values: Iterable[object], ids: Iterable[str | None] | None) -> Iterat
                 count += len(chunk.bodies)
                 yield chunk
                 chunk, size = Chunk([]), 0
+        # Ids that have no length may be endless.
+        if isinstance(ids, Sized) and count + len(chunk.bodies) < len(ids):
+            raise mismatch
     except Exception as error:
         if chunk.bodies:
             yield chunk
