@@ -11,6 +11,8 @@ from tasuki import App
 from tasuki_host.errors import describe
 from tasuki_proto.errors import TasukiError
 
+_LOADERS = __name__, "importlib"
+
 
 def load_app(reference: str) -> App:
     target, colon, name = reference.rpartition(":")
@@ -21,6 +23,7 @@ def load_app(reference: str) -> App:
     except TasukiError:
         raise
     except Exception as error:
+        _drop_loader_frames(error)
         raise TasukiError("app.failed", f"{target} raised while loading:\n{describe(error)}") from None
     app = getattr(module, name, None)
     if not isinstance(app, App):
@@ -28,6 +31,11 @@ def load_app(reference: str) -> App:
         advice = f"Did you mean {others[0]}?" if others else "Add `app = App(Relay.flow(...))` to it."
         raise TasukiError("app.not_found", f"{target} has no App named {name!r}. {advice}")
     return app
+
+
+def _drop_loader_frames(error: Exception) -> None:
+    while (first := error.__traceback__) and first.tb_frame.f_globals.get("__name__", "").startswith(_LOADERS):
+        error.__traceback__ = first.tb_next
 
 
 def _load_file(path: Path) -> ModuleType:
@@ -42,10 +50,13 @@ def _load_file(path: Path) -> ModuleType:
 
 
 def _load_module(name: str) -> ModuleType:
+    missing = TasukiError("app.not_found", f"there is no module {name!r}. Name a module or a file.py.")
+    if not all(name.split(".")):
+        raise missing
     sys.path.insert(0, os.getcwd())
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
         if not f"{name}.".startswith(f"{error.name}."):
             raise
-        raise TasukiError("app.not_found", f"there is no module {name!r}. Name a module or a file.py.") from None
+        raise missing from None

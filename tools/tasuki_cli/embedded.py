@@ -2,10 +2,13 @@
 
 import asyncio
 import logging
+import os
+import signal
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, redirect_stdout
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,8 +16,9 @@ import msgspec
 
 from tasuki import App, Client, DeadLetter
 from tasuki.client.operations import Operations
-from tasuki_cli import loads, terminal
+from tasuki_cli import loads, signals, terminal
 from tasuki_cli.apps import load_app
+from tasuki_cli.progress import Bar
 from tasuki_controller import server
 from tasuki_host.host import Host, HostOptions
 from tasuki_proto import runtime, transport
@@ -30,15 +34,21 @@ def run(
 ) -> int:
     """Returns the exit code."""
     terminal.log_to_stderr(logging.WARNING)
-    stdout = sys.stdout.buffer
     with ExitStack() as stack:
-        # Whatever the app prints must not end up among the outputs.
-        stack.enter_context(redirect_stdout(sys.stderr))
+        stdout = stack.enter_context(_own_stdout())
         app = load_app(reference)
         load = _Load(_choose_relay(app, relay), file, output, stdout, keep_going=keep_going)
         directory = data or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tasuki-")))
         runtime.run(_serve(app, directory, load))
     return load.summarize()
+
+
+@contextmanager
+def _own_stdout() -> Iterator[BinaryIO]:
+    """Whatever the app prints, also from C or a child process, goes to stderr instead of among the outputs."""
+    with open(os.dup(1), "wb") as stdout, redirect_stdout(sys.stderr):
+        os.dup2(2, 1)
+        yield stdout
 
 
 def _choose_relay(app: App, name: str | None) -> str:
@@ -56,6 +66,7 @@ async def _serve(app: App, directory: Path, load: "_Load") -> None:
 
         async def work() -> None:
             await host.registered.wait()
+            signals.on_stop(asyncio.get_running_loop(), load.interrupt)
             await load.run(client.operations)
             host.stop()
             await asyncio.Future()
@@ -63,6 +74,8 @@ async def _serve(app: App, directory: Path, load: "_Load") -> None:
         # Whatever an earlier run left unfinished is part of this one, so the marks are taken before the host starts.
         await load.mark(client.operations)
         await transport.first_to_end(*map(asyncio.create_task, (controller.wait(), host.run(), work())))
+        # What was committed while the host stopped would be behind the next run's marks.
+        await load.finish(client.operations)
 
 
 class _Load:
@@ -74,7 +87,8 @@ class _Load:
         self._offsets: dict[str, int] = {}
         self._last_dead_letter = 0
         self._printed = self._dead_letters = 0
-        self._stopped = False
+        self._earlier_dead_letters = self._settled_before = 0
+        self._stopped = self._interrupted = False
         self._file_error: TasukiError | None = None
         self._notes: list[str] = []
 
@@ -87,35 +101,61 @@ class _Load:
             return
         self._offsets = {output.name: output.end for output in status.outputs}
         self._last_dead_letter = status.last_dead_letter
+        self._earlier_dead_letters = sum(node.dead_letters for node in status.nodes)
+        self._settled_before = status.nodes[0].settled + status.nodes[0].backlog
+
+    def interrupt(self) -> None:
+        self._interrupted = True
 
     async def run(self, operations: Operations) -> None:
         status = await operations.describe(self._relay)
-        outputs = [self._output] if self._output else [output.name for output in status.relay.outputs]
+        names = [output.name for output in status.relay.outputs]
+        if self._output and self._output not in names:
+            message = f"choose one of the relay's outputs with --output: {', '.join(names) or 'it has none'}."
+            raise TasukiError("output.not_found", message)
         sending = asyncio.create_task(self._send(operations))
         try:
-            while not self._stopped:
-                await asyncio.wait([sending], timeout=POLL_SECONDS)
-                done = sending.done()
-                status = await operations.describe(self._relay)
-                for output in outputs:
-                    await self._print(operations, output)
-                await self._show_dead_letters(operations, status)
-                self._stop_if_stuck(status)
-                if done:
-                    sending.result()
-                    break
+            with closing(Bar(self._file.name, enabled=not self._stdout.isatty())) as bar:
+                while not (self._stopped or self._interrupted or sending.done()):
+                    await asyncio.wait([sending], timeout=POLL_SECONDS)
+                    status = await self._catch_up(operations)
+                    self._stop_if_stuck(status)
+                    self._show_progress(bar, status)
+            if sending.done():
+                sending.result()
         finally:
             sending.cancel()
             await asyncio.wait([sending])
-        self._notes += [
-            f"{node.name} has emitted {terminal.count(node.unconsumed, 'value')} on ports that nothing consumes"
-            for node in status.nodes
-            if node.unconsumed
-        ]
+
+    async def finish(self, operations: Operations) -> None:
+        status = await self._catch_up(operations)
+        for node in status.nodes:
+            if node.unconsumed:
+                values = terminal.count(node.unconsumed, "value")
+                self._notes.append(f"{node.name} has emitted {values} on ports that nothing consumes")
+        if self._earlier_dead_letters:
+            self._notes.append(f"still kept from before: {terminal.count(self._earlier_dead_letters, 'dead letter')}")
+        if self._interrupted:
+            self._notes.append("interrupted")
+
+    async def _catch_up(self, operations: Operations) -> admin_pb2.DescribeRelayResponse:
+        status = await operations.describe(self._relay)
+        for output in status.relay.outputs:
+            if self._output in (None, "", output.name):
+                await self._print(operations, output.name)
+        await self._show_dead_letters(operations, status)
+        return status
+
+    def _show_progress(self, bar: Bar, status: admin_pb2.DescribeRelayResponse) -> None:
+        """Reading runs far ahead of a slow handler, so the bar counts what has been run."""
+        first, *rest = status.nodes
+        done = max(0, first.settled - self._settled_before - sum(node.backlog for node in rest))
+        read = self._tally.fraction
+        bar.update(read and read * done / max(self._tally.sent, 1), done)
 
     async def _send(self, operations: Operations) -> None:
         try:
-            await loads.load(operations, self._relay, self._file, self._tally, show_bar=not self._stdout.isatty())
+            await loads.load(operations, self._relay, self._file, self._tally)
         except TasukiError as error:
             if not self._tally.sent:
                 raise
@@ -138,7 +178,7 @@ class _Load:
                 self._dead_letters += 1
                 if self._dead_letters <= (DEAD_LETTERS_SHOWN if self._keep_going else 1):
                     terminal.say(_describe(letter))
-        if not self._keep_going:
+        if not (self._keep_going or self._stopped):
             self._stopped = True
             self._notes.append("stopped at the first dead letter; --keep-going runs the rest")
 
@@ -162,6 +202,8 @@ class _Load:
             terminal.say(line)
         if self._file_error:
             raise self._file_error
+        if self._interrupted:
+            return 128 + signal.SIGINT
         return int(self._stopped or self._dead_letters > 0)
 
 

@@ -1,15 +1,18 @@
 """`tasuki send`, `call` and `read`."""
 
+import asyncio
 import os
 import sys
 import time
+from contextlib import closing
 
 import msgspec
 
 from tasuki import Client
 from tasuki.client.cursors import Cursor
 from tasuki_cli import loads, terminal
-from tasuki_proto import runtime
+from tasuki_cli.progress import Bar
+from tasuki_proto import runtime, transport
 from tasuki_proto.errors import TasukiError
 
 CONNECT_SECONDS = 5
@@ -18,7 +21,14 @@ CONNECT_SECONDS = 5
 def send(address: str, relay: str, file: loads.File) -> None:
     async def run() -> None:
         async with Client(address, connect_seconds=CONNECT_SECONDS) as client:
-            await loads.load(client.operations, relay, file, tally)
+            work = loads.load(client.operations, relay, file, tally), show_progress()
+            await transport.first_to_end(*map(asyncio.create_task, work))
+
+    async def show_progress() -> None:
+        with closing(Bar(file.name)) as bar:
+            while True:
+                bar.update(tally.fraction, tally.sent)
+                await asyncio.sleep(0.1)
 
     tally, start = loads.Tally(), time.monotonic()
     try:

@@ -11,7 +11,7 @@ import stat
 import sys
 import threading
 from collections.abc import AsyncIterator, Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import BinaryIO, TypeVar
@@ -22,7 +22,6 @@ from tasuki.client.operations import Operations
 from tasuki.client.uploads import Chunk, Upload
 from tasuki_cli import terminal
 from tasuki_cli.files import ReadOptions, read_records
-from tasuki_cli.progress import Bar
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import client_pb2 as pb
 
@@ -42,6 +41,8 @@ class File:
 class Tally:
     sent: int = 0
     skipped: int = 0
+    # How much of the file has been read; None for a pipe that has not ended.
+    fraction: float | None = None
 
 
 def _digest(data: bytes = b"") -> "hashlib.blake2b":
@@ -52,7 +53,7 @@ def _lines(records: list[bytes]) -> bytes:
     return b"\n".join([*records, b""])
 
 
-async def load(operations: Operations, relay: str, file: File, tally: Tally, *, show_bar: bool = True) -> None:
+async def load(operations: Operations, relay: str, file: File, tally: Tally) -> None:
     """Returns once the whole file is on the controller's disk. If it fails, `tally` says how far it got."""
     status = await operations.describe(relay)
     roots = {node.name for node in status.relay.nodes if not node.after}
@@ -61,7 +62,6 @@ async def load(operations: Operations, relay: str, file: File, tally: Tally, *, 
         stream = _open(file.name)
         info = os.fstat(stream.fileno())
         size = info.st_size if stat.S_ISREG(info.st_mode) else None
-        bar = stack.enter_context(closing(Bar(file.name, size, enabled=show_bar)))
         batches = read_records(stream, file.name, schemas, file.options)
         chunks: Iterator[Chunk] = map(Chunk, batches)
         if size is not None and file.name != "-":
@@ -71,11 +71,12 @@ async def load(operations: Operations, relay: str, file: File, tally: Tally, *, 
         try:
             async for chunk in _from_thread(chunks):
                 tally.sent += len(chunk.bodies)
+                tally.fraction = os.lseek(stream.fileno(), 0, os.SEEK_CUR) / size if size else None
                 await upload.push(chunk)
-                bar.update(0 if size is None else os.lseek(stream.fileno(), 0, os.SEEK_CUR), tally.sent)
         except TasukiError:
             await upload.finish()
             raise
+        tally.fraction = 1
         await upload.finish()
 
 
@@ -96,9 +97,14 @@ async def _resume(
     if first is None:
         return iter(())
     prefix, place = f"{_digest(first[0]).hexdigest()}/", _digest(os.fsencode(os.path.realpath(file.name))).digest()
-    known = await operations.sources(relay, prefix)
+    # All of them, as the same content reads differently once the options or the input's type have changed.
+    known = await operations.sources(relay, "")
+    here = [source for source in known if source.mark[:_HALF] == place]
+    related = [source for source in known if source.name.endswith(content)]
+    related += [source for source in here if source.name.startswith(prefix)]
+    if here and not (related or file.again):
+        terminal.say(f"{file.name}: it starts differently from the file loaded from here before, so all of it is new")
     # The middle of a name counts the loads of this content, or of this place, that were started with --again.
-    related = [source for source in known if source.name.endswith(content) or source.mark[:_HALF] == place]
     latest = max((_round_of(source) for source in related), default=0)
     earlier = (
         None
