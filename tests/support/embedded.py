@@ -1,9 +1,11 @@
 """A real controller, hosts and a client, over gRPC and RocksDB, inside the test's own process."""
 
 import asyncio
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, contextmanager
 
-from tasuki import Client
+import pytest
+
+from tasuki import Client, TasukiError
 from tasuki_controller import server
 from tasuki_host.host import Host, HostOptions
 
@@ -77,3 +79,28 @@ async def eventually(probe, seconds=20):
         while not (result := await probe()):
             await asyncio.sleep(0.01)
     return result
+
+
+@contextmanager
+def refused(code, *words):
+    """Expect a `TasukiError` with this code, whose message has all these words."""
+    with pytest.raises(TasukiError) as caught:
+        yield caught
+    assert caught.value.code == code, caught.value
+    assert all(word in caught.value.message for word in words), caught.value
+
+
+async def values_of(client, relay, output="out", **options):
+    """What is on an output once the relay has drained."""
+    await client.drain(relay)
+    return [record.value async for record in client.read(relay, output, **options)]
+
+
+async def dead_letters_of(client, relay):
+    await client.drain(relay)
+    return await collect(client.dead_letters(relay))
+
+
+async def states_of(client, relay, node):
+    await client.drain(relay)
+    return {cell.key: cell.state async for cell in client.cells(relay, node)}

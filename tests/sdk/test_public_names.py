@@ -1,0 +1,38 @@
+import inspect
+import pickle
+
+import tasuki
+from tasuki import Client, Ctx, NonRetryable, Retry, SyncClient, TasukiError
+
+
+def public(cls):
+    return {name for name in dir(cls) if not name.startswith("_")}
+
+
+def test_the_package_exports_these_names():
+    names = "App CellState Client Ctx DeadLetter Node NonRetryable Port Record Relay Remote Retry State SyncClient"
+    assert sorted(tasuki.__all__) == [*names.split(), "Tasklet", "TasukiError", "change"]
+    assert all(hasattr(tasuki, name) for name in tasuki.__all__)
+
+
+def test_ctx_offers_these_names():
+    assert public(Ctx) == {"attempt", "cancelled", "emit", "idempotency_key", "key", "now"}
+
+
+def test_both_clients_have_the_same_methods_and_parameters():
+    methods = "call cells close dead_letters drain drop_dead_letters read redrive release send send_many state"
+    assert public(SyncClient) == public(Client) - {"operations"} == set(methods.split())
+    for name in "__init__", *methods.split():
+        ours, theirs = (inspect.signature(getattr(cls, name)) for cls in (Client, SyncClient))
+        assert list(ours.parameters.values()) == list(theirs.parameters.values())
+        assert str(ours.return_annotation).replace("AsyncIterator", "Iterator") == str(theirs.return_annotation)
+
+
+def test_the_default_retry_is_five_attempts():
+    assert Retry() == Retry(attempts=5, initial_seconds=0.1, max_seconds=30)
+
+
+def test_errors_can_cross_a_process_pool():
+    for error in TasukiError("a.b", "text"), NonRetryable("why"):
+        copy = pickle.loads(pickle.dumps(error))
+        assert (copy.code, copy.message) == (error.code, error.message)
