@@ -1,0 +1,73 @@
+"""Breaks things at random moments. Every fault heals by itself."""
+
+from collections.abc import Callable
+from random import Random
+
+from tasuki_testkit.simulator.system import System
+
+# Below the controller's patience with a silent host, which cannot answer work that a sync is holding back.
+SLOWEST_SYNC_MS = 250
+
+
+async def inject(system: System) -> None:
+    scenario, random = system.scenario, system.random("faults")
+    system.stage.restores_may_fail = True
+    for _ in range(scenario.fault_count if scenario.faults else 0):
+        # Work outlasts the sending, so the faults do too.
+        await system.clock.sleep(random.expovariate(scenario.fault_count / (scenario.storm_ms + 300)))
+        name = random.choice(scenario.faults)
+        system.history.counts[f"fault: {name}"] += 1
+        if system.network.log:
+            system.network.log(f"fault: {name}")
+        _FAULTS[name](system, random)
+
+
+def _notice_ms(random: Random) -> float:
+    return random.uniform(50, 2500) if random.random() < 0.2 else random.uniform(0, 10)
+
+
+def _drop(system: System, random: Random) -> None:
+    for link in list(system.network.links):
+        if random.random() < 0.5:
+            late_ms = _notice_ms(random)
+            link.disturbed, link.stalled = True, link.stalled or late_ms > 10
+            link.cut(_notice_ms(random), late_ms)
+
+
+def _freeze_host(system: System, random: Random) -> None:
+    random.choice(system.hosts).freeze(random.choice((100, 800, 4000)) * random.uniform(0.5, 1))
+
+
+def _crash_host(system: System, random: Random) -> None:
+    host, late_ms = random.choice(system.hosts), _notice_ms(random)
+    if host.end:
+        link = host.end.link
+        link.disturbed, link.stalled = True, link.stalled or late_ms > 10
+    host.crash(late_ms)
+
+
+def _drain_host(system: System, random: Random) -> None:
+    random.choice(system.hosts).drain(random.choice((2, 100, 2000)))
+
+
+def _crash_controller(system: System, random: Random) -> None:
+    controller = system.controller
+    if controller.core:
+        system.history.counts["path: unsynced batches lost"] += controller.crash(lambda: _notice_ms(random) / 4)
+        system.clock.after(random.uniform(1, 80), controller.start)
+
+
+def _slow_sync(system: System, random: Random) -> None:
+    controller = system.controller
+    controller.sync_ms = random.uniform(30, SLOWEST_SYNC_MS)
+    system.clock.after(random.uniform(20, 400), lambda: setattr(controller, "sync_ms", system.scenario.sync_ms))
+
+
+_FAULTS: dict[str, Callable[[System, Random], None]] = {
+    "drop": _drop,
+    "host freeze": _freeze_host,
+    "host crash": _crash_host,
+    "host drain": _drain_host,
+    "controller crash": _crash_controller,
+    "slow sync": _slow_sync,
+}

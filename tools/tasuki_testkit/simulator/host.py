@@ -1,0 +1,185 @@
+"""A host process on virtual time. In place of threads, it steps several tapes, one input at a time."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from random import Random
+from typing import Any
+
+from tasuki.context import Ctx
+from tasuki.definition import Definition
+from tasuki_host.attachment import PULSE_SECONDS, Attachment, WorkQueue
+from tasuki_host.tape import Tape
+from tasuki_proto.errors import TasukiError
+from tasuki_proto.v1 import host_pb2 as pb
+from tasuki_testkit.simulator.clock import Clock
+from tasuki_testkit.simulator.controller import Controller
+from tasuki_testkit.simulator.history import require
+from tasuki_testkit.simulator.network import End
+from tasuki_testkit.simulator.tasklets import Stage
+
+TICK_MS = 8
+
+
+class Steppers:
+    """The `Workers` of one tasklet. A tape that is slow or cancelled does not count against their number."""
+
+    def __init__(self, host: "Host", definition: Definition, most: int) -> None:
+        self.queue = WorkQueue()
+        self._host, self._run, self._most = host, definition.tasklet.run, most
+        self._writing: list[Tape] = []
+
+    def wake(self) -> None:
+        if self.queue.waiting_runs():
+            self._host.after(0.05, self._start)
+
+    def _start(self) -> None:
+        while sum(not (tape.slow or tape.cancelled) for tape in self._writing) < self._most:
+            if (tape := self.queue.next_tape()) is None:
+                return
+            self._writing.append(tape)
+            self._host.after(0, partial(self._step, tape, tape.attempts()))
+
+    def _step(self, tape: Tape, attempts: Iterator[tuple[Any, Any, Ctx]]) -> None:
+        host = self._host
+        if (arguments := next(attempts, None)) is None:
+            self._writing.remove(tape)
+            host.after(host.random.random(), partial(host.finished, tape))
+            self._start()
+            return
+        host.stage.lease = tape.batch.work.lease
+        try:
+            self._run(*arguments)
+        except (TasukiError, ConnectionError) as error:
+            tape.error = error
+        then = partial(self._kill, tape) if host.stage.kills else partial(self._step, tape, attempts)
+        host.after(host.stage.takes_ms, then)
+
+    def _kill(self, tape: Tape) -> None:
+        # To a later stream, an attempt left over from an earlier one is a fault like any other.
+        if tape.cancelled and self._host.end:
+            self._host.end.link.disturbed = True
+        self._host.crash(0)
+
+
+class Host:
+    """Restarts a moment after it ends, as under a supervisor."""
+
+    def __init__(
+        self, name: str, clock: Clock, random: Random, controller: Controller, stage: Stage, cached_cells: int
+    ) -> None:
+        self._clock, self.random, self._controller, self.stage = clock, random, controller, stage
+        self._name, self._cached_cells = name, cached_cells
+        self._life = 0
+        self._frozen: list[Callable[[], None]] | None = None
+        self._draining = self._ticking = False
+        self.end: End | None = None
+        self.attachment: Attachment | None = None
+
+    def start(self) -> None:
+        self._workers = [Steppers(self, each, self.random.randint(1, 3)) for each in self.stage.definitions]
+        self._attach()
+
+    def after(self, delay_ms: float, action: Callable[[], None]) -> None:
+        """Unless the process ends first."""
+        self._clock.after(delay_ms, partial(self._act, self._life, action))
+
+    def _act(self, life: int, action: Callable[[], None]) -> None:
+        if life == self._life:
+            if self._frozen is None:
+                action()
+            else:
+                self._frozen.append(action)
+
+    def _attach(self) -> None:
+        self.attachment = Attachment(self.stage.definitions, [*self._workers], self._offload, self._cached_cells)
+        self.end = end = self._controller.connect(self._name)
+        end.receiver = lambda message: self._act(self._life, partial(self._receive, end, message))
+        end.send(pb.AttachRequest(hello=self.stage.hello))
+
+    def _receive(self, end: End, message: pb.AttachResponse | TasukiError | None) -> None:
+        if end is not self.end or self.attachment is None:
+            return
+        if isinstance(message, pb.AttachResponse):
+            self.attachment.receive(message)
+            self._flush()
+            if message.work:
+                self._tick_soon(TICK_MS)
+            return
+        require(message is None or message.code == "host.silent", "a host is cut off only for silence", message)
+        end.close()
+        self.attachment.cancel()
+        self.end = self.attachment = None
+        if self._draining:
+            self._exit()
+        else:
+            self.after(self.random.uniform(1, 60), self._attach)
+
+    def _flush(self) -> None:
+        if self.attachment and self.end:
+            if request := self.attachment.take(self._clock.ms / 1000):
+                self.end.send(request)
+            if self._draining and not self.attachment.batches:
+                self._exit()
+
+    def finished(self, tape: Tape) -> None:
+        if self.attachment:
+            self.attachment.finished(tape)
+            self._flush()
+
+    def _offload(self, work: Callable[[], pb.Inspected]) -> None:
+        def fold(attachment: Attachment | None = self.attachment) -> None:
+            assert attachment is not None
+            attachment.inspected(work())
+            self._flush()
+
+        self.after(self.random.uniform(0, 10), fold)
+
+    def _tick_soon(self, delay_ms: float) -> None:
+        if delay_ms == TICK_MS:
+            if self._ticking:
+                return
+            self._ticking = True
+        self._ticks = ticks = object()
+        self.after(delay_ms, lambda: self._tick() if self._ticks is ticks else None)
+
+    def _tick(self) -> None:
+        self._ticking = False
+        if self.attachment and self.attachment.batches:
+            for workers in self._workers:
+                workers.wake()
+            self._tick_soon(TICK_MS if self.attachment.tick(self._clock.ms / 1000) else PULSE_SECONDS * 1000)
+            self._flush()
+
+    def freeze(self, ms: float) -> None:
+        """Do nothing for a while, though the stream stays up."""
+        if self._frozen is None and self.end:
+            self.end.link.disturbed = self.end.link.stalled = True
+            self._frozen = []
+            self._clock.after(ms, partial(self._thaw, self._frozen))
+
+    def _thaw(self, actions: list[Callable[[], None]]) -> None:
+        if self._frozen is actions:
+            self._frozen, life = None, self._life
+            for action in actions:
+                self._act(life, action)
+
+    def drain(self, grace_ms: float) -> None:
+        if self.attachment and self._frozen is None and not self._draining:
+            self._draining = True
+            self.after(grace_ms, self._exit)
+            self.attachment.drain()
+            self._flush()
+
+    def crash(self, noticed_ms: float) -> None:
+        if self.end:
+            self.end.open = False
+            self.end.link.cut(0, noticed_ms + self.end.link.network.delay_ms())
+        self._exit()
+
+    def _exit(self) -> None:
+        if self.end:
+            self.end.close()
+        self._life += 1
+        self.end = self.attachment = self._frozen = None
+        self._draining = self._ticking = False
+        self.after(self.random.uniform(1, 100), self.start)

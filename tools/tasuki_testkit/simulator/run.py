@@ -1,0 +1,126 @@
+"""One seed from start to end: set up, storm, heal, finish within a bound, and check."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tasuki_controller.core.settings import RETENTION_SECONDS
+from tasuki_proto.v1 import client_pb2
+from tasuki_testkit.simulator import audits, checks, faults, scenario
+from tasuki_testkit.simulator.history import require
+from tasuki_testkit.simulator.model import Model
+from tasuki_testkit.simulator.operator import Operator
+from tasuki_testkit.simulator.readers import Reader
+from tasuki_testkit.simulator.system import System
+from tasuki_testkit.simulator.tap import Tap
+from tasuki_testkit.simulator.workload import Sender
+
+# After the last fault. A run that needs more time is stuck, and one that needs more steps is spinning.
+HEALING_MS = 120_000
+MOST_STEPS = 300_000
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    digest: int
+    counts: Counter[str]
+
+
+def simulate(seed: int, log: Callable[[str], None] | None = None) -> Summary:
+    """Raises `Violation` if a promise is broken, and whatever the code under test raises."""
+    system = System(scenario.choose(seed))
+    clock = system.clock
+    if log:
+        log(str(system.scenario))
+        system.network.log = lambda line: log(f"{clock.ms:10.2f} #{clock.step} {line}")
+    system.controller.observers.append(Tap(system))
+    run = _Run(system)
+    finished = clock.spawn(run.play())
+    while not finished.done():
+        clock.advance()
+        if clock.ms > run.deadline_ms or clock.step > MOST_STEPS:
+            require(False, "a healed system finishes its work", run.phase, f"{clock.ms:.0f} ms, {clock.step} steps")
+    return Summary(system.network.digest, system.history.counts)
+
+
+class _Run:
+    def __init__(self, system: System) -> None:
+        self._system, self._clock = system, system.clock
+        self._reader, self._operator = Reader(system), Operator(system)
+        self._senders = [Sender(system, number) for number in range(system.scenario.clients)]
+        self.deadline_ms: float = HEALING_MS
+        self.phase = ""
+
+    async def play(self) -> None:
+        for phase in self._set_up, self._storm, self._settle, self._check, self._leave:
+            self.phase = phase.__name__.lstrip("_")
+            await phase()
+
+    async def _set_up(self) -> None:
+        system = self._system
+        system.controller.start()
+        for host in system.hosts:
+            host.start()
+        while not any(host.attachment and host.attachment.store_id for host in system.hosts):
+            await self._clock.sleep(10)
+        # The first read places the cursor, without which records could be trimmed unseen.
+        for output in system.scenario.outputs:
+            await self._reader.read_page(output)
+
+    async def _storm(self) -> None:
+        system, reader, spawn = self._system, self._reader, self._clock.spawn
+        self._unparking = spawn(self._operator.keep_unparking())
+        self._onlookers = [spawn(reader.keep_reading(output)) for output in system.scenario.outputs]
+        self._onlookers += [spawn(reader.keep_inspecting()), spawn(reader.keep_draining())]
+        self._workers = [spawn(sender.run()) for sender in self._senders]
+        self._workers.append(spawn(self._operator.keep_resolving()))
+        await faults.inject(system)
+        self.deadline_ms = self._clock.ms + HEALING_MS
+
+    async def _settle(self) -> None:
+        system = self._system
+        for worker in self._workers:
+            await worker
+        system.stage.restores_may_fail = False
+        await self._reader.drain()
+        system.stormy = False
+        for onlooker in self._onlookers:
+            await onlooker
+        # Requests on connections that were cut may still arrive, until the controller has noticed.
+        await self._quiet()
+        await self._reader.drain()
+        self._operator.on_call = False
+        await self._unparking
+
+    async def _quiet(self) -> None:
+        controller, links = self._system.controller, self._system.network.links
+        while controller.core is None or any(end.link not in links for end in controller.peers.values()):
+            await self._clock.sleep(100)
+
+    async def _check(self) -> None:
+        system, reader = self._system, self._reader
+        for output in system.scenario.outputs:
+            while await reader.read_page(output):
+                pass
+        for node in system.scenario.nodes:
+            while not await reader.read_states(node):
+                await self._clock.sleep(100)
+        model = Model(system.scenario, system.history)
+        for check in checks.CHECKS:
+            check(model)
+        checks.reports_match(model, await self._operator.describe(), await self._operator.dead_letters())
+        listed = await self._operator.client.ask(client_pb2.ListSourcesRequest(relay=scenario.RELAY))
+        positions = {sender.client.name: len(sender.source) for sender in self._senders if sender.source}
+        require({each.name: each.position for each in listed.sources} == positions, "sources keep their place", listed)
+
+    async def _leave(self) -> None:
+        system, clock = self._system, self._clock
+        for number, sender in enumerate(self._senders):
+            sender.client.leave(politely=bool((system.scenario.seed + number) % 2))
+        # Long enough for a frozen host to thaw and a hung handler to return.
+        await clock.sleep(5000)
+        audits.nothing_is_left(system)
+        self.deadline_ms += RETENTION_SECONDS * 1000 + 10_000
+        clock.ms += RETENTION_SECONDS * 1000
+        await clock.sleep(2000)
+        audits.all_has_expired(system)
