@@ -173,6 +173,8 @@ class SessionRecord(Record):
     # Replies from `first_serial` to `next_serial` are kept until the client says that it has them.
     first_serial: int = 1
     next_serial: int = 1
+    # Of the welcome that says the session is new. It is said again until the client has received it.
+    welcome_serial: int = 0
 
 
 class Reply(Record):

@@ -18,16 +18,23 @@ SESSION_ID_BYTES = 16
 def open_session(world: World, peer: Peer, session_id: bytes, received: int) -> Session:
     if len(session_id) != SESSION_ID_BYTES:
         raise violation(f"a session must be opened with {SESSION_ID_BYTES} bytes of id")
+    if received >= 2**63:
+        raise violation("a session cannot have received a serial past 2**63")
     session = _find(world, session_id)
-    world.effects.append((peer, pb.SessionResponse(welcome=world.shard(), resumed=session is not None)))
     if session is None:
-        session = world.sessions[session_id] = Session(session_id, records.SessionRecord(world.now_ms))
+        # Serials go on from the client's, which is not zero if this id belonged to a session that expired.
+        record = records.SessionRecord(world.now_ms, 0, received + 2, received + 2, welcome_serial=received + 1)
+        session = world.sessions[session_id] = Session(session_id, record)
     elif session.peer is not None:
         del world.session_of[session.peer]
         world.reply(session.peer, TasukiError("session.replaced", "the session was opened on another stream."))
     session.peer = peer
     world.session_of[peer] = session
     save(world, session)
+    # A client that missed the news of an expiry would resend inputs that the old session had accepted.
+    resumed = received >= session.record.welcome_serial
+    serial = 0 if resumed else session.record.welcome_serial
+    world.effects.append((peer, pb.SessionResponse(welcome=world.shard(), resumed=resumed, serial=serial)))
     for serial in range(max(session.record.first_serial, received + 1), session.record.next_serial):
         kept = world.store.need(records.Reply, keys.of_session(keys.REPLY, session_id, serial))
         world.effects.append((peer, pb.SessionResponse.FromString(kept.response)))
