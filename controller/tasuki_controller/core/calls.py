@@ -51,12 +51,10 @@ def _finish(world: World, relay: Relay, tag: Tag, answer: Answer) -> None:
     key = keys.named(keys.INPUT_ID, relay.id, tag.id)
     known = world.store.get(records.InputId, key)
     # The id may have expired while the call ran, and may even be in use again.
-    if known and (known.session, known.ticket) != (tag.session, tag.ticket):
-        return
-    if known:
+    if known and (known.session, known.ticket) == (tag.session, tag.ticket):
         known.answer = answer
         world.store.put(key, known)
-    for session, ticket in relay.joiners.pop(tag.id, ()):
+    for session, ticket in relay.joiners.pop((tag.session, tag.ticket), ()):
         sessions.answer(world, session, ticket, answer)
 
 

@@ -57,7 +57,7 @@ def _meet(world: World, relay: Relay, session: Session, ticket: int, id: str, fi
     elif first.answer is not None:
         sessions.answer(world, session.id, ticket, first.answer)
     elif first.output is not None:
-        relay.joiners.setdefault(id, {})[session.id, ticket] = None
+        relay.joiners.setdefault((first.session, first.ticket), {})[session.id, ticket] = None
 
 
 def _digest(body: bytes) -> bytes:

@@ -160,8 +160,8 @@ class Relay:
     nodes: dict[str, Node] = field(default_factory=dict)
     roots: list[Node] = field(default_factory=list)
     outputs: dict[str, Output] = field(default_factory=dict)
-    # Repeats of calls in flight, by input id.
-    joiners: dict[str, dict[Caller, None]] = field(default_factory=dict)
+    # Repeats of calls in flight, by the call that they joined.
+    joiners: dict[Caller, dict[Caller, None]] = field(default_factory=dict)
 
     @property
     def id(self) -> int:
