@@ -49,9 +49,10 @@ def reseat(world: World, node: Node) -> None:
     node.owners = _share_slots(node.owners, node.seats)
     for cell in node.cells.values() if was_hostless else waiting:
         cells.wake(world, node, cell)
-    if joining:
+    if node.seats:
+        # Slots have moved, perhaps to a host that can restore what their last owner could not.
         failures.unblock_all(world, node)
-    if not node.seats:
+    else:
         for cell in node.cells.values():
             if cell.waiters:
                 cells.release_waiters(cell)

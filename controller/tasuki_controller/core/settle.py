@@ -119,7 +119,8 @@ def _end_runs(world: World, lease: Lease, report: Report) -> None:
             failures.fail(world, node, cell, reports.error_of(stop.error), retryable=stop.kind == pb.STOP_KIND_FAILED)
         elif stop.kind != pb.STOP_KIND_RUNNING:
             cell.holder = None
-            if stop.kind == pb.STOP_KIND_BLOCKED:
+            # If the Cell's slot has moved meanwhile, the new owner has yet to try.
+            if stop.kind == pb.STOP_KIND_BLOCKED and (not node.owners or node.owners[cell.slot] is lease.seat):
                 failures.block(node, cell, reports.error_of(stop.error))
     for cell in over:
         if cell.queue or cell.spill:
