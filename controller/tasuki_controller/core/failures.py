@@ -68,14 +68,16 @@ def unblock_all(world: World, node: Node) -> None:
         cells.unpark(world, node, cell)
 
 
-def watch_timeouts(world: World, node: Node) -> None:
-    """Keep one alarm set, for the oldest slow run."""
-    if node.stalled and node.timeout_alarm_ms is None:
-        node.timeout_alarm_ms = next(iter(node.stalled.values()))
-        world.at(node.timeout_alarm_ms, partial(_time_out, world, node))
+def watch_timeouts(world: World, node: Node, deadline_ms: int) -> None:
+    """Keep one alarm in force, for the earliest deadline. A newer run has it if the timeout has been lowered."""
+    if node.timeout_alarm_ms is None or deadline_ms < node.timeout_alarm_ms:
+        node.timeout_alarm_ms = deadline_ms
+        world.at(deadline_ms, partial(_time_out, world, node, deadline_ms))
 
 
-def _time_out(world: World, node: Node) -> None:
+def _time_out(world: World, node: Node, alarm_ms: int) -> None:
+    if node.timeout_alarm_ms != alarm_ms:
+        return
     node.timeout_alarm_ms = None
     for cell in [cell for cell, deadline_ms in node.stalled.items() if deadline_ms <= world.now_ms]:
         assert cell.lease is not None
@@ -83,7 +85,8 @@ def _time_out(world: World, node: Node) -> None:
         if cell.flying:
             fail(world, node, cell, timeout(node), retryable=True)
         cells.wake(world, node, cell)
-    watch_timeouts(world, node)
+    if node.stalled:
+        watch_timeouts(world, node, min(node.stalled.values()))
 
 
 def timeout(node: Node) -> TasukiError:

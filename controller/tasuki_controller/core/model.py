@@ -125,7 +125,7 @@ class Node:
 
     cells: dict[str, Cell] = field(default_factory=dict)
     parked: dict[Cell, None] = field(default_factory=dict)
-    # Slow runs with their deadlines, earliest first.
+    # Slow runs with their deadlines.
     stalled: dict[Cell, int] = field(default_factory=dict)
     timeout_alarm_ms: int | None = None
     seats: list[Seat] = field(default_factory=list)

@@ -111,7 +111,7 @@ def _end_runs(world: World, lease: Lease, report: Report) -> None:
         for cell, count in zip(report.cells, report.counts, strict=True):
             if cell in running:
                 leases.keep_running(world, lease, cell, count)
-        failures.watch_timeouts(world, node)
+                failures.watch_timeouts(world, node, node.stalled[cell])
     leases.release(world, lease, over)
 
     for cell, stop in report.stops.items():
