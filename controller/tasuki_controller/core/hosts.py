@@ -29,7 +29,8 @@ def _attach(world: World, peer: Peer, hello: pb.Hello) -> Host:
         for node in relay.nodes
         if node.HasField("handler")
     }
-    if any(handler >= len(hello.tasklets) for handler in placed.values()):
+    nodes = (node for relay in hello.relays for node in relay.nodes)
+    if any(node.HasField("handler") and node.handler >= len(hello.tasklets) for node in nodes):
         raise violation("a node's handler is not one of the host's tasklets")
     host = Host(peer, hello, world.now_ms, placed, {tasklet.name: i for i, tasklet in enumerate(hello.tasklets)})
     registry.register(world, host)

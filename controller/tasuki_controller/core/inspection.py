@@ -75,7 +75,8 @@ def _ask(world: World, inspection: Inspection) -> None:
             by_seat.setdefault(node.owners[cell.slot], []).append(cell)
     for seat, asked in by_seat.items():
         token, asked_keys = world.token(), [cell.key for cell in asked]
-        fresh = [i for i, c in enumerate(asked) if c.holder is not seat or c.lease or c.key in inspection.missed]
+        fresh = [i for i, c in enumerate(asked) if c.holder is not seat or c.lease or c.key in inspection.uncached]
+        inspection.uncached.update(asked_keys[index] for index in fresh)
         changelog.send(world, seat.host, token, node, [asked[index] for index in fresh])
         change_seqs = [cell.head.change_seq for cell in asked]
         world.to_host(seat.host).inspects.add(
@@ -91,6 +92,8 @@ def receive(world: World, host: Host, inspected: host_pb2.Inspected) -> None:
     asked_host, asked = inspection.asked[inspected.id]
     if asked_host is not host or not (inspected.HasField("error") or len(inspected.states) == len(asked)):
         raise violation("the states do not match what was asked")
+    if any(key in inspection.uncached and not state for key, state in zip(asked, inspected.states, strict=False)):
+        raise violation("a state is missing, though its log was sent")
     del inspection.asked[inspected.id]
     if inspected.HasField("error"):
         _end(world, inspection, reports.error_of(inspected.error))
@@ -99,5 +102,5 @@ def receive(world: World, host: Host, inspected: host_pb2.Inspected) -> None:
         if state:
             inspection.states[key] = state
         else:
-            inspection.missed.add(key)
+            inspection.uncached.add(key)
             inspection.unasked.append(key)

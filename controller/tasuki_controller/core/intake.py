@@ -56,6 +56,8 @@ def _submit(world: World, session: Session, submit: pb.Submit) -> None:
     tickets = list(range(submit.first_ticket, submit.first_ticket + (1 if verb == pb.VERB_SEND_MANY else len(bodies))))
     if verb not in (pb.VERB_SEND, pb.VERB_SEND_MANY, pb.VERB_CALL) or len(ids) not in (0, len(bodies)):
         raise violation("a submit needs a verb, and an id for every body or for none")
+    if verb != pb.VERB_SEND_MANY and submit.HasField("source"):
+        raise violation("only a submit with the verb SEND_MANY can have a source")
     if not bodies or not 0 < tickets[0] <= tickets[-1] < 2**63:
         raise violation("a submit needs a body, and tickets from 1 to 2**63")
     if tickets[-1] <= session.record.last_ticket:

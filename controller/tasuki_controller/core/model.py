@@ -264,8 +264,8 @@ class Inspection:
     more: bool
     unasked: list[str]
     states: dict[str, bytes] = field(default_factory=dict)
-    # Cells that a host turned out not to have cached.
-    missed: set[str] = field(default_factory=set)
+    # Cells to fold from their logs, as no host is known to have them cached.
+    uncached: set[str] = field(default_factory=set)
     asked: dict[int, tuple[Host, list[str]]] = field(default_factory=dict)
 
 
