@@ -2,6 +2,7 @@
 
 import asyncio
 import ipaddress
+import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
@@ -38,7 +39,8 @@ async def serve(
     tuning: Tuning | None = None,
 ) -> AsyncIterator[Controller]:
     """Recover from `data` and serve until the block ends. A host that is silent for `lease_seconds` is cut off."""
-    host = _loopback_host(listen)
+    host, port = _loopback_address(listen)
+    transport.prepare_process()
     options = [
         *transport.stream_options(lease_seconds),
         # Otherwise a second controller would share the port without an error.
@@ -51,8 +53,9 @@ async def serve(
         server = grpc.aio.server(handlers=list(Services(shell).handlers()), options=options)
         try:
             try:
-                port = server.add_insecure_port(listen)
-            except RuntimeError:
+                _try_binding(host, port)
+                port = server.add_insecure_port(f"{host}:{port}")
+            except (OSError, RuntimeError):
                 message = f"cannot listen on {listen}. Stop what is using that port, or choose another with --listen."
                 raise TasukiError("listen.failed", message) from None
             await server.start()
@@ -62,10 +65,19 @@ async def serve(
             await server.stop(None)
 
 
-def _loopback_host(listen: str) -> str:
+def _try_binding(host: str, port: int) -> None:
+    """When gRPC cannot bind, it writes a page of its own to stderr."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    socket.create_server((host.strip("[]"), port), family=family).close()
+
+
+def _loopback_address(listen: str) -> tuple[str, int]:
     host, _, port = listen.rpartition(":")
+    if host == "localhost":
+        # gRPC is content to bind any one of a name's addresses, so two controllers could share the name and port.
+        host = "127.0.0.1"
     try:
-        loopback = host == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
+        loopback = ipaddress.ip_address(host.strip("[]")).is_loopback
         if not 0 <= int(port) < 2**16:
             raise ValueError
     except ValueError:
@@ -75,4 +87,4 @@ def _loopback_host(listen: str) -> str:
             f"{listen} is not a loopback address, and anyone who can reach a controller can use it. Use 127.0.0.1."
         )
         raise TasukiError("listen.insecure", message)
-    return host
+    return host, int(port)

@@ -17,7 +17,7 @@ CODE_TRAILER = "tasuki-code"
 
 Options = list[tuple[str, int]]
 
-_grpc_process: int | None = None
+_used_grpc = _forked = False
 
 
 def controller_address(given: str | None) -> str:
@@ -39,11 +39,18 @@ def stream_options(silence_seconds: float) -> Options:
     ]
 
 
-def open_channel(address: str) -> grpc.aio.Channel:
-    global _grpc_process
+def prepare_process() -> None:
+    """Call before making a channel or a server."""
+    global _used_grpc
     refuse_after_fork()
-    _grpc_process = os.getpid()
-    logging.getLogger("asyncio").addFilter(_is_not_lost_wakeup)
+    _used_grpc = True
+    # gRPC's fork handlers restart its poller in the child, which then aborts, even if it never makes a request.
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    logging.getLogger("asyncio").addFilter(_is_not_poller_noise)
+
+
+def open_channel(address: str) -> grpc.aio.Channel:
+    prepare_process()
     options = [
         *stream_options(DEFAULT_LEASE_SECONDS),
         ("grpc.initial_reconnect_backoff_ms", 100),
@@ -59,7 +66,7 @@ def open_channel(address: str) -> grpc.aio.Channel:
 
 def refuse_after_fork() -> None:
     """gRPC's threads do not survive `fork`, so a child of a process that has used it would hang."""
-    if _grpc_process is not None and _grpc_process != os.getpid():
+    if _forked:
         raise TasukiError(
             "client.forked",
             "this process was forked from one that had already connected, and gRPC does not survive a fork. "
@@ -67,10 +74,21 @@ def refuse_after_fork() -> None:
         )
 
 
-def _is_not_lost_wakeup(record: logging.LogRecord) -> bool:
-    # Event loops in one process share gRPC's wake-up socket, and the one that loses a race to read it logs an error.
-    lost = isinstance(record.exc_info, tuple) and record.exc_info[0] is BlockingIOError
-    return not (lost and "_handle_events" in record.getMessage())
+def _note_fork() -> None:
+    global _forked
+    _forked = _used_grpc
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
+
+def _is_not_poller_noise(record: logging.LogRecord) -> bool:
+    # Event loops in one process share gRPC's poller. A loop logs an error when it loses the race to read a wake-up,
+    # and when it picks up an event for another loop that has closed.
+    error = record.exc_info[1] if isinstance(record.exc_info, tuple) else None
+    harmless = isinstance(error, BlockingIOError) or (isinstance(error, RuntimeError) and "is closed" in str(error))
+    return not (harmless and "_handle_events" in record.getMessage())
 
 
 def rpc_error(error: grpc.aio.AioRpcError) -> TasukiError | None:

@@ -24,6 +24,7 @@ class BaseClient:
 
     def _connect(self) -> Operations:
         """Call on the loop that will run the connection."""
+        transport.refuse_after_fork()
         if self._closed:
             raise closed()
         if self._operations is None:
