@@ -23,17 +23,22 @@ log = logging.getLogger("tasuki.host")
 
 
 def serve(reference: str, address: str, options: HostOptions) -> None:
-    async def run(host: Host) -> None:
-        signals.on_stop(asyncio.get_running_loop(), host.stop)
+    def on_stuck() -> None:
+        if host.told_to_stop:
+            log.error("exiting without draining, because a handler holds the event loop.")
+            os._exit(1)
+        _restart("a handler holds the event loop.")
+
+    async def run() -> None:
+        signals.on_stop(asyncio.get_running_loop(), host.stop, host.expect_stop)
         orphaned = asyncio.create_task(_stop_with_parent(host))
         await host.run()
         orphaned.cancel()
 
     terminal.log_to_stderr(logging.INFO)
     try:
-        runtime.run(
-            run(Host(load_app(reference), address, options, lambda: _restart("a handler holds the event loop.")))
-        )
+        host = Host(load_app(reference), address, options, on_stuck)
+        runtime.run(run())
     except TasukiError as error:
         if error.code == "host.hung":
             _restart(error.message)

@@ -7,11 +7,14 @@ from collections.abc import Callable
 STOP_SIGNALS = signal.SIGTERM, signal.SIGINT
 
 
-def on_stop(loop: asyncio.AbstractEventLoop, stop: Callable[[], None]) -> None:
-    """The first signal calls `stop` on the loop. A second Ctrl-C ends the process at once."""
+def on_stop(
+    loop: asyncio.AbstractEventLoop, stop: Callable[[], None], at_once: Callable[[], None] = lambda: None
+) -> None:
+    """The first signal calls `at_once`, then `stop` on the loop. A second Ctrl-C ends the process at once."""
 
     def handle(*_: object) -> None:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
+        at_once()
         if not loop.is_closed():
             loop.call_soon_threadsafe(stop)
 

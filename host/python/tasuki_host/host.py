@@ -30,6 +30,9 @@ Stream = grpc.aio.StreamStreamCall[pb.AttachRequest, pb.AttachResponse]
 
 TICK_SECONDS = 0.004
 _GOODBYE_SECONDS = 2.0
+_DEFAULT_TIMEOUT_SECONDS = 300
+# How long past its timeout a handler may hold the loop. By then the controller has counted the attempt.
+_STUCK_SECONDS = 5
 
 log = logging.getLogger("tasuki.host")
 
@@ -53,7 +56,7 @@ class Host:
         options: HostOptions | None = None,
         on_stuck: Callable[[], None] = lambda: None,
     ) -> None:
-        """`on_stuck` is called, on another thread, if a handler has blocked the event loop past every timeout."""
+        """`on_stuck` is called, on another thread, if a handler has blocked the event loop past its time."""
         self._address = transport.controller_address(address)
         self._options = options or HostOptions()
         self._on_stuck = on_stuck
@@ -68,11 +71,22 @@ class Host:
         self._ticks_fast = False
         self._lateness = 0.0
         self._in_grace = True
+        self._grace_ends_at: float | None = None
         # Set once the controller has accepted this host's relays.
         self.registered = asyncio.Event()
 
+    @property
+    def told_to_stop(self) -> bool:
+        return self._grace_ends_at is not None
+
+    def expect_stop(self) -> None:
+        """Start the grace period. Unlike `stop`, this needs no turn of the event loop, which a handler may hold."""
+        if self._grace_ends_at is None:
+            self._grace_ends_at = time.monotonic() + self._options.grace_seconds
+
     def stop(self) -> None:
         """Drain, then return from `run`."""
+        self.expect_stop()
         self._stopping.set()
 
     async def run(self) -> None:
@@ -85,14 +99,17 @@ class Host:
                 stack.push_async_callback(_call_hook, definition, "teardown")
                 self._workers.append(self._workers_for(definition))
             channel = await stack.enter_async_context(transport.open_channel(self._address))
-            stuck_seconds = 5 + max((d.spec.timeout_seconds or 300 for d in self._definitions), default=0)
             await transport.first_to_end(
                 asyncio.create_task(self._stay_attached(host_pb2_grpc.HostServiceStub(channel))),
                 asyncio.create_task(self._limit_drain()),
-                asyncio.create_task(watchdog.watch_loop(self._definitions, stuck_seconds, self._on_stuck)),
+                asyncio.create_task(watchdog.watch_loop(self._definitions, self._is_stuck, self._on_stuck)),
             )
-        if self._failure:
+        if self._failure and not self.told_to_stop:
             raise self._failure
+
+    def _is_stuck(self, culprit: Definition, blocked_seconds: float) -> bool:
+        past_grace = self._grace_ends_at is not None and time.monotonic() > self._grace_ends_at
+        return past_grace or blocked_seconds > _timeout_seconds(culprit) + _STUCK_SECONDS
 
     def _workers_for(self, definition: Definition) -> Workers:
         if definition.is_async:
@@ -118,6 +135,7 @@ class Host:
                 cause = str(error)
             finally:
                 stream.cancel()
+                self._time_abandoned_attempts()
                 attachment.cancel()
                 self._attachment = None
             if attachment.store_id:
@@ -165,13 +183,19 @@ class Host:
         self._writable.set()
         await asyncio.sleep(_GOODBYE_SECONDS)
 
+    def _time_abandoned_attempts(self) -> None:
+        """The controller does not time out what ran under a stream that has ended."""
+        for definition, workers in zip(self._definitions, self._workers, strict=True):
+            if isinstance(workers, Threads) and workers.abandon(seconds := _timeout_seconds(definition)):
+                self._loop.call_later(seconds + PULSE_SECONDS, self._check_hung)
+
     def _check_hung(self) -> None:
         hung = sum(threads.hung() for threads in self._threads)
         if hung >= min(self._options.max_hung, self._options.threads):
             self._failure = TasukiError(
                 "host.hung", f"{hung} timed-out attempts never returned, and hold their threads."
             )
-            self.stop()
+            self._stopping.set()
 
     def _finished_on_thread(self, tape: Tape) -> None:
         # The loop is gone if a cancelled attempt outlives the host.
@@ -209,6 +233,10 @@ class Host:
             threads.tick(elapsed, self._lateness)
         self._tick_soon(fast=attachment.tick(self._loop.time()))
         self._writable.set()
+
+
+def _timeout_seconds(definition: Definition) -> float:
+    return definition.spec.timeout_seconds or _DEFAULT_TIMEOUT_SECONDS
 
 
 async def _call_hook(definition: Definition, name: str) -> None:

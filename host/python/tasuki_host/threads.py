@@ -30,12 +30,23 @@ class Threads:
         self._idle: list[threading.Lock] = []
         self._busy = 0
         self._writing: set[Tape] = set()
+        # Attempts that lost their lease with the stream, and when they will have outlasted their timeout.
+        self._abandoned: dict[Tape, float] = {}
         self._wanted = 1
         self._inputs_done = self._inputs_at_tick = 0
 
     def hung(self) -> int:
-        """Attempts that were cancelled and have not returned."""
-        return sum(tape.cancelled for tape in tuple(self._writing))
+        """Attempts that are past their timeout and have not returned."""
+        with self._lock:
+            now = time.monotonic()
+            return sum(tape.cancelled and self._abandoned.get(tape, now) <= now for tape in self._writing)
+
+    def abandon(self, timeout_seconds: float) -> bool:
+        """Call before the running attempts are cancelled through no fault of theirs. Returns whether there are any."""
+        with self._lock:
+            running = [tape for tape in self._writing if not tape.cancelled]
+            self._abandoned |= dict.fromkeys(running, time.monotonic() + timeout_seconds)
+        return bool(running)
 
     def wake(self) -> None:
         with self._lock:
@@ -89,6 +100,7 @@ class Threads:
                 tape.error = error
         with self._lock:
             self._writing.remove(tape)
+            self._abandoned.pop(tape, None)
             self._inputs_done += tape.inputs_done
             if time.perf_counter() - start < QUICK_SECONDS * tape.inputs_done:
                 self._wanted = max(1, self._wanted // 2)

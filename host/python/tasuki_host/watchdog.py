@@ -16,8 +16,10 @@ WARN_SECONDS = 1.0
 log = logging.getLogger("tasuki.host")
 
 
-async def watch_loop(definitions: list[Definition], stuck_seconds: float, on_stuck: Callable[[], None]) -> None:
-    """Runs until cancelled. `on_stuck` is called on the watching thread once the loop has stood for that long."""
+async def watch_loop(
+    definitions: list[Definition], is_stuck: Callable[[Definition, float], bool], on_stuck: Callable[[], None]
+) -> None:
+    """Runs until cancelled. The callbacks run on the watching thread; `is_stuck` gets the culprit and the seconds."""
     loop_thread, stopping, beat = threading.get_ident(), threading.Event(), time.monotonic()
 
     def watch() -> None:
@@ -25,15 +27,18 @@ async def watch_loop(definitions: list[Definition], stuck_seconds: float, on_stu
         while not stopping.wait(BEAT_SECONDS):
             blocked = time.monotonic() - (seen := beat)
             culprit = _culprit(loop_thread, definitions) if blocked > WARN_SECONDS else None
-            if culprit and warned_at != seen:
+            if culprit is None:
+                continue
+            definition, description = culprit
+            if warned_at != seen:
                 warned_at = seen
                 log.warning(
                     "%s has blocked the event loop for %.1f s, which stalls every Cell on this host. "
                     "Await the slow call, or make the handler a plain `def`.",
-                    culprit,
+                    description,
                     blocked,
                 )
-            if culprit and blocked > stuck_seconds:
+            if is_stuck(definition, blocked):
                 on_stuck()
                 return
 
@@ -46,11 +51,11 @@ async def watch_loop(definitions: list[Definition], stuck_seconds: float, on_stu
         stopping.set()
 
 
-def _culprit(thread: int, definitions: list[Definition]) -> str | None:
+def _culprit(thread: int, definitions: list[Definition]) -> tuple[Definition, str] | None:
     frame = sys._current_frames().get(thread)
     handlers = {getattr(d.tasklet.run, "__code__", None): d for d in definitions}
     for caller, line in traceback.walk_stack(frame) if frame else ():
         if definition := handlers.get(caller.f_code):
             place = f"{caller.f_code.co_filename}:{line}"
-            return f"the handler {caller.f_code.co_qualname} of tasklet {definition.spec.name!r} ({place})"
+            return definition, f"the handler {caller.f_code.co_qualname} of tasklet {definition.spec.name!r} ({place})"
     return None
