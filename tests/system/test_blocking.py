@@ -1,0 +1,40 @@
+"""A handler that blocks keeps its lease, and delays only its own Cell."""
+
+import time
+
+import pytest
+
+from support.jobs import both_kinds
+
+LEASE_SECONDS = 2
+CROWD = 200
+
+
+@pytest.mark.parametrize(("relay", "action"), [("def", "block"), ("async", "block"), ("def", "hold_gil")])
+def test_a_handler_that_blocks_for_three_leases_runs_once(jobs, relay, action):
+    hosts = [jobs.start_host(wait=False), jobs.start(lease_seconds=LEASE_SECONDS)]
+    hosts[0].wait_for_log("is attached")
+    jobs.client.send(relay, {"key": "a", "do": action, "seconds": 3 * LEASE_SECONDS})
+    [start] = jobs.wait_for("start")
+    time.sleep(3 * LEASE_SECONDS)
+    [host] = [host for host in hosts if host.pid == start.pid]
+    if relay == "async":
+        host.wait_for_log(r"Awaiting\.run of tasklet 'jobs' \(.*jobs_app\.py:\d+\) has blocked the event loop")
+    jobs.open()
+
+    assert [(output.total, output.attempt, output.pid) for output in jobs.outputs(relay)] == [(1, 1, host.pid)]
+    assert jobs.notes("start") == [start]
+    assert host.log.count("has blocked the event loop") == (relay == "async")
+
+
+@both_kinds
+def test_200_blocked_cells_run_together_and_let_a_cheap_one_pass(jobs, relay):
+    jobs.start()
+    jobs.client.send_many(relay, [{"key": f"k{n}", "do": "meet"} for n in range(CROWD)] + [{"key": "cheap"}])
+    jobs.wait_for("met", count=CROWD)
+
+    assert [jobs.call(relay, "cheap").total for _ in range(3)] == [2, 3, 4]
+    assert jobs.notes("end") == []
+    jobs.open()
+    assert jobs.totals(relay) == {f"k{n}": 1 for n in range(CROWD)} | {"cheap": 4}
+    assert len(jobs.notes("start")) == CROWD
