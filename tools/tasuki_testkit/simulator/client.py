@@ -70,6 +70,5 @@ class Client:
 
 
 def _conclude(end: End, answer: Future, response: object) -> None:
-    if not answer.done():
-        end.close()
-        answer.set_result(response)
+    end.close()
+    answer.set_result(response)

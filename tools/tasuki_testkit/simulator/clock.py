@@ -22,12 +22,15 @@ class Future:
         return self._done
 
     def set_result(self, result: Any = None, /) -> None:
-        self._done, self._result = True, result
-        self.wake()
+        """The first word is final."""
+        if not self._done:
+            self._done, self._result = True, result
+            self.wake()
 
     def set_exception(self, exception: BaseException, /) -> None:
-        self._done, self._error = True, exception
-        self.wake()
+        if not self._done:
+            self._done, self._error = True, exception
+            self.wake()
 
     def __await__(self) -> Generator["Future", None, Any]:
         if not self._done:

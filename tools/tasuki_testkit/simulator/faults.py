@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from random import Random
 
+from tasuki_controller.core.machine import Event, Turn
+from tasuki_testkit.simulator.clock import Future
 from tasuki_testkit.simulator.system import System
 
 # Below the controller's patience with a silent host, which cannot answer work that a sync is holding back.
@@ -15,11 +17,28 @@ async def inject(system: System) -> None:
     for _ in range(scenario.fault_count if scenario.faults else 0):
         # Work outlasts the sending, so the faults do too.
         await system.clock.sleep(random.expovariate(scenario.fault_count / (scenario.storm_ms + 300)))
+        if random.random() < 0.7:
+            await _next_write(system)
+            await system.clock.sleep(random.random() * system.controller.sync_ms)
         name = random.choice(scenario.faults)
         system.history.counts[f"fault: {name}"] += 1
         if system.network.log:
             system.network.log(f"fault: {name}")
         _FAULTS[name](system, random)
+
+
+async def _next_write(system: System) -> None:
+    """A fault does most harm between a write and its acknowledgement."""
+    written, observers = Future(), system.controller.observers
+
+    def observe(events: list[Event], turn: Turn) -> None:
+        if turn.batch:
+            written.set_result()
+
+    observers.append(observe)
+    system.clock.after(100, written.set_result)
+    await written
+    observers.remove(observe)
 
 
 def _notice_ms(random: Random) -> float:

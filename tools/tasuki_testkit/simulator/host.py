@@ -72,6 +72,8 @@ class Host:
         self._life = 0
         self._frozen: list[Callable[[], None]] | None = None
         self._draining = self._ticking = False
+        # Rises when a tick is set, which cancels the one before.
+        self._ticks = 0
         self.end: End | None = None
         self.attachment: Attachment | None = None
 
@@ -139,8 +141,8 @@ class Host:
             if self._ticking:
                 return
             self._ticking = True
-        self._ticks = ticks = object()
-        self.after(delay_ms, lambda: self._tick() if self._ticks is ticks else None)
+        self._ticks = ticks = self._ticks + 1
+        self.after(delay_ms, lambda: self._tick() if self._ticks == ticks else None)
 
     def _tick(self) -> None:
         self._ticking = False

@@ -1,0 +1,68 @@
+import os
+import subprocess
+import sys
+from collections import Counter
+
+from tasuki_testkit.simulator import __main__ as command
+from tasuki_testkit.simulator import checks, scenario
+from tasuki_testkit.simulator.history import require
+from tasuki_testkit.simulator.run import simulate
+
+RARE_PATHS = [
+    "Cells evicted",
+    "dead letter handler.timeout",
+    "dead letter host.died",
+    "hold released",
+    "host isolated",
+    "host.silent",
+    "read of a trimmed offset",
+    "redriven",
+    "result fenced",
+    "run blocked",
+    "run unloaded",
+    "senders paused",
+    "session resumed",
+    "spill",
+    "unsynced batches lost",
+    "window full",
+]
+
+
+def test_the_promises_hold_through_every_fault_and_rare_path():
+    counts = Counter()
+    for seed in range(50):
+        try:
+            counts += simulate(seed).counts
+        except Exception as error:
+            error.add_note(f"Run it again: {command.COMMAND} --first {seed} --seeds 1 --trace")
+            raise
+    expected = [f"fault: {fault}" for fault in scenario.FAULTS] + [f"path: {path}" for path in RARE_PATHS]
+    assert [name for name in expected if not counts[name]] == []
+
+
+def test_a_seed_gives_the_same_run_whatever_the_hash_seed_and_whatever_ran_before():
+    seeds = range(3, -1, -1)
+    digests = [simulate(seed).digest for seed in reversed(seeds)][::-1]
+    assert len(set(digests)) == len(digests)
+    program = f"from tasuki_testkit.simulator.run import simulate; print([simulate(s).digest for s in {seeds}])"
+    for hash_seed in "1", "2":
+        printed = subprocess.check_output(
+            [sys.executable, "-c", program], env=os.environ | {"PYTHONHASHSEED": hash_seed}
+        )
+        assert printed.decode().strip() == str(digests)
+
+
+def test_the_command_prints_counts_when_all_is_well(capsys):
+    assert command.main(["--first", "3", "--seeds", "2"]) == 0
+    printed = capsys.readouterr().out
+    assert "path: " in printed
+    assert "2 seeds passed" in printed
+
+
+def test_the_command_says_how_to_run_a_failure_again(capsys, monkeypatch):
+    monkeypatch.setattr(checks, "CHECKS", [lambda model: require(model.scenario.seed != 4, "no seed is four")])
+    assert command.main(["--first", "3", "--seeds", "5", "--trace"]) == 1
+    printed = capsys.readouterr()
+    assert "host 0 sends AttachRequest" in printed.out
+    assert "no seed is four" in printed.err
+    assert "--first 4 --seeds 1" in printed.err
