@@ -1,7 +1,7 @@
 import pytest
 
 from support.embedded import refused, values_of
-from tasuki import App, Relay, Tasklet
+from tasuki import App, Relay, Tasklet, TasukiError
 from tasuki_cli import loads
 from tasuki_cli.files import ReadOptions
 
@@ -52,7 +52,7 @@ async def test_a_load_cut_short_resumes_once_the_file_is_mended(load, write, wor
     path = workspace / write(*range(5000))
     whole = path.read_text()
     path.write_text(whole.replace('{"n": 4500}', '{"n": 4500'))
-    with pytest.raises(Exception, match=r"line 4,?501"):
+    with pytest.raises(TasukiError, match=r"line 4,?501"):
         await load(path.name)
     path.write_text(whole)
     await load(path.name)

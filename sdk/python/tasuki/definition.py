@@ -98,9 +98,10 @@ def _types(tasklet: Any, owner: str) -> tuple[Any, type[State] | None]:
         raise no_run from None
     if inspect.isgeneratorfunction(run) or inspect.isasyncgenfunction(run):
         raise topology.invalid(owner, "run is a generator; call ctx.emit(value) instead of yield")
-    # Arguments that a `*args` takes have no annotation of their own.
-    names = {position - is_unbound: name for name, position in bound.arguments.items() if isinstance(position, int)}
-    input_type, state_type = (_annotation(tasklet, run, names.get(position)) for position in (0, 1))
+    names = [name for name, position in bound.arguments.items() if isinstance(position, int)][is_unbound:]
+    if len(names) < 2:
+        raise topology.invalid(owner, "run takes *args, which hides its types; a decorator needs functools.wraps")
+    input_type, state_type = (_annotation(tasklet, run, name) for name in names[:2])
     if state_type is Ctx:
         raise no_run
     is_state = isinstance(state_type, type) and issubclass(state_type, State)
@@ -109,7 +110,7 @@ def _types(tasklet: Any, owner: str) -> tuple[Any, type[State] | None]:
     return input_type, state_type if is_state else None
 
 
-def _annotation(tasklet: Any, run: Any, parameter: str | None) -> Any:
+def _annotation(tasklet: Any, run: Any, parameter: str) -> Any:
     """One at a time, as the others may name what is imported only for type checkers."""
     run = inspect.unwrap(run)
     holder = types.SimpleNamespace(__annotations__={"it": getattr(run, "__annotations__", {}).get(parameter, Any)})
