@@ -18,8 +18,8 @@ from tasuki_proto.errors import TasukiError
 
 Deliver = Callable[[Message | TasukiError], None]
 
-# A sync this quick costs less on the loop than the trip to a thread and back.
-INLINE_SYNC_SECONDS = 0.0004
+# With a sync this quick, the trip to a thread and back costs more than taking turns meanwhile would gain.
+INLINE_SYNC_SECONDS = 0.001
 # Past this many turns behind one sync, streams are not read until the disk catches up.
 MAX_UNSYNCED_TURNS = 64
 

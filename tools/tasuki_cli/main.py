@@ -1,6 +1,5 @@
 """The commands and their flags."""
 
-import os
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -152,7 +151,6 @@ def read(
 
 
 def main() -> None:
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     try:
         cli(prog_name="tasuki")
     except TasukiError as error:

@@ -10,6 +10,8 @@ from tasuki_controller.core.reports import DEFAULT_PORT, Report
 
 T = TypeVar("T")
 
+_NO_PORTS: frozenset[str] = frozenset()
+
 
 class _Emitters:
     """The Cells that emitted some values, as a `Sender`. Each waits only for the mailboxes that it filled."""
@@ -75,10 +77,11 @@ def _inherited_tags(report: Report, callers: list[tuple[int, Tag]]) -> list[Tag 
 
 
 def _advance_calls(world: World, node: Node, report: Report, callers: list[tuple[int, Tag]]) -> None:
-    ends, ports_of = report.value_ends, {output.name: wanted for output, wanted in node.outputs}
+    ends, relay, ports_of = report.value_ends, node.relay, {output.name: wanted for output, wanted in node.outputs}
     for index, tag in callers:
-        span = slice(ends[index], ends[index + 1])
-        values, ports = report.values[span], report.ports[span]
-        caused = sum(len(_on_ports(values, ports, wanted)) for _, wanted in node.targets) if node.targets else 0
-        collected = _on_ports(values, ports, ports_of[tag.output]) if tag.output in ports_of else []
-        calls.step(world, node.relay, tag, caused, Answer(collected))
+        start, end = ends[index], ends[index + 1]
+        values, ports = report.values[start:end], report.ports and report.ports[start:end]
+        caused = 0
+        for _, wanted in node.targets:
+            caused += len(_on_ports(values, ports, wanted))
+        calls.step(world, relay, tag, caused, Answer(_on_ports(values, ports, ports_of.get(tag.output, _NO_PORTS))))

@@ -43,7 +43,7 @@ def _give_up(world: World, node: Node, cell: Cell, error: TasukiError, attempts:
 
 def release_hold(world: World, peer: Peer, request: admin_pb2.ReleaseCellRequest) -> None:
     node = world.relay(request.relay).node(request.node)
-    cell = node.cells.get(request.key)
+    cell = node.cells.get(node.settings.respell(request.key))
     if cell is None or cell.setback is None or not cell.setback.held:
         raise TasukiError("cell.not_held", f"Cell {request.key[:200]!r} of node {node.name!r} is not held.")
     if not request.skip:

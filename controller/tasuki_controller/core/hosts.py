@@ -12,7 +12,7 @@ def receive(world: World, peer: Peer, request: pb.AttachRequest) -> None:
         raise violation("a host says hello in its first message, and only there")
     if host is None:
         host = _attach(world, peer, request.hello)
-    host.heard_ms = world.now_ms
+    host.silent_sweeps = 0
     if request.drain and not host.draining:
         host.draining = True
         _unseat(world, host)
@@ -32,7 +32,7 @@ def _attach(world: World, peer: Peer, hello: pb.Hello) -> Host:
     nodes = (node for relay in hello.relays for node in relay.nodes)
     if any(node.HasField("handler") and node.handler >= len(hello.tasklets) for node in nodes):
         raise violation("a node's handler is not one of the host's tasklets")
-    host = Host(peer, hello, world.now_ms, placed, {tasklet.name: i for i, tasklet in enumerate(hello.tasklets)})
+    host = Host(peer, hello, placed, {tasklet.name: i for i, tasklet in enumerate(hello.tasklets)})
     registry.register(world, host)
     world.hosts[peer] = host
     world.to_host(host).welcome.CopyFrom(world.shard())
@@ -72,7 +72,9 @@ def cut_off_silent(world: World) -> None:
     """gRPC answers pings for a host whose code has hung, so the stream alone does not show that."""
     for host in list(world.hosts.values()):
         timeouts_ms = [lease.seat.node.settings.timeout_ms for lease in host.leases.values() if lease.unheard]
-        if timeouts_ms and world.now_ms - host.heard_ms > min(timeouts_ms) + world.tuning.silence_ms:
+        silent_ms = host.silent_sweeps * world.tuning.sweep_ms
+        host.silent_sweeps = host.silent_sweeps + 1 if timeouts_ms else 0
+        if timeouts_ms and silent_ms >= min(timeouts_ms) + world.tuning.silence_ms:
             detach(world, host, frozen=True)
             message = "the host held work past its timeout and said nothing. A handler is blocking the whole process."
             world.reply(host.peer, TasukiError("host.silent", message))

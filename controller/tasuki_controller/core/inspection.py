@@ -15,7 +15,7 @@ from tasuki_proto.v1 import client_pb2, host_pb2
 def start(world: World, peer: Peer, request: client_pb2.ReadCellsRequest) -> None:
     node = world.relay(request.relay).node(request.node)
     if request.HasField("key"):
-        key = node.settings.keys.respell(request.key) if node.settings.keys else request.key
+        key = node.settings.respell(request.key)
         exists = world.store.get(records.Head, keys.named(keys.HEAD, node.id, key)) is not None
         found, more = [key] if exists else [], False
     else:
@@ -48,10 +48,10 @@ def advance(world: World) -> None:
                 inspection.unasked += asked
         if inspection.unasked and node.owners:
             _ask(world, inspection)
-        elif inspection.unasked:
+        elif inspection.unasked and world.now_ms >= world.hosts_due_ms:
             message = f"no host serves node {node.name!r}, and only a host can rebuild its state. Start one."
             _end(world, inspection, TasukiError("host.unavailable", message))
-        elif not inspection.asked:
+        elif not (inspection.unasked or inspection.asked):
             states = [inspection.states[key] for key in inspection.keys]
             response = client_pb2.ReadCellsResponse(
                 keys=inspection.keys, states=states, keyed=node.settings.keyed, more=inspection.more

@@ -9,8 +9,6 @@ def grant(world: World, seat: Seat, runs: list[Cell], inputs: Chunk) -> Lease:
     """Send a host the first `cell.flying` inputs of each Cell, which `inputs` holds in the same order."""
     host, node = seat.host, seat.node
     lease = Lease(world.token(), seat, runs, len(runs), len(runs), sum(map(len, inputs.bodies)))
-    if not host.leases:
-        host.heard_ms = world.now_ms
     host.leases[lease.token] = lease
     seat.inputs += len(inputs.seqs)
     seat.bytes += lease.bytes

@@ -87,6 +87,8 @@ class Core:
         # Peers that were sent an error, whose remaining messages are ignored.
         self._ended: set[Peer] = set()
         graphs.recover(world)
+        if world.relays:
+            world.hosts_due_ms = now_ms + tuning.reconnect_ms
         calls.recover(world)
         world.at(now_ms, partial(_sweep, world))
         world.at(now_ms + tuning.session_ms // 24, partial(_expire_sessions, world))

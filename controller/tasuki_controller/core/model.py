@@ -182,13 +182,14 @@ class Relay:
 class Host:
     peer: Peer
     hello: host_pb2.Hello
-    heard_ms: int
     # Its handlers, by relay and node name, and by tasklet name.
     placed: dict[tuple[str, str], int]
     named: dict[str, int]
     seats: dict[Node, Seat] = field(default_factory=dict)
     leases: dict[int, Lease] = field(default_factory=dict)
     draining: bool = False
+    # Sweeps since its last message. Unlike the clock, these stand still when the controller does.
+    silent_sweeps: int = 0
     # Cells that were running when hosts died, to be tried a few at a time, or alone.
     suspects: deque[tuple[Seat, Cell]] = field(default_factory=deque)
     culprits: deque[tuple[Seat, Cell]] = field(default_factory=deque)
@@ -289,6 +290,8 @@ class World:
     cached_cells: int = 0
     evict_at_cells: int = 0
     next_expiry_ms: int | None = 0
+    # Until then, a node with no host may only be waiting for its hosts to notice a restart.
+    hosts_due_ms: int = 0
 
     # Of this turn. An error ends the peer's stream or request.
     effects: list[tuple[Peer, Message | TasukiError]] = field(default_factory=list)

@@ -90,7 +90,7 @@ def refuse(world: World, session: Session, ticket: int, code: str, message: str)
 
 
 def answer(world: World, session_id: bytes, ticket: int, answer: records.Answer) -> None:
-    session = _find(world, session_id)
+    session = world.sessions.get(session_id) or _find(world, session_id)
     if session is None:
         return
     if answer.code:

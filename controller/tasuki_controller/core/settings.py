@@ -31,6 +31,9 @@ class Settings:
         key_type = schema.key_type(tasklet.input_schema, tasklet.key_by)
         return cls(tasklet, KeyReader(tuple(tasklet.key_by), key_type), (*tasklet.key_by, key_type))
 
+    def respell(self, key: str) -> str:
+        return self.keys.respell(key) if self.keys else key
+
     @property
     def keyed(self) -> bool:
         return bool(self.key_rule)

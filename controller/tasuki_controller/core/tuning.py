@@ -10,7 +10,7 @@ class Tuning:
     mailbox_capacity: int = 1024
 
     # Inputs that one node keeps in memory. The rest wait on disk.
-    window_inputs: int = 128 * 1024
+    window_inputs: int = 256 * 1024
     window_bytes: int = 32 * MIB
     # One record of spilled inputs.
     chunk_inputs: int = 2048
@@ -37,3 +37,5 @@ class Tuning:
     session_ms: int = 24 * 3600 * 1000
     # How long past a timeout a host that holds work may stay silent.
     silence_ms: int = 2000
+    # How long after a restart reads of state wait for hosts to come back.
+    reconnect_ms: int = 3000

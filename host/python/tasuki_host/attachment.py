@@ -144,14 +144,14 @@ class Attachment:
                 del cache[key]
 
     def tick(self, now: float) -> bool:
-        """Call every few milliseconds while there are batches. Returns whether any run is not yet known to be slow."""
+        """Call every `PULSE_SECONDS`. Returns whether a run is not yet known to be slow; if so, call again soon."""
         for workers in self._workers:
             for tape in list(workers.queue.tapes):
                 if self.batches.get(tape.batch.work.lease) is tape.batch:
                     self._watch(tape, now)
                 if tape.slow or tape.cancelled:
                     workers.queue.tapes.pop(tape, None)
-        if self.batches and now - self._spoke_at > PULSE_SECONDS:
+        if now - self._spoke_at > PULSE_SECONDS:
             self._request()
         return sum(batch.open for batch in self.batches.values()) > len(self._slow)
 

@@ -154,6 +154,7 @@ class Host:
             if response.HasField("welcome"):
                 log.info("host %s is attached to %s", self._hello.name, self._address)
                 self.registered.set()
+                self._tick_soon(fast=False)
             if response.revokes:
                 self._check_hung()
             if response.inspects or self._stopping.is_set():
@@ -225,7 +226,7 @@ class Host:
 
     def _on_tick(self, set_at: float, delay: float) -> None:
         self._tick, attachment = None, self._attachment
-        if attachment is None or not attachment.batches:
+        if attachment is None:
             return
         elapsed = time.perf_counter() - set_at
         self._lateness = max(elapsed - delay, self._lateness * 0.7)

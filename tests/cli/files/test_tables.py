@@ -100,3 +100,13 @@ def test_a_broken_row_is_refused_after_the_rows_before_it(read, row):
 @pytest.mark.parametrize("text", ["", "\n\n", "order_id,code,count\n"])
 def test_a_table_without_rows_gives_nothing(read, text):
     assert read(text, Order) == []
+
+
+def test_a_last_row_that_looks_like_a_total_is_not_loaded_as_a_record(read):
+    records, error = read.outcome("key,amount\na,1\nb,2\nTotal,3\n\n")
+    assert len(records) == 2
+    assert str(error).startswith("file.ambiguous: in.csv: line 4: the last row, 'Total', looks like a total")
+
+
+def test_total_is_an_ordinary_label_once_a_row_follows_it(read):
+    assert [record["key"] for record in read("key,amount\nTotal,1\nb,2\nTotal,3\n")] == ["Total", "b", "Total"]

@@ -1,6 +1,7 @@
 """Reads CSV and TSV: one record for each row below the header."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import chain, tee
 from json.encoder import encode_basestring as quote
 from operator import getitem
@@ -13,7 +14,15 @@ from tasuki_cli.files.options import ReadOptions
 from tasuki_cli.files.rows import Splitter, unquote
 from tasuki_cli.files.text import fault, read_lines
 
+Row = tuple[int, list[str]]
+
 _REMEMBERED_CELLS = 4096
+_TOTAL_LABELS = frozenset(
+    form.format(case(label))
+    for label in ("total", "totals", "grand total")
+    for case in (str.lower, str.upper, str.title, str.capitalize)
+    for form in ("{}", "{}:", '"{}"', '"{}:"')
+)
 
 
 def read_table(
@@ -32,15 +41,28 @@ def read_table(
         members = "".join(map(getitem, columns, row))[1:]
         return ((members or "null") if input_type.whole else f"{{{members}}}").encode()
 
+    totals = _Totals()
     for first, run in runs:
         skipped = max(0, header.line + 1 - first)
         rows = splitter.rows(enumerate(run[skipped:], first + skipped))
-        yield from converter.convert(_data_rows(rows, header), encode)
+        yield from converter.convert(_data_rows(rows, header, totals), encode)
     splitter.finish()
     converter.finish()
+    if totals.held:
+        line, row = totals.held
+        remedy = "Delete it; or if it is a record, move it up."
+        raise fault("file.ambiguous", line, f"the last row, {unquote(row[0])!r}, looks like a total. {remedy}")
 
 
-def _data_rows(rows: Iterable[tuple[int, list[str]]], header: Header) -> Iterator[tuple[int, list[str]]]:
+@dataclass(slots=True)
+class _Totals:
+    """A row labelled as a total waits here. It is a record if another row follows, and so are all like it after."""
+
+    held: Row | None = None
+    labels: frozenset[str] = _TOTAL_LABELS
+
+
+def _data_rows(rows: Iterable[Row], header: Header, totals: _Totals) -> Iterator[Row]:
     width, titles = len(header.names), header.cells
     for line, row in rows:
         if not row[0].strip(' \t"\xa0\x1a') and not any(unquote(cell).strip(" \x1a") for cell in row):
@@ -53,7 +75,13 @@ def _data_rows(rows: Iterable[tuple[int, list[str]]], header: Header) -> Iterato
                 remedy = f"Quote cells that hold {header.delimiter!r}, or put an empty line below a title."
                 raise fault("file.malformed", line, f"{problem} {remedy}")
             row += [""] * (width - len(row))
-        yield line, row
+        if totals.held:
+            yield totals.held
+            totals.held, totals.labels = None, frozenset()
+        if row[0] in totals.labels and width > 1:
+            totals.held = line, row
+        else:
+            yield line, row
 
 
 class _Column(dict[str, str]):

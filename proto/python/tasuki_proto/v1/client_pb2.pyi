@@ -172,9 +172,9 @@ class SessionResponse(_message.Message):
     VALUE_COUNTS_FIELD_NUMBER: _builtins.int
     VALUES_FIELD_NUMBER: _builtins.int
     resumed: _builtins.bool
-    """With `welcome`: the controller knew the session. If not, what was sent earlier is in doubt."""
+    """With `welcome`: the controller has all that the client sent before. If not, that is in doubt."""
     serial: _builtins.int
-    """Zero for a response that is not kept."""
+    """Set on a response that is repeated until it is `received`: answers, refusals, and a welcome that does not resume."""
     @_builtins.property
     def error(self) -> _common_pb2.Error:
         """Why the controller is ending the stream."""

@@ -57,7 +57,7 @@ Global___StopKind: _TypeAlias = StopKind  # noqa: Y015
 
 @_typing.final
 class AttachRequest(_message.Message):
-    """From the host. While it holds a lease it sends one at least every second, empty if need be."""
+    """From the host. It sends one about every second, empty if need be."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -106,6 +106,9 @@ class Connection:
 
     async def _read(self, stream: Stream) -> None:
         while isinstance(response := await stream.read(), pb.SessionResponse):
+            # The opening of a stream that was given up can arrive after that of its successor.
+            if response.error.code == "session.replaced":
+                return
             if response.HasField("error"):
                 raise TasukiError(response.error.code, response.error.message)
             self._outbox.receive(response)
