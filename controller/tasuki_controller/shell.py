@@ -15,6 +15,7 @@ from tasuki_controller.core.machine import Core, Effect, Event
 from tasuki_controller.core.model import Peer
 from tasuki_controller.core.tuning import Tuning
 from tasuki_proto.errors import TasukiError
+from tasuki_proto.v1.client_pb2 import SessionResponse
 
 Deliver = Callable[[Message | TasukiError], None]
 
@@ -124,6 +125,8 @@ class Shell:
     def _deliver(self, effects: list[Effect]) -> None:
         for peer, message in effects:
             if deliver := self._peers.get(peer):
+                if isinstance(message, SessionResponse):
+                    message.quick_sync = self._sync_seconds < INLINE_SYNC_SECONDS
                 deliver(message)
 
 

@@ -171,10 +171,13 @@ class SessionResponse(_message.Message):
     ANSWERED_FIELD_NUMBER: _builtins.int
     VALUE_COUNTS_FIELD_NUMBER: _builtins.int
     VALUES_FIELD_NUMBER: _builtins.int
+    QUICK_SYNC_FIELD_NUMBER: _builtins.int
     resumed: _builtins.bool
     """With `welcome`: the controller has all that the client sent before. If not, that is in doubt."""
     serial: _builtins.int
     """Set on a response that is repeated until it is `received`: answers, refusals, and a welcome that does not resume."""
+    quick_sync: _builtins.bool
+    """Syncs are quick, so two batches in flight will beat one of twice the size."""
     @_builtins.property
     def error(self) -> _common_pb2.Error:
         """Why the controller is ending the stream."""
@@ -205,10 +208,11 @@ class SessionResponse(_message.Message):
         answered: _abc.Iterable[_builtins.int] | None = ...,
         value_counts: _abc.Iterable[_builtins.int] | None = ...,
         values: _abc.Iterable[_builtins.bytes] | None = ...,
+        quick_sync: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "welcome", b"welcome"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "answered", b"answered", "error", b"error", "refusals", b"refusals", "resumed", b"resumed", "serial", b"serial", "value_counts", b"value_counts", "values", b"values", "welcome", b"welcome"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "answered", b"answered", "error", b"error", "quick_sync", b"quick_sync", "refusals", b"refusals", "resumed", b"resumed", "serial", b"serial", "value_counts", b"value_counts", "values", b"values", "welcome", b"welcome"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,5 +1,6 @@
 """The client's half of a session, without I/O: numbers operations, batches them, and keeps them until resolved."""
 
+import math
 from collections import deque
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -7,6 +8,9 @@ from typing import Any, Protocol
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import client_pb2 as pb
+
+# Splitting a batch smaller than this costs more than it gains.
+SMALLEST_SHARE = 16
 
 # A verb, a relay, an output and a timeout. Operations that agree on these can share a submit.
 Route = tuple[pb.Verb.ValueType, str, str, float | None]
@@ -44,6 +48,8 @@ class Outbox:
         self._unsent: deque[Submit] = deque()
         self._open: Submit | None = None
         self._welcomed = False
+        # The most operations in one message.
+        self._share = math.inf
         self.connected = False
 
     def __len__(self) -> int:
@@ -52,7 +58,12 @@ class Outbox:
     def add(self, route: Route, body: bytes, id: str, waiter: Waiter) -> Submit | None:
         """Queue a send or a call. Returns the submit if this started a new one."""
         submit, started = self._open, None
-        if submit is None or submit.route != route or submit.bytes >= limits.BATCH_BYTES:
+        if (
+            submit is None
+            or submit.route != route
+            or submit.bytes >= limits.BATCH_BYTES
+            or len(submit.ids) >= self._share
+        ):
             submit = started = self._open = self._start(route)
         submit.bodies.append(body)
         submit.ids.append(id)
@@ -91,8 +102,8 @@ class Outbox:
         if not (self.connected and self._unsent):
             return None
         self.seal()
-        request, size = pb.SessionRequest(received=self._received), 0
-        while self._unsent and size < limits.BATCH_BYTES:
+        request, size, tickets = pb.SessionRequest(received=self._received), 0, 0
+        while self._unsent and size < limits.BATCH_BYTES and tickets < self._share:
             submit = self._unsent.popleft()
             verb, relay, output, _ = submit.route
             request.submits.add(
@@ -106,11 +117,15 @@ class Outbox:
             )
             submit.sent = True
             size += submit.bytes
+            tickets += len(submit.waiters)
         return request
 
     def receive(self, response: pb.SessionResponse) -> None:
         if response.HasField("welcome"):
             self._resume(known=response.resumed)
+        # Callers that all wait for one batch move in step, and only one of client, controller and host works at a time.
+        halve = response.quick_sync and len(self._tickets) > SMALLEST_SHARE
+        self._share = max(SMALLEST_SHARE, (len(self._tickets) + 1) // 2) if halve else math.inf
         self._received = max(self._received, response.serial)
         for refusal in response.refusals:
             if waiter := self._resolve(refusal.ticket):
