@@ -4,7 +4,6 @@ import sys
 from typing import ClassVar
 
 from harness import HOST, Peer, free_ports, main
-
 from tasuki import Client
 
 

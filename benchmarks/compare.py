@@ -21,6 +21,8 @@ class Case:
     base: "Case | None" = None
     knobs: tuple[str, ...] = ()
     environment: dict[str, str] = field(default_factory=dict)
+    # Times the usual seconds.
+    longer: int = 1
 
     @property
     def metric(self) -> str:
@@ -30,7 +32,7 @@ class Case:
         """The figure, and the cores that a hypervisor took meanwhile."""
         python = sys.executable if self.peer == "tasuki" else home / "venv/bin/python"
         command = [python, "-B", HERE / f"bench_{self.peer}.py", "--home", home, "--workload", self.workload]
-        command += ["--seconds", str(seconds), *(f"--knob={knob}" for knob in self.knobs)]
+        command += ["--seconds", str(seconds * self.longer), *(f"--knob={knob}" for knob in self.knobs)]
         done = subprocess.run(command, env=os.environ | self.environment, stdout=subprocess.PIPE, check=True)
         result = json.loads(done.stdout)
         return result[self.metric], result["cpu_cores"]["steal"]
@@ -45,7 +47,8 @@ def cases() -> list[Case]:
     return [
         *found.values(),
         Case("Stream, 5 ms added to each sync", "tasuki", stream.workload, stream, knobs=("sync_ms=5",)),
-        Case("Stream, 100,000 keys", "tasuki", stream.workload, stream, environment={"BENCH_KEYS": "100000"}),
+        # Reading 100,000 totals back is inside the timing, and would be a third of a short run.
+        Case("Stream, 100,000 keys", "tasuki", stream.workload, stream, (), {"BENCH_KEYS": "100000"}, longer=4),
         Case("Stream, 1% failing", "tasuki", stream.workload, stream, environment={"BENCH_FAIL_EVERY": "100"}),
         Case("Latency, 5 ms added to each sync", "tasuki", latency.workload, knobs=("sync_ms=5",)),
     ]

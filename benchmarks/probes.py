@@ -11,7 +11,6 @@ from time import perf_counter
 import harness
 from bench_tasuki import Tasuki
 from harness import FIRST, INPUTS, PERIOD, Metrics, counter_totals, expect
-
 from tasuki import SyncClient
 
 

@@ -1,4 +1,4 @@
-"""`slow_sync.py MILLISECONDS ARGUMENTS...` is `tasuki ARGUMENTS...` on a disk whose every sync takes that much longer."""
+"""`slow_sync.py MILLISECONDS ARGUMENTS...` is `tasuki ARGUMENTS...` with that much added to every sync."""
 
 import sys
 import time
