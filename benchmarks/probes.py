@@ -68,7 +68,7 @@ async def interfaces(peer: Tasuki, seconds: float) -> Metrics:
         work(count)
         client.drain(peer.relay)
         rates[f"{name}_per_s"] = round(count / (perf_counter() - start))
-        sent += 0 if "read" in name else count
+        sent += 0 if name.endswith("_read") else count
 
     def calls(threads: int):
         def work(count: int) -> None:

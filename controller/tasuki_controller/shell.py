@@ -88,6 +88,8 @@ class Shell:
         turn = self._core.turn(events, _now_ms())
         self._deliver(self._commit.add(turn))
         self._sync()
+        for notice in turn.notices:
+            log.warning("%s", notice)
         if self._commit.unsynced_turns >= MAX_UNSYNCED_TURNS:
             self.disk_keeps_up.clear()
         if self._alarm is None or turn.wake_at_ms < self._alarm[0]:

@@ -31,13 +31,12 @@ def test_slots_stay_even_and_move_only_from_a_host_that_leaves(bench):
         assert {old for old, new in zip(before, owners(bench), strict=True) if old != new} == {leaver.number}
 
 
-def test_blocked_cells_resume_on_a_fit_host_when_the_unfit_one_leaves(bench):
+def test_cells_that_one_host_cannot_restore_go_to_another(bench):
     unfit, fit = bench.host(), bench.host()
     bench.session().send(*"abcdefgh")
     unfit.stop(*unfit.work(), pb.STOP_KIND_BLOCKED)
-    assert bench.nodes()["a"].parked_cells > 0
+    assert bench.nodes()["a"].parked_cells == 0
 
-    unfit.leave()
     fit.finish_all()
     assert sorted(bench.output()) == list("abcdefgh")
 

@@ -38,17 +38,23 @@ def test_a_node_that_holds_data_cannot_be_removed_rekeyed_or_given_another_codec
     assert [node.cells for node in bench.nodes().values()] == [1, 1]
 
 
+def finish_without_changes(host):
+    while works := host.work():
+        for work in works:
+            host.finish(work, changes=[], change_ends=[0] * len(work.bodies))
+
+
 def test_a_node_without_data_can_be_removed_or_rekeyed(bench):
     host = bench.host(nodes="ab", state_codec="")
     bench.session().send("x")
-    host.finish_all()
+    finish_without_changes(host)
     host.leave()
     assert bench.host(nodes="a", key_by=[], state_codec="").error is None
     bench.restart()
 
     host = bench.host(nodes="a", key_by=[], state_codec="")
     bench.session().send("y", "z")
-    host.finish_all()
+    finish_without_changes(host)
     assert bench.output() == ["x", "y", "z"]
     assert bench.ask(client_pb2.ReadCellsRequest(relay="relay", node="a")).keys == [""]
 

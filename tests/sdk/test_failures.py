@@ -107,7 +107,7 @@ async def test_a_held_cell_keeps_its_order_until_released(flow, embedded, skip, 
     holding.error = None
     await embedded.restart(App(Relay.flow("r", holding)))
     await client.call("r", ELSEWHERE)
-    await client.release("r", "failing", 1, skip=skip)
+    await client.admin.release_cell("r", "failing", 1, skip=skip)
     assert await values_of(client, "r") == [ELSEWHERE, *values]
     assert [letter.input for letter in await dead_letters_of(client, "r")] == dead
 
@@ -120,5 +120,5 @@ async def test_a_held_cell_is_released_by_any_spelling_of_its_key(flow):
     client, key = await flow(ById()), "ABCDEF00-0000-4000-8000-000000000001"
     await client.send("r", {"k": key})
     await parked(client)
-    await client.release("r", "by_id", key, skip=True)
+    await client.admin.release_cell("r", "by_id", key, skip=True)
     assert len(await dead_letters_of(client, "r")) == 1

@@ -16,16 +16,23 @@ def test_the_package_exports_these_names():
 
 
 def test_ctx_offers_these_names():
-    assert public(Ctx) == {"attempt", "cancelled", "emit", "idempotency_key", "key", "now"}
+    assert public(Ctx) == {"apply", "attempt", "cancelled", "delete_cell", "emit", "idempotency_key", "key", "now"}
 
 
 def test_both_clients_have_the_same_methods_and_parameters():
-    methods = "call cells close dead_letters drain drop_dead_letters read redrive release send send_many state"
-    assert public(SyncClient) == public(Client) - {"operations"} == set(methods.split())
+    methods = "call cells close create_relay dead_letters drain read redrive send send_many state"
+    assert public(SyncClient) == public(Client) - {"operations"} == {"admin", *methods.split()}
     for name in "__init__", *methods.split():
         ours, theirs = (inspect.signature(getattr(cls, name)) for cls in (Client, SyncClient))
         assert list(ours.parameters.values()) == list(theirs.parameters.values())
         assert str(ours.return_annotation).replace("AsyncIterator", "Iterator") == str(theirs.return_annotation)
+
+
+def test_both_clients_have_the_same_admin_methods():
+    ours, theirs = Client().admin, SyncClient().admin
+    assert public(ours) == public(theirs) == {"describe_relay", "drop_dead_letters", "drop_node", "release_cell"}
+    for name in public(ours):
+        assert inspect.signature(getattr(ours, name)) == inspect.signature(getattr(theirs, name))
 
 
 def test_the_default_retry_is_five_attempts():

@@ -87,6 +87,7 @@ def host(
     grace_seconds: Annotated[float, flag("grace-seconds", "How long inputs may finish after SIGTERM.", min=0)] = 10,
     threads: Annotated[int, flag("threads", "The most threads for each `def` tasklet.", min=1)] = 512,
     max_hung: Annotated[int, flag("max-hung", "Restart when this many timed-out attempts hold threads.", min=1)] = 64,
+    cache_mib: Annotated[int, flag("cache-mib", "Memory for Cells' states; the coldest are unloaded.", min=0)] = 512,
 ) -> None:
     """Run an app's code for a controller."""
     from tasuki_cli import hosting
@@ -94,7 +95,7 @@ def host(
 
     if processes > 1:
         raise typer.Exit(hosting.supervise(processes))
-    hosting.serve(app, controller, HostOptions(name, grace_seconds, threads, max_hung))
+    hosting.serve(app, controller, HostOptions(name, grace_seconds, threads, max_hung, cache_mib))
 
 
 @cli.command()

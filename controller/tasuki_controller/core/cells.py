@@ -1,9 +1,11 @@
 """Brings Cells into memory and out again, and decides when one may run."""
 
+from itertools import islice
 from zlib import crc32
 
 from tasuki_controller.core import keys, records
-from tasuki_controller.core.model import Cell, Node, World
+from tasuki_controller.core.model import Cell, Node, Seat, World
+from tasuki_proto.errors import TasukiError
 
 SLOTS = 256
 # The host deaths after which a Cell's inputs are tried a few at a time, and alone.
@@ -45,20 +47,72 @@ def evict(world: World) -> None:
 
 
 def _is_idle(cell: Cell) -> bool:
-    return not (cell.queue or cell.spill or cell.setback or cell.lease or cell.pauses or cell.listed)
+    return not (cell.queue or cell.spill or cell.setback or cell.lease or cell.pauses or cell.listed is not None)
 
 
 def wake(world: World, node: Node, cell: Cell) -> None:
     """List the Cell at its host if it can run. With no host, placement lists it when one comes."""
-    if cell.listed or cell.lease or cell.pauses or not (cell.queue or cell.spill) or not node.owners:
+    if cell.listed is not None or cell.lease or cell.pauses or not node.owners:
+        return
+    if not (cell.queue or cell.spill or cell.compacting):
         return
     seat = node.owners[cell.slot]
-    cell.listed = True
-    if cell.strikes < SUSPECT_STRIKES:
+    if cell.holder is not seat:
+        found = seat_for(node, cell)
+        if isinstance(found, TasukiError):
+            if cell.depth:
+                _block(world, node, cell, found)
+            return
+        seat, head = found, cell.head
+        # A host that migrates a Cell snapshots it first, so that the migration runs once.
+        if 0 < head.oldest_version < seat.versions[-1] and head.log_bytes >= cell.snapshot_after:
+            cell.compacting = bool(node.settings.tasklet.state_codec)
+    if cell.strikes < SUSPECT_STRIKES or cell.compacting:
+        cell.listed = seat.ready
         seat.ready.append(cell)
     else:
-        (seat.host.suspects if cell.strikes < CULPRIT_STRIKES else seat.host.culprits).append((seat, cell))
+        cell.listed = line = seat.host.suspects if cell.strikes < CULPRIT_STRIKES else seat.host.culprits
+        line.append((seat, cell))
     world.stirred[node] = None
+
+
+def seat_for(node: Node, cell: Cell) -> Seat | TasukiError:
+    """The owner of the Cell's slot if it can restore the Cell, else another host that can, else why none can."""
+    head, refusals = cell.head, cell.refusals or {}
+    is_versioned = head.schema_version and node.settings.tasklet.state_codec
+
+    def fits(seat: Seat) -> bool:
+        reads = not is_versioned or (head.oldest_version in seat.versions and head.schema_version in seat.versions)
+        return reads and seat not in refusals
+
+    if fits(owner := node.owners[cell.slot]):
+        return owner
+    if others := list(filter(fits, node.seats)):
+        return others[cell.slot % len(others)]
+    for seat in node.seats:
+        if seat in refusals:
+            return refusals[seat]
+    versions = max((seat.versions for seat in node.seats), key=lambda versions: versions[-1])
+    name = f"Cell {cell.key!r} of node {node.name!r}"
+    if head.schema_version > versions[-1]:
+        message = f"{name} has a record of schema version {head.schema_version}, and its hosts are at {versions[-1]}."
+        return TasukiError("schema.too_new", f"{message} Start a host with the newer code.")
+    message = f"{name} has a record of schema version {head.oldest_version}, and its hosts read from {versions[0]}."
+    return TasukiError("schema.too_old", f"{message} Lower min_readable_schema_version, and add the migrations.")
+
+
+def _block(world: World, node: Node, cell: Cell, error: TasukiError) -> None:
+    if not any(other.blocked for other in islice(node.parked, 100)):
+        world.notices.append(f"relay {node.relay.name!r} has a blocked Cell: {error}")
+    cell.blocked = error
+    park(node, cell)
+
+
+def unblock_all(world: World, node: Node) -> None:
+    for cell in [cell for cell in node.parked if cell.blocked]:
+        cell.blocked = None
+        cell.refusals = {seat: error for seat, error in (cell.refusals or {}).items() if seat in node.seats}
+        unpark(world, node, cell)
 
 
 def park(node: Node, cell: Cell) -> None:

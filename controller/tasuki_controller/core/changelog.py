@@ -1,10 +1,20 @@
-"""Each Cell's log of changes. The newest changes sit in its head record, and older ones in sealed records."""
+"""Each Cell's log: a snapshot, then sealed records of changes, then the newest changes, which sit in its head."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 from tasuki_controller.core import keys, records
 from tasuki_controller.core.model import Cell, Host, Node, World
 from tasuki_proto.v1 import host_pb2 as pb
+
+# A kind, a schema version, the change seq after it, and its bytes.
+Entry = tuple[pb.RecordKind.ValueType, int, int, bytes]
+
+_RECORDS_PER_READ = 256
+
+
+def size(head: records.Head) -> int:
+    return head.log_bytes + (head.snapshot.size if head.snapshot else 0)
 
 
 def seal(world: World, node: Node, cell: Cell) -> None:
@@ -16,27 +26,63 @@ def seal(world: World, node: Node, cell: Cell) -> None:
     head.tail = b""
 
 
-def send(world: World, host: Host, token: int, node: Node, cells: list[Cell]) -> None:
-    """Send a host all that it needs to rebuild these Cells, in messages of bounded size."""
-    restore: pb.Restore | None = None
-    size = 0
-    for cell in cells:
-        for schema_version, data in _read(world, node, cell):
-            if restore is None:
-                restore = world.to_host(host).restores.add(token=token)
-            restore.keys.append(cell.key)
-            restore.schema_versions.append(schema_version)
-            restore.records.append(data)
-            size += len(data)
-            if size >= world.tuning.work_bytes:
-                world.end_message(host)
-                restore, size = None, 0
-
-
-def _read(world: World, node: Node, cell: Cell) -> Iterator[tuple[int, bytes]]:
+def erase(world: World, node: Node, cell: Cell) -> None:
+    """Delete the whole log, but not the chunks of a snapshot on its way. The caller stores the head."""
     head = cell.head
     for number in range(head.first_record, head.next_record):
-        record = world.store.need(records.LogRecord, keys.of_cell(keys.LOG_RECORD, node.id, cell.key, number))
-        yield record.schema_version, record.data
+        world.store.delete(keys.of_cell(keys.LOG_RECORD, node.id, cell.key, number))
+    head.first_record, head.log_bytes, head.tail = head.next_record, 0, b""
+    if snapshot := head.snapshot:
+        for number in range(snapshot.first_chunk, snapshot.next_chunk):
+            world.store.delete(keys.of_cell(keys.SNAPSHOT_CHUNK, node.id, cell.key, number))
+        snapshot.first_chunk = snapshot.next_chunk
+
+
+def send(world: World, host: Host, token: int, node: Node, cells: list[Cell]) -> int:
+    """Send a host all that it needs to rebuild these Cells. Returns the bytes."""
+    return send_records(world, host, token, ((cell.key, entry) for cell in cells for entry in _read(world, node, cell)))
+
+
+def send_records(world: World, host: Host, token: int, entries: Iterable[tuple[str, Entry]]) -> int:
+    restore: pb.Restore | None = None
+    total = sent = 0
+    for key, (kind, schema_version, change_seq, data) in entries:
+        if restore is None:
+            restore = world.to_host(host).restores.add(token=token)
+        restore.keys.append(key)
+        restore.kinds.append(kind)
+        restore.schema_versions.append(schema_version)
+        restore.change_seqs.append(change_seq)
+        restore.records.append(data)
+        total += len(data)
+        if total - sent >= world.tuning.work_bytes:
+            world.end_message(host)
+            restore, sent = None, total
+    return total
+
+
+def _read(world: World, node: Node, cell: Cell) -> Iterator[Entry]:
+    head = cell.head
+    if snapshot := head.snapshot:
+        kind = pb.RECORD_KIND_SEED if snapshot.seed else pb.RECORD_KIND_SNAPSHOT
+        for number in range(snapshot.first_chunk, snapshot.next_chunk):
+            chunk = world.store.need(
+                records.SnapshotChunk, keys.of_cell(keys.SNAPSHOT_CHUNK, node.id, cell.key, number)
+            )
+            yield kind, snapshot.schema_version, snapshot.change_seq, chunk.data
+    for first in range(head.first_record, head.next_record, _RECORDS_PER_READ):
+        numbers = range(first, min(first + _RECORDS_PER_READ, head.next_record))
+        wanted = [keys.of_cell(keys.LOG_RECORD, node.id, cell.key, number) for number in numbers]
+        for version, group in groupby(world.store.need_many(records.LogRecord, wanted), lambda r: r.schema_version):
+            yield from _joined(version, list(group), world.tuning.work_bytes)
     if head.tail:
-        yield head.schema_version, head.tail
+        yield pb.RECORD_KIND_CHANGES, head.schema_version, head.change_seq, head.tail
+
+
+def _joined(version: int, run: list[records.LogRecord], most_bytes: int) -> Iterator[Entry]:
+    """A log written one call at a time has many small records, and a host folds a few large ones faster."""
+    datas = [record.data for record in run]
+    if sum(map(len, datas)) <= most_bytes:
+        yield pb.RECORD_KIND_CHANGES, version, run[-1].change_seq, b"".join(datas)
+    else:
+        yield from ((pb.RECORD_KIND_CHANGES, version, record.change_seq, record.data) for record in run)

@@ -27,6 +27,7 @@ def bury(
         message=error.message[: limits.ERROR_CHARACTERS],
         attempts=attempts,
         failed_at_ms=world.now_ms,
+        routed=node.router is not None,
     )
     relay.counters.last_dead_letter += 1
     world.store.put(keys.numbered(keys.DEAD_LETTER, relay.id, relay.counters.last_dead_letter), letter)
@@ -71,9 +72,20 @@ def resolve(world: World, peer: Peer, request: pb.ResolveDeadLettersRequest) -> 
         world.store.delete(key)
         _count(world, relay, letter.node, -1)
         if not request.drop:
-            inbox.append(world, relay.nodes[letter.node], [letter.body], {0: records.Tag(origin=letter.origin)}, None)
+            node, tags = relay.nodes[letter.node], {0: records.Tag(origin=letter.origin)}
+            # An input that went to several Cells goes back only to the one where it failed.
+            if node.router and letter.routed and letter.key is not None:
+                inbox.append(world, node, [letter.body], tags, None, [letter.key])
+            else:
+                inbox.append(world, node.entry, [letter.body], tags, None)
     last = keys.last_number(page[-1][0]) if page else 0
     world.reply(peer, pb.ResolveDeadLettersResponse(count=len(page), more=more, last=last, through=through))
+
+
+def drop_all(world: World, relay: Relay, node_name: str) -> None:
+    for key in [key for key, letter in _scan(world, relay, 0) if letter.node == node_name]:
+        world.store.delete(key)
+    _count(world, relay, node_name, -relay.counters.dead_letters.get(node_name, 0))
 
 
 def _scan(world: World, relay: Relay, after: int, through: int = 2**64) -> Iterator[Found]:

@@ -1,9 +1,9 @@
-"""What happens when the first input of a mailbox fails: a retry, a hold or a dead letter. Also timeouts and blocks."""
+"""What happens when the first input of a mailbox fails: a retry, a hold or a dead letter. Also timeouts."""
 
 from functools import partial
 from zlib import crc32
 
-from tasuki_controller.core import cells, dead_letters, keys, leases, records, retirement
+from tasuki_controller.core import cells, dead_letters, keys, leases, mailbox, records, retirement
 from tasuki_controller.core.model import Cell, Node, Peer, World
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
@@ -24,6 +24,9 @@ def fail(world: World, node: Node, cell: Cell, error: TasukiError, *, retryable:
     else:
         _give_up(world, node, cell, error, attempts)
         return
+    if not (node.settings.keyed or cell.spill):
+        # A restart may deal inputs out to other lanes, so pin this one to the Cell that counts its attempts.
+        mailbox.spill_out(world, node, cell, 1)
     world.store.put(keys.named(keys.SETBACK, node.id, cell.key), setback)
     suffer(world, node, cell, setback)
 
@@ -55,17 +58,6 @@ def release_hold(world: World, peer: Peer, request: admin_pb2.ReleaseCellRequest
         raise TasukiError("host.unavailable", f"node {node.name!r} has not reloaded its inputs yet. Start a host.")
     cells.unpark(world, node, cell)
     world.reply(peer, admin_pb2.ReleaseCellResponse())
-
-
-def block(node: Node, cell: Cell, error: TasukiError) -> None:
-    cell.blocked = error
-    cells.park(node, cell)
-
-
-def unblock_all(world: World, node: Node) -> None:
-    for cell in [cell for cell in node.parked if cell.blocked]:
-        cell.blocked = None
-        cells.unpark(world, node, cell)
 
 
 def watch_timeouts(world: World, node: Node, deadline_ms: int) -> None:

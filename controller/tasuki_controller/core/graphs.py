@@ -1,8 +1,8 @@
 """Stores relays' graphs, and builds from them the nodes and outputs that run."""
 
-from tasuki_controller.core import cells, failures, inbox, keys, records, retirement
+from tasuki_controller.core import cells, failures, inbox, keys, population, records, wiping
 from tasuki_controller.core.model import Node, Output, Relay, World
-from tasuki_controller.core.settings import RETENTION_SECONDS, Settings
+from tasuki_controller.core.settings import MAX_BACKLOG_BYTES, RETENTION_SECONDS, Settings
 from tasuki_proto import topology
 from tasuki_proto.v1 import topology_pb2 as pb
 
@@ -17,28 +17,50 @@ def shape(graph: pb.Relay) -> object:
 
 
 def deploy(world: World, declared: pb.Relay) -> None:
-    """Make a checked graph the relay's current one. Nodes and outputs that keep their names keep their data."""
+    """Make a checked graph that of every instance. Nodes and outputs that keep their names keep their data."""
     graph = pb.Relay()
     graph.CopyFrom(declared)
     for spec in graph.nodes:
         spec.ClearField("handler")
-    relay = world.relays.get(graph.name)
-    if relay is None:
-        record = records.RelayRecord(_new_id(world), b"")
-        relay = world.relays[graph.name] = Relay(graph.name, record, records.RelayCounters(), graph)
+    remote = {spec.name for spec in declared.nodes if not spec.HasField("handler")}
+    if graph.name not in world.relays:
+        _add_relay(world, graph.name, graph)
+    for relay in world.relays.values():
+        unchanged = relay.stages and relay.graph == graph and all(relay.record.nodes[name].remote for name in remote)
+        if relay.graph.name == graph.name and not unchanged:
+            _take_graph(world, relay, graph, remote)
+            save(world, relay)
+
+
+def instantiate(world: World, first: Relay, name: str, creation: bytes) -> Relay:
+    relay = _add_relay(world, name, first.graph)
+    relay.record.creation = creation
+    _take_graph(world, relay, first.graph, {node.name for node in first.nodes.values() if node.remote})
+    for node_name, record in relay.record.nodes.items():
+        record.tasklet = first.record.nodes[node_name].tasklet
+        record.routed_id = _new_id(world) if first.nodes[node_name].router else 0
+    save(world, relay)
+    return relay
+
+
+def _add_relay(world: World, name: str, graph: pb.Relay) -> Relay:
+    world.relays[name] = Relay(name, records.RelayRecord(_new_id(world), name, b""), records.RelayCounters(), graph)
+    return world.relays[name]
+
+
+def _take_graph(world: World, relay: Relay, graph: pb.Relay, remote: set[str]) -> None:
     record, kept = relay.record, {spec.name for spec in graph.nodes}
     relay.graph, record.graph = graph, graph.SerializeToString(deterministic=True)
     for name in [name for name in record.nodes if name not in kept]:
-        _wipe(world, relay.nodes[name])
+        wiping.wipe(world, relay.nodes[name])
         del record.nodes[name]
-    for spec in declared.nodes:
+    for spec in graph.nodes:
         if spec.name not in record.nodes:
             record.nodes[spec.name] = records.NodeRecord(_new_id(world))
-        record.nodes[spec.name].remote |= not spec.HasField("handler")
+        record.nodes[spec.name].remote |= spec.name in remote
     for output in graph.outputs:
         if output.name not in record.outputs:
             record.outputs[output.name] = _new_id(world)
-    save(world, relay)
 
 
 def define(world: World, node: Node, tasklet: pb.Tasklet) -> bool:
@@ -47,10 +69,25 @@ def define(world: World, node: Node, tasklet: pb.Tasklet) -> bool:
     if definition == record.tasklet:
         return False
     record.tasklet = definition
-    if node.defined and Settings.of(tasklet, world.tuning).key_rule != node.settings.key_rule:
-        _wipe(world, node)
-        record.id = _new_id(world)
+    settings = Settings.of(tasklet, world.tuning)
+    if settings.idle_ms and not node.settings.idle_ms:
+        record.idle_since_ms = world.now_ms
+    node.idle_sweep_at_ms, node.idle_sweep = 0, None
+    if node.defined and settings.key_rule != node.settings.key_rule:
+        renew(world, node)
+    if not tasklet.cells_for:
+        record.routed_id = 0
+    elif not record.routed_id:
+        # Whatever was accepted before the tasklet was known is now in the router's inbox.
+        record.routed_id = _new_id(world)
     return True
+
+
+def renew(world: World, node: Node) -> None:
+    """Put an empty node in this one's place, once the relay is saved."""
+    record = node.relay.record.nodes[node.name]
+    wiping.wipe(world, node)
+    record.id, record.routed_id = _new_id(world), _new_id(world) if record.routed_id else 0
 
 
 def _new_id(world: World) -> int:
@@ -59,36 +96,56 @@ def _new_id(world: World) -> int:
     return world.meta.last_id
 
 
-def _wipe(world: World, node: Node) -> None:
-    """Remove a node that has no input waiting."""
-    for table in keys.NODE_TABLES:
-        world.store.wipe(keys.owned(table, node.id))
-    retirement.move_drains(world, node)
-    for seat in node.seats:
-        del seat.host.seats[node]
-    node.seats, node.owners, node.targets, node.feeders, node.gone = [], [], [], [], True
-    del node.relay.nodes[node.name]
-
-
 def save(world: World, relay: Relay) -> None:
     world.store.put(keys.owned(keys.RELAY, relay.id), relay.record)
     _build(world, relay)
+    for node in relay.nodes.values():
+        population.create_static(world, node)
 
 
 def recover(world: World) -> None:
     for _, record in list(world.store.scan(records.RelayRecord, keys.RELAY)):
-        graph = pb.Relay.FromString(record.graph)
         counters = world.store.get(records.RelayCounters, keys.owned(keys.RELAY_COUNTERS, record.id))
-        world.relays[graph.name] = Relay(graph.name, record, counters or records.RelayCounters(), graph)
-        _build(world, world.relays[graph.name])
+        relay = Relay(record.name, record, counters or records.RelayCounters(), pb.Relay.FromString(record.graph))
+        world.relays[relay.name] = relay
+        _build(world, relay)
 
 
 def _build(world: World, relay: Relay) -> None:
-    specs = {spec.name: spec for spec in relay.graph.nodes}
-    relay.nodes = {
-        name: relay.nodes.get(name) or _load_node(world, relay, name) for name in topology.node_order(relay.graph)
-    }
-    relay.roots = [node for node in relay.nodes.values() if not specs[node.name].after]
+    graph, specs = relay.graph, {spec.name: spec for spec in relay.graph.nodes}
+    relay.max_backlog_bytes = graph.max_backlog_bytes or MAX_BACKLOG_BYTES
+    loaded = {stage.id: stage for stage in relay.stages}
+    relay.nodes = {name: _build_node(world, relay, specs[name], loaded) for name in topology.node_order(graph)}
+    relay.stages = [stage for node in relay.nodes.values() for stage in (node.router, node) if stage]
+    relay.roots = [node.entry for node in relay.nodes.values() if not specs[node.name].after]
+    _build_outputs(world, relay)
+    for name, node in relay.nodes.items():
+        node.entry.feeders = [relay.nodes[feeder] for feeder in dict.fromkeys(edge.node for edge in specs[name].after)]
+        node.targets = [(relay.nodes[n.name].entry, ports) for n in graph.nodes if (ports := _ports(n, name))]
+        node.outputs = [(relay.outputs[o.name], ports) for o in graph.outputs if (ports := _ports(o, name))]
+        node.ports = frozenset().union(*(ports for _, ports in [*node.targets, *node.outputs]))
+    world.stirred.update(dict.fromkeys(relay.stages))
+
+
+def _build_node(world: World, relay: Relay, spec: pb.Node, loaded: dict[int, Node]) -> Node:
+    record = relay.record.nodes[spec.name]
+    settings = Settings.of(pb.Tasklet.FromString(record.tasklet), world.tuning)
+
+    def stage(stage_id: int, settings: Settings) -> Node:
+        node = loaded.get(stage_id) or _load_stage(world, relay, spec.name, stage_id, settings)
+        node.tasklet_name, node.remote, node.defined = spec.tasklet, record.remote, bool(record.tasklet)
+        node.settings = settings
+        return node
+
+    if not record.routed_id:
+        return stage(record.id, settings)
+    router, node = stage(record.id, settings.for_router()), stage(record.routed_id, settings)
+    router.routes_to, router.targets, router.outputs = node, [(node, frozenset())], []
+    node.router, node.feeders = router, [router]
+    return node
+
+
+def _build_outputs(world: World, relay: Relay) -> None:
     # An output that has left the graph can still be read.
     for name, output_id in relay.record.outputs.items():
         if name not in relay.outputs:
@@ -100,28 +157,20 @@ def _build(world: World, relay: Relay) -> None:
         seconds = spec.retention_seconds if spec.HasField("retention_seconds") else RETENTION_SECONDS
         relay.outputs[spec.name].retention_ms = seconds * 1000
 
-    for name, node in relay.nodes.items():
-        record = relay.record.nodes[name]
-        node.tasklet_name, node.remote, node.defined = specs[name].tasklet, record.remote, bool(record.tasklet)
-        node.settings = Settings.of(pb.Tasklet.FromString(record.tasklet), world.tuning)
-        node.feeders = [relay.nodes[feeder] for feeder in dict.fromkeys(edge.node for edge in specs[name].after)]
-        node.targets = [(relay.nodes[n.name], ports) for n in relay.graph.nodes if (ports := _ports(n, name))]
-        node.outputs = [(relay.outputs[o.name], ports) for o in relay.graph.outputs if (ports := _ports(o, name))]
-        node.ports = frozenset().union(*(ports for _, ports in [*node.targets, *node.outputs]))
-        world.stirred[node] = None
-
 
 def _ports(consumer: pb.Node | pb.Output, feeder: str) -> frozenset[str]:
     return frozenset(edge.port for edge in consumer.after if edge.node == feeder)
 
 
-def _load_node(world: World, relay: Relay, name: str) -> Node:
-    node_id, store = relay.record.nodes[name].id, world.store
+def _load_stage(world: World, relay: Relay, name: str, node_id: int, settings: Settings) -> Node:
+    store = world.store
     counters = store.get(records.NodeCounters, keys.owned(keys.NODE_COUNTERS, node_id)) or records.NodeCounters()
-    settings = Settings.of(pb.Tasklet(), world.tuning)
     node = Node(node_id, name, relay, counters, inbox.recover(world, node_id, counters), settings)
+    if not counters.backlog:
+        return node
     for key, spill in store.scan(records.Spill, keys.owned(keys.SPILL, node_id)):
         cells.load(world, node, [keys.name_in(key)])[0].spill = spill
     for key, setback in store.scan(records.Setback, keys.owned(keys.SETBACK, node_id)):
         failures.suffer(world, node, cells.load(world, node, [keys.name_in(key)])[0], setback)
+    node.unborn = {key for key, cell in node.cells.items() if not cell.stored}
     return node

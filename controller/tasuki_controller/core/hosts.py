@@ -1,6 +1,16 @@
 """A host's life at the controller: it attaches, reports, drains, and leaves or is cut off."""
 
-from tasuki_controller.core import cells, failures, inspection, isolation, leases, placement, registry, settle
+from tasuki_controller.core import (
+    cells,
+    compaction,
+    failures,
+    inspection,
+    isolation,
+    leases,
+    placement,
+    registry,
+    settle,
+)
 from tasuki_controller.core.model import Host, Peer, World, violation
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import host_pb2 as pb
@@ -16,6 +26,8 @@ def receive(world: World, peer: Peer, request: pb.AttachRequest) -> None:
     if request.drain and not host.draining:
         host.draining = True
         _unseat(world, host)
+    for chunk in request.snapshots:
+        compaction.receive(world, host, chunk)
     for result in request.results:
         settle.settle(world, host, result)
     for inspected in request.inspected:
@@ -47,7 +59,7 @@ def _unseat(world: World, host: Host) -> None:
     for waiting in host.suspects, host.culprits:
         while waiting:
             seat, cell = waiting.popleft()
-            cell.listed = False
+            cell.listed = None
             cells.wake(world, seat.node, cell)
 
 

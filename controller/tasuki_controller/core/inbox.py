@@ -4,6 +4,7 @@ Inputs are written once, a turn's worth to a record, and not by Cell: that is wh
 They settle out of order, so each turn also stores which have left. Both kinds of record are deleted oldest first.
 """
 
+from collections.abc import Sequence
 from itertools import repeat
 
 from tasuki_controller.core import keys, records
@@ -11,14 +12,22 @@ from tasuki_controller.core.model import Inbox, Node, Sender, World
 from tasuki_controller.core.records import Chunk, Tag
 
 
-def append(world: World, node: Node, bodies: list[bytes], tags: dict[int, Tag], sender: Sender | None) -> None:
-    """Accept inputs. `tags` are by index in `bodies`."""
+def append(
+    world: World,
+    node: Node,
+    bodies: list[bytes],
+    tags: dict[int, Tag],
+    sender: Sender | None,
+    routed: Sequence[str] = (),
+) -> None:
+    """Accept inputs. `tags` are by index in `bodies`. A node behind a router needs their `routed` keys."""
     counters, incoming = node.counters, node.inbox.incoming
     first = counters.next_seq
     counters.next_seq += len(bodies)
     counters.backlog += len(bodies)
     counters.backlog_bytes += sum(map(len, bodies))
     incoming.bodies += bodies
+    incoming.keys += routed
     for index, tag in tags.items():
         incoming.tags[first + index] = tag
     if sender:

@@ -20,10 +20,21 @@ def start(world: World, peer: Peer, request: client_pb2.ReadCellsRequest) -> Non
         found, more = [key] if exists else [], False
     else:
         found, more = _page(world, node, request.after if request.HasField("after") else None)
-    inspection = world.inspections[peer] = Inspection(peer, node, found, more, found)
+    inspection = Inspection(peer, node, found, more, found, partial(_answer, world))
     if not node.settings.tasklet.state_codec:
         inspection.states, inspection.unasked = dict.fromkeys(found, b"null"), []
-    world.on_close[peer] = partial(world.inspections.__delitem__, peer)
+    begin(world, inspection)
+
+
+def begin(world: World, inspection: Inspection) -> None:
+    world.inspections[inspection.peer] = inspection
+    world.on_close[inspection.peer] = partial(world.inspections.__delitem__, inspection.peer)
+
+
+def _answer(world: World, inspection: Inspection) -> None:
+    states, keyed = [inspection.states[key] for key in inspection.keys], inspection.node.settings.keyed
+    response = client_pb2.ReadCellsResponse(keys=inspection.keys, states=states, keyed=keyed, more=inspection.more)
+    world.reply(inspection.peer, response)
 
 
 def _page(world: World, node: Node, after: str | None) -> tuple[list[str], bool]:
@@ -34,7 +45,7 @@ def _page(world: World, node: Node, after: str | None) -> tuple[list[str], bool]
         if len(found) >= world.tuning.page_records or size >= 16 * world.tuning.page_bytes:
             return found, True
         found.append(keys.name_in(key))
-        size += head.log_bytes
+        size += changelog.size(head)
     return found, False
 
 
@@ -46,22 +57,23 @@ def advance(world: World) -> None:
             if world.hosts.get(host.peer) is not host:
                 del inspection.asked[token]
                 inspection.unasked += asked
-        if inspection.unasked and node.owners:
+        if inspection.seeds is not None:
+            _ask_seeds(world, inspection, inspection.seeds)
+        elif inspection.unasked and node.owners:
             _ask(world, inspection)
         elif inspection.unasked and world.now_ms >= world.hosts_due_ms:
             message = f"no host serves node {node.name!r}, and only a host can rebuild its state. Start one."
-            _end(world, inspection, TasukiError("host.unavailable", message))
-        elif not (inspection.unasked or inspection.asked):
-            states = [inspection.states[key] for key in inspection.keys]
-            response = client_pb2.ReadCellsResponse(
-                keys=inspection.keys, states=states, keyed=node.settings.keyed, more=inspection.more
-            )
-            _end(world, inspection, response)
+            _fail(world, inspection, TasukiError("host.unavailable", message))
+        if not (inspection.unasked or inspection.asked) and inspection.peer in world.inspections:
+            del world.inspections[inspection.peer], world.on_close[inspection.peer]
+            inspection.then(inspection)
+            if inspection.peer in world.inspections:
+                world.stir_soon(node)
 
 
-def _end(world: World, inspection: Inspection, answer: client_pb2.ReadCellsResponse | TasukiError) -> None:
+def _fail(world: World, inspection: Inspection, error: TasukiError) -> None:
     del world.inspections[inspection.peer]
-    world.reply(inspection.peer, answer)
+    world.reply(inspection.peer, error)
 
 
 def _ask(world: World, inspection: Inspection) -> None:
@@ -69,20 +81,39 @@ def _ask(world: World, inspection: Inspection) -> None:
     wanted, inspection.unasked = cells.load(world, node, inspection.unasked), []
     by_seat: dict[Seat, list[Cell]] = {}
     for cell in wanted:
+        seat = node.owners[cell.slot]
         if cell.lease and cell not in node.stalled:
             inspection.unasked.append(cell.key)
+        elif isinstance(found := seat if cell.holder is seat else cells.seat_for(node, cell), Seat):
+            by_seat.setdefault(found, []).append(cell)
         else:
-            by_seat.setdefault(node.owners[cell.slot], []).append(cell)
+            _fail(world, inspection, found)
+            return
     for seat, asked in by_seat.items():
         token, asked_keys = world.token(), [cell.key for cell in asked]
         fresh = [i for i, c in enumerate(asked) if c.holder is not seat or c.lease or c.key in inspection.uncached]
-        inspection.uncached.update(asked_keys[index] for index in fresh)
         changelog.send(world, seat.host, token, node, [asked[index] for index in fresh])
-        change_seqs = [cell.head.change_seq for cell in asked]
-        world.to_host(seat.host).inspects.add(
-            id=token, node=node.id, keys=asked_keys, change_seqs=change_seqs, fresh=fresh
-        )
-        inspection.asked[token] = seat.host, asked_keys
+        _inspect(world, inspection, seat, token, asked_keys, [cell.head.change_seq for cell in asked], fresh)
+
+
+def _ask_seeds(world: World, inspection: Inspection, seeds: dict[str, bytes]) -> None:
+    """With no host to ask, seeds are taken on trust; one that does not fit then blocks its Cell."""
+    node, asked, inspection.unasked = inspection.node, inspection.unasked, []
+    version = node.settings.versions[-1]
+    seat = next((seat for seat in node.seats if seat.versions[-1] == version), None)
+    if asked and seat:
+        token = world.token()
+        entries = ((key, (host_pb2.RECORD_KIND_SEED, version, 0, seeds[key])) for key in asked)
+        changelog.send_records(world, seat.host, token, entries)
+        _inspect(world, inspection, seat, token, asked, [0] * len(asked), list(range(len(asked))))
+
+
+def _inspect(
+    world: World, inspection: Inspection, seat: Seat, token: int, asked: list[str], seqs: list[int], fresh: list[int]
+) -> None:
+    inspection.uncached.update(asked[index] for index in fresh)
+    inspection.asked[token] = seat.host, asked
+    world.to_host(seat.host).inspects.add(id=token, node=seat.node.id, keys=asked, change_seqs=seqs, fresh=fresh)
 
 
 def receive(world: World, host: Host, inspected: host_pb2.Inspected) -> None:
@@ -96,7 +127,7 @@ def receive(world: World, host: Host, inspected: host_pb2.Inspected) -> None:
         raise violation("a state is missing, though its log was sent")
     del inspection.asked[inspected.id]
     if inspected.HasField("error"):
-        _end(world, inspection, reports.error_of(inspected.error))
+        _fail(world, inspection, reports.error_of(inspected.error))
         return
     for key, state in zip(asked, inspected.states, strict=True):
         if state:

@@ -93,6 +93,13 @@ def _submit(world: World, session: Session, submit: pb.Submit) -> None:
 
 def _admit(world: World, submit: pb.Submit, bodies: list[bytes], ids: list[str]) -> Relay:
     relay = world.relay(submit.relay)
+    if (size := relay.backlog_bytes) > relay.max_backlog_bytes + world.tuning.backlog_slack_bytes:
+        # Calls, and sends that were given up, wait for no acknowledgement, so waiting alone bounds nothing.
+        raise TasukiError(
+            "relay.backlog_full",
+            f"relay {relay.name!r} has {size:,} bytes of input waiting, far past its max_backlog_bytes. "
+            "Start a host, or release its held and blocked Cells, and send again.",
+        )
     if submit.verb == pb.VERB_CALL and submit.output:
         relay.output(submit.output)
     if (size := max(map(len, bodies))) > limits.VALUE_BYTES:
@@ -123,6 +130,15 @@ def _enter(
         receipt = _Receipt(world, session, tickets, len(relay.roots))
     for node in relay.roots:
         inbox.append(world, node, bodies, tags, receipt)
+    if receipt and relay.backlog_bytes > relay.max_backlog_bytes:
+        relay.waiters.append(receipt.pause(list(range(len(tickets)))))
+
+
+def release_backlog(relay: Relay) -> None:
+    if relay.backlog_bytes <= relay.max_backlog_bytes:
+        waiters, relay.waiters = relay.waiters, []
+        for resume in waiters:
+            resume()
 
 
 def _repeat(world: World, session: Session, submit: pb.Submit, tickets: list[int]) -> None:

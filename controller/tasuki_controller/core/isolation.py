@@ -49,7 +49,7 @@ def _try(world: World, host: Host, *, alone: bool) -> None:
     runs, inputs = [], Chunk()
     while waiting and waiting[0][0] is seat and room > 0 and room_bytes > 0:
         _, cell = waiting.popleft()
-        cell.listed = False
+        cell.listed = None
         if host.seats.get(seat.node) is not seat:
             cells.wake(world, seat.node, cell)
         elif not cell.pauses:

@@ -29,10 +29,11 @@ INBOX_SEGMENT = b"i"  # + first seq
 INBOX_DONE = b"j"  # + number
 HEAD = b"c"  # + Cell key
 LOG_RECORD = b"l"  # + sized Cell key + number
+SNAPSHOT_CHUNK = b"s"  # + sized Cell key + number
 SPILL = b"w"  # + Cell key
 SPILL_CHUNK = b"m"  # + sized Cell key + number
 SETBACK = b"r"  # + Cell key
-NODE_TABLES = (NODE_COUNTERS, INBOX_SEGMENT, INBOX_DONE, HEAD, LOG_RECORD, SPILL, SPILL_CHUNK, SETBACK)
+NODE_TABLES = (NODE_COUNTERS, INBOX_SEGMENT, INBOX_DONE, HEAD, LOG_RECORD, SNAPSHOT_CHUNK, SPILL, SPILL_CHUNK, SETBACK)
 
 # Owned by the shard.
 SESSION = b"$"  # + session

@@ -5,13 +5,12 @@ from tasuki_controller.core.model import Cell, Host, Lease, Seat, World
 from tasuki_controller.core.records import Chunk
 
 
-def grant(world: World, seat: Seat, runs: list[Cell], inputs: Chunk) -> Lease:
+def grant(world: World, seat: Seat, runs: list[Cell], inputs: Chunk, *, snapshot: bool = False) -> Lease:
     """Send a host the first `cell.flying` inputs of each Cell, which `inputs` holds in the same order."""
     host, node = seat.host, seat.node
-    lease = Lease(world.token(), seat, runs, len(runs), len(runs), sum(map(len, inputs.bodies)))
+    lease = Lease(world.token(), seat, runs, len(runs), len(runs), sum(map(len, inputs.bodies)), snapshot)
     host.leases[lease.token] = lease
     seat.inputs += len(inputs.seqs)
-    seat.bytes += lease.bytes
 
     fresh, failed_attempts = [], {}
     for index, cell in enumerate(runs):
@@ -22,7 +21,9 @@ def grant(world: World, seat: Seat, runs: list[Cell], inputs: Chunk) -> Lease:
         if cell.setback:
             failed_attempts[index] = cell.setback.attempts
     if fresh:
-        changelog.send(world, host, lease.token, node, [runs[index] for index in fresh if runs[index].head.log_bytes])
+        logged = [runs[index] for index in fresh if runs[index].head.schema_version]
+        lease.bytes += changelog.send(world, host, lease.token, node, logged)
+    seat.bytes += lease.bytes
 
     work = world.to_host(host).work.add(
         lease=lease.token,
@@ -36,6 +37,7 @@ def grant(world: World, seat: Seat, runs: list[Cell], inputs: Chunk) -> Lease:
         failed_attempts=failed_attempts,
         bodies=inputs.bodies,
         seqs=inputs.seqs,
+        snapshot=snapshot,
     )
     for tags in inputs.tags, node.inbox.tags:
         if tags:

@@ -21,8 +21,10 @@ from tasuki_controller.core import (
     failures,
     graphs,
     hosts,
+    idle,
     inbox,
     inspection,
+    instances,
     intake,
     isolation,
     keys,
@@ -55,6 +57,8 @@ HANDLERS: dict[type[Message], Callable[[World, Peer, Any], None]] = {
     client_pb2.ListDeadLettersRequest: dead_letters.list_page,
     client_pb2.ResolveDeadLettersRequest: dead_letters.resolve,
     client_pb2.ListSourcesRequest: dedupe.list_sources,
+    client_pb2.CreateRelayRequest: instances.create,
+    admin_pb2.DropNodeRequest: instances.drop_node,
     admin_pb2.DescribeRelayRequest: status.describe_relay,
     admin_pb2.ReleaseCellRequest: failures.release_hold,
 }
@@ -69,6 +73,7 @@ class Turn:
     effects: list[Effect]
     # When to take another turn even if nothing happens.
     wake_at_ms: int
+    notices: list[str]
 
 
 class Core:
@@ -113,8 +118,9 @@ class Core:
         cells.evict(world)
 
         effects, world.effects = world.effects, []
+        notices, world.notices = world.notices, []
         world.to_hosts.clear()
-        return Turn(world.store.take_batch(), effects, world.alarms[0][0])
+        return Turn(world.store.take_batch(), effects, world.alarms[0][0], notices)
 
     def _handle(self, peer: Peer, message: Message) -> None:
         try:
@@ -157,6 +163,8 @@ def _move_work(world: World) -> None:
         inbox.trim(world, node)
         if node.drains:
             retirement.move_drains(world, node)
+        if node.relay.waiters:
+            intake.release_backlog(node.relay)
 
 
 def _sweep(world: World) -> None:
@@ -165,6 +173,8 @@ def _sweep(world: World) -> None:
     for relay in world.relays.values():
         for output in relay.outputs.values():
             more |= outputs.trim(world, output)
+        for node in relay.nodes.values():
+            more |= idle.sweep(world, node)
     world.at(world.now_ms + (1 if more else world.tuning.sweep_ms), partial(_sweep, world))
 
 

@@ -69,10 +69,10 @@ def take(world: World, node: Node, cell: Cell, count: int) -> list[int]:
     return seqs
 
 
-def spill_out(world: World, node: Node, cell: Cell) -> None:
-    """Move all of the Cell's inputs out of the inbox, those that are running too."""
+def spill_out(world: World, node: Node, cell: Cell, most: int | None = None) -> None:
+    """Move the Cell's first inputs, by default all, out of the inbox; those that are running too."""
     spill = cell.spill = cell.spill or records.Spill()
-    bodies, queue, start = node.inbox.bodies, cell.queue, 0
+    bodies, queue, start = node.inbox.bodies, cell.queue[:most], 0
     while start < len(queue):
         seqs = queue[start : start + world.tuning.chunk_inputs]
         count = _fitting(list(map(bodies.__getitem__, seqs)), world.tuning.work_bytes)
@@ -81,7 +81,7 @@ def spill_out(world: World, node: Node, cell: Cell) -> None:
         spill.next_chunk += 1
         start += count
     spill.count += len(queue)
-    queue.clear()
+    del cell.queue[:most]
     world.store.put(keys.named(keys.SPILL, node.id, cell.key), spill)
 
 

@@ -41,11 +41,15 @@ class Cell(msgspec.Struct, eq=False, gc=False):
     queue: list[int]
     spill: records.Spill | None = None
     setback: records.Setback | None = None
-    # Why no connected host can restore it.
+    # Why no connected host can restore it, and the hosts that have tried.
     blocked: TasukiError | None = None
+    refusals: dict[Seat, TasukiError] | None = None
+    # Its next run is to take a snapshot. After one that failed, not before the log has grown to `snapshot_after`.
+    compacting: bool = False
+    snapshot_after: int = 0
 
-    # It may run when it has input, no lease and no pauses. It is `listed` while it waits its turn at a host.
-    listed: bool = False
+    # It may run when it has something to do, no lease and no pauses. It is then `listed` in a line at some host.
+    listed: object = None
     pauses: int = 0
     parked: bool = False
     lease: Lease | None = None
@@ -105,6 +109,8 @@ class Inbox:
 
 @dataclass(slots=True, eq=False)
 class Node:
+    """A node of a relay. One with `cells_for` is two of these: a router, with a single Cell, feeds the other."""
+
     id: int
     name: str
     relay: Relay
@@ -117,6 +123,8 @@ class Node:
     tasklet_name: str = ""
     # It has been removed from its relay, with all its data.
     gone: bool = False
+    router: Node | None = None
+    routes_to: Node | None = None
     feeders: list[Node] = field(default_factory=list)
     # What consumes its values, and from which ports.
     targets: list[tuple[Node, frozenset[str]]] = field(default_factory=list)
@@ -124,6 +132,8 @@ class Node:
     ports: frozenset[str] = frozenset()
 
     cells: dict[str, Cell] = field(default_factory=dict)
+    # Keys that count against `max_cells` though nothing is stored for them yet. Some may have no input left.
+    unborn: set[str] = field(default_factory=set)
     parked: dict[Cell, None] = field(default_factory=dict)
     # Slow runs with their deadlines.
     stalled: dict[Cell, int] = field(default_factory=dict)
@@ -132,10 +142,32 @@ class Node:
     # A seat for each slot; empty when there is no host.
     owners: list[Seat] = field(default_factory=list)
     drains: list[Drain] = field(default_factory=list)
+    # Its feeders must not be dispatched.
+    congested: bool = False
+    # Why snapshots failed, by key.
+    alerts: dict[str, TasukiError] = field(default_factory=dict)
+    idle_sweep: IdleSweep | None = None
+    idle_sweep_at_ms: int = 0
+
+    @property
+    def entry(self) -> Node:
+        return self.router or self
 
     @property
     def unrouted(self) -> bool:
         return self.inbox.routed_seq < self.counters.next_seq
+
+
+@dataclass(slots=True, eq=False)
+class IdleSweep:
+    """One pass over a node's heads, which starts once all that was accepted before it has reached a mailbox."""
+
+    cutoff_ms: int
+    router_seq: int
+    # The earliest activity among the Cells that it has kept.
+    earliest_ms: int
+    seq: int | None = None
+    next_key: bytes = b""
 
 
 @dataclass(slots=True, eq=False)
@@ -152,20 +184,31 @@ class Output:
 
 @dataclass(slots=True, eq=False)
 class Relay:
+    """One instance of the relay that `graph` names."""
+
     name: str
     record: records.RelayRecord
     counters: records.RelayCounters
     graph: topology_pb2.Relay
     # Each node comes after those that feed it.
     nodes: dict[str, Node] = field(default_factory=dict)
+    # The same with their routers.
+    stages: list[Node] = field(default_factory=list)
     roots: list[Node] = field(default_factory=list)
     outputs: dict[str, Output] = field(default_factory=dict)
+    max_backlog_bytes: int = 0
+    # Sends that wait for the backlog to fall below that.
+    waiters: list[Action] = field(default_factory=list)
     # Repeats of calls in flight, by the call that they joined.
     joiners: dict[Caller, dict[Caller, None]] = field(default_factory=dict)
 
     @property
     def id(self) -> int:
         return self.record.id
+
+    @property
+    def backlog_bytes(self) -> int:
+        return sum(stage.counters.backlog_bytes for stage in self.stages)
 
     def node(self, name: str) -> Node:
         if name not in self.nodes:
@@ -204,7 +247,11 @@ class Seat:
     host: Host
     node: Node
     handler: int
+    # The schema versions that it reads. It writes the last.
+    versions: range
     ready: deque[Cell] = field(default_factory=deque)
+    # Cells in `ready` that a call waits for.
+    hurried: deque[Cell] = field(default_factory=deque)
     # What it holds, against its credit.
     inputs: int = 0
     bytes: int = 0
@@ -221,6 +268,7 @@ class Lease:
     open: int
     unheard: int
     bytes: int
+    snapshot: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -264,6 +312,10 @@ class Inspection:
     keys: list[str]
     more: bool
     unasked: list[str]
+    # Called with every state in, unless the read has failed.
+    then: Callable[[Inspection], None]
+    # Try these first states instead of the Cells' own logs.
+    seeds: dict[str, bytes] | None = None
     states: dict[str, bytes] = field(default_factory=dict)
     # Cells to fold from their logs, as no host is known to have them cached.
     uncached: set[str] = field(default_factory=set)
@@ -299,6 +351,8 @@ class World:
     stirred: dict[Node, None] = field(default_factory=dict)
     touched_sessions: dict[Session, None] = field(default_factory=dict)
     expiring: list[bytes] = field(default_factory=list)
+    # For the operator's log.
+    notices: list[str] = field(default_factory=list)
 
     def token(self) -> int:
         """A number that only rises, also across restarts."""
@@ -308,6 +362,10 @@ class World:
     def at(self, time_ms: int, action: Action) -> None:
         """Run `action` in the first later turn at or after `time_ms`. A restart forgets it."""
         heapq.heappush(self.alarms, (time_ms, self.token(), action))
+
+    def stir_soon(self, node: Node) -> None:
+        """Go on with a long job in the next turn, so that others get theirs."""
+        self.at(self.now_ms, lambda: self.stirred.setdefault(node))
 
     def reply(self, peer: Peer, answer: Message | TasukiError) -> None:
         self.on_close.pop(peer, None)
@@ -332,7 +390,7 @@ class World:
         return self.relays[name]
 
     def nodes(self) -> list[Node]:
-        return [node for relay in self.relays.values() for node in relay.nodes.values()]
+        return [node for relay in self.relays.values() for node in relay.stages]
 
     def shard(self) -> common_pb2.Shard:
         return common_pb2.Shard(store_id=self.meta.store_id, index=self.meta.shard, epoch=self.meta.epoch)

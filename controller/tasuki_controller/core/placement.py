@@ -3,7 +3,7 @@
 Moving a slot takes no handshake. A run in flight finishes under its lease, and the Cell's next run goes elsewhere.
 """
 
-from tasuki_controller.core import cells, failures
+from tasuki_controller.core import cells
 from tasuki_controller.core.cells import SLOTS
 from tasuki_controller.core.model import Host, Node, Seat, World
 from tasuki_controller.core.settings import Settings
@@ -16,12 +16,20 @@ def handler_for(host: Host, relay_name: str, node_name: str, tasklet_name: str, 
 
 
 def _fit_handler(world: World, host: Host, node: Node) -> int | None:
-    handler = handler_for(host, node.relay.name, node.name, node.tasklet_name, remote=node.remote)
+    handler = handler_for(host, node.relay.graph.name, node.name, node.tasklet_name, remote=node.remote)
     if handler is None or host.draining or not node.defined:
         return None
-    offered = Settings.of(host.hello.tasklets[handler], world.tuning)
-    same_codec = offered.tasklet.state_codec == node.settings.tasklet.state_codec
-    return handler if same_codec and offered.key_rule == node.settings.key_rule else None
+    offered, needed = Settings.of(host.hello.tasklets[handler], world.tuning), (node.routes_to or node).settings
+    same_codec = offered.tasklet.state_codec == needed.tasklet.state_codec
+    return handler if same_codec and offered.key_rule == needed.key_rule else None
+
+
+def _seat(world: World, host: Host, node: Node, handler: int) -> Seat:
+    host.seats[node] = Seat(host, node, handler, Settings.of(host.hello.tasklets[handler], world.tuning).versions)
+    world.to_host(host).assigns.add(
+        node=node.id, handler=handler, relay_name=node.relay.name, node_name=node.name, router=bool(node.routes_to)
+    )
+    return host.seats[node]
 
 
 def reseat(world: World, node: Node) -> None:
@@ -31,32 +39,31 @@ def reseat(world: World, node: Node) -> None:
     leaving = [seat for seat in node.seats if seat not in staying]
     for seat in leaving:
         del seat.host.seats[node]
-    joining = [Seat(h, node, handler) for h, handler in offers.items() if handler is not None and node not in h.seats]
+    joining = [
+        _seat(world, host, node, handler)
+        for host, handler in offers.items()
+        if handler is not None and node not in host.seats
+    ]
     if not (leaving or joining):
         return
-    for seat in joining:
-        seat.host.seats[node] = seat
-        assigns = world.to_host(seat.host).assigns
-        assigns.add(node=node.id, handler=seat.handler, relay_name=node.relay.name, node_name=node.name)
 
-    waiting = [cell for seat in node.seats for cell in seat.ready]
+    waiting = [cell for seat in node.seats for cell in seat.ready if cell.listed is seat.ready]
     for seat in node.seats:
         seat.ready.clear()
     for cell in waiting:
-        cell.listed = False
+        cell.listed = None
     was_hostless = not node.seats
     node.seats = staying + joining
     node.owners = _share_slots(node.owners, node.seats)
     for cell in node.cells.values() if was_hostless else waiting:
         cells.wake(world, node, cell)
     if node.seats:
-        # Slots have moved, perhaps to a host that can restore what their last owner could not.
-        failures.unblock_all(world, node)
+        cells.unblock_all(world, node)
     else:
         for cell in node.cells.values():
             if cell.waiters:
                 cells.release_waiters(cell)
-    world.stirred.update(dict.fromkeys([node, *node.feeders]))
+    world.stirred[node] = None
 
 
 def _share_slots(owners: list[Seat], seats: list[Seat]) -> list[Seat]:

@@ -37,19 +37,28 @@ class Meta(Record):
 
 
 class NodeRecord(Record):
+    # Of the stage that takes the node's input. That is its router if `routed_id` is set.
     id: int
     # Some host has placed it as `Remote`, so any host with a tasklet of that name may serve it.
     remote: bool = False
     # A serialized `Tasklet` message, once a host has supplied one.
     tasklet: bytes = b""
+    routed_id: int = 0
+    # When `idle_ttl_seconds` was turned on. Before that, inputs which changed nothing left no trace in a head.
+    idle_since_ms: int = 0
 
 
 class RelayRecord(Record):
+    """One instance. The first has the name of its graph."""
+
     id: int
+    name: str
     # A serialized `Relay` message.
     graph: bytes
     nodes: dict[str, NodeRecord] = {}
     outputs: dict[str, int] = {}
+    # A digest of the request that made it, to recognise a repeat.
+    creation: bytes = b""
 
 
 class RelayCounters(Record):
@@ -67,6 +76,9 @@ class NodeCounters(Record):
     backlog_bytes: int = 0
     cells: int = 0
     unconsumed: int = 0
+    over_limit: int = 0
+    expired: int = 0
+    snapshots: int = 0
 
 
 class Tag(Record):
@@ -86,6 +98,8 @@ class Segment(Record):
 
     bodies: list[bytes] = []
     tags: dict[int, Tag] = {}
+    # One per body, if a router has worked them out.
+    keys: list[str] = []
 
 
 class Done(Record):
@@ -122,17 +136,41 @@ class Setback(Record):
     held: bool = False
 
 
+class Snapshot(Record):
+    """The start of a Cell's log: the chunks from `first_chunk` to `next_chunk`, if there are any."""
+
+    first_chunk: int = 0
+    next_chunk: int = 0
+    size: int = 0
+    schema_version: int = 0
+    codec: str = ""
+    change_seq: int = 0
+    # It came from `init_values`.
+    seed: bool = False
+    # Chunks after those, of a snapshot that has not yet arrived whole.
+    staged_chunks: int = 0
+    staged_size: int = 0
+
+
 class Head(Record):
-    """A Cell. Its log is the sealed records from `first_record` to `next_record`, then `tail`."""
+    """A Cell. Its log is the snapshot, then the sealed records from `first_record` to `next_record`, then `tail`."""
 
     change_seq: int = 0
+    # Of the changes since the snapshot.
     log_bytes: int = 0
     first_record: int = 0
     next_record: int = 0
-    # Of the tail. The codec is the node's.
+    # Of the first and the last thing in the log, or zero if it is empty. Versions only rise along a log.
+    oldest_version: int = 0
     schema_version: int = 0
+    # Its codec is the node's.
     tail: bytes = b""
     active_ms: int = 0
+    snapshot: Snapshot | None = None
+
+
+class SnapshotChunk(Record):
+    data: bytes
 
 
 class LogRecord(Record):
@@ -152,6 +190,8 @@ class DeadLetter(Record):
     message: str
     attempts: int
     failed_at_ms: int
+    # `key` came from a router.
+    routed: bool = False
 
 
 class OutputCounters(Record):

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
-from tasuki_controller.core import graphs, placement
+from tasuki_controller.core import cells, graphs, placement
 from tasuki_controller.core.model import Host, Node, Relay, World
 from tasuki_controller.core.settings import Settings
 from tasuki_proto import topology
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import topology_pb2 as pb
+
+_DROP = "delete its data with client.admin.drop_node"
 
 
 def register(world: World, host: Host) -> None:
@@ -33,11 +35,15 @@ def _is_current(world: World, graph: pb.Relay) -> bool:
 
 
 def _offer(world: World, host: Host, node: Node) -> pb.Tasklet | None:
-    """The definition that the host has for a node, unless its graph is an outdated one."""
-    if any(graph.name == node.relay.name and not _is_current(world, graph) for graph in host.hello.relays):
+    """The definition that the host has for a node, unless its graph, or its schema beside a newer, is outdated."""
+    name = node.relay.graph.name
+    if any(graph.name == name and not _is_current(world, graph) for graph in host.hello.relays):
         return None
-    handler = placement.handler_for(host, node.relay.name, node.name, node.tasklet_name, remote=node.remote)
-    return None if handler is None else host.hello.tasklets[handler]
+    handler = placement.handler_for(host, name, node.name, node.tasklet_name, remote=node.remote)
+    if handler is None:
+        return None
+    tasklet = host.hello.tasklets[handler]
+    return None if any(seat.versions[-1] > (tasklet.schema_version or 1) for seat in node.seats) else tasklet
 
 
 def _problems(world: World, host: Host) -> Iterator[TasukiError]:
@@ -49,21 +55,24 @@ def _problems(world: World, host: Host) -> Iterator[TasukiError]:
         yield from topology.relay_problems(graph)
         if declared.setdefault(graph.name, graph) is not graph:
             yield TasukiError("topology.duplicate_relay", f"two relays are named {graph.name!r}. Rename one.")
+        if (other := world.relays.get(graph.name)) and other.graph.name != graph.name:
+            message = f"{graph.name!r} is the name of an instance of relay {other.graph.name!r}. Choose another."
+            yield TasukiError("topology.conflict", message)
         for spec in graph.nodes:
             if spec.HasField("handler") and hello.tasklets[spec.handler].name != spec.tasklet:
                 yield topology.invalid(f"node {spec.name!r}", f"its handler is not the tasklet {spec.tasklet!r}")
 
     for relay in world.relays.values():
-        graph = declared.get(relay.name, relay.graph)
+        graph = declared.get(relay.graph.name, relay.graph)
         if not _is_current(world, graph):
             continue
         yield from _graph_problems(world, relay, graph)
         for spec in graph.nodes:
             if node := relay.nodes.get(spec.name):
                 remote = node.remote or (graph is not relay.graph and not spec.HasField("handler"))
-                handler = placement.handler_for(host, relay.name, spec.name, spec.tasklet, remote=remote)
+                handler = placement.handler_for(host, graph.name, spec.name, spec.tasklet, remote=remote)
                 if handler is not None and not any(topology.tasklet_problems(hello.tasklets[handler])):
-                    yield from _definition_problems(node, Settings.of(hello.tasklets[handler], world.tuning))
+                    yield from _definition_problems(world, node, Settings.of(hello.tasklets[handler], world.tuning))
 
 
 def _graph_problems(world: World, relay: Relay, graph: pb.Relay) -> Iterator[TasukiError]:
@@ -78,37 +87,43 @@ def _graph_problems(world: World, relay: Relay, graph: pb.Relay) -> Iterator[Tas
     if serving:
         yield TasukiError(
             "topology.conflict",
-            f"host {serving[0]!r} serves another graph as relay {relay.name!r}. "
+            f"host {serving[0]!r} serves another graph as relay {graph.name!r}. "
             f"Stop it first, or give the new graph version={graph.version + 1}.",
         )
     kept = {spec.name for spec in graph.nodes}
     for node in relay.nodes.values():
-        if node.name not in kept and (data := _data_in(node, dead_letters=True)):
+        if node.name not in kept and (data := _data_in(world, node, dead_letters=True)):
             yield TasukiError(
                 "topology.node_has_data",
                 f"the new graph of relay {relay.name!r} lacks node {node.name!r}, which holds {data}. "
-                "Keep the node, or drop its data first.",
+                f"Keep the node, or {_DROP}.",
             )
 
 
-def _definition_problems(node: Node, offered: Settings) -> Iterator[TasukiError]:
+def _definition_problems(world: World, node: Node, offered: Settings) -> Iterator[TasukiError]:
     if not node.defined:
         return
     owner, codec = f"node {node.name!r} of relay {node.relay.name!r}", node.settings.tasklet.state_codec
-    if offered.key_rule != node.settings.key_rule and (data := _data_in(node, dead_letters=False)):
-        message = (
-            f"{owner} holds {data} under another key rule. Keep the rule, rename the node, or drop its data first."
-        )
+    if offered.key_rule != node.settings.key_rule and (data := _data_in(world, node, dead_letters=False)):
+        message = f"{owner} holds {data} under another key rule. Keep the rule, or {_DROP}."
         yield TasukiError("topology.key_rule_changed", message)
-    if codec and offered.tasklet.state_codec != codec and node.counters.cells:
-        message = f"{owner} has state stored as {codec!r}, which this tasklet cannot read. Rename it, or drop its data."
+    if codec and offered.tasklet.state_codec != codec and _stateful_cells(world, node):
+        message = f"{owner} has state stored as {codec!r}, which this tasklet cannot read. Keep its form, or {_DROP}."
         yield TasukiError("topology.codec_changed", message)
 
 
-def _data_in(node: Node, *, dead_letters: bool) -> str:
+def _data_in(world: World, node: Node, *, dead_letters: bool) -> str:
     counts = {
-        "Cells": node.counters.cells if node.settings.tasklet.state_codec else 0,
-        "waiting inputs": node.counters.backlog,
+        "Cells": _stateful_cells(world, node),
+        "waiting inputs": node.counters.backlog + (node.router.counters.backlog if node.router else 0),
         "dead letters": node.relay.counters.dead_letters.get(node.name, 0) if dead_letters else 0,
     }
     return " and ".join(f"{count:,} {kind}" for kind, count in counts.items() if count)
+
+
+def _stateful_cells(world: World, node: Node) -> int:
+    """A static Cell that has recorded nothing is not data."""
+    if not node.settings.tasklet.state_codec:
+        return 0
+    static = cells.load(world, node, list(node.settings.static_keys))
+    return node.counters.cells - sum(cell.stored and not cell.head.schema_version for cell in static)

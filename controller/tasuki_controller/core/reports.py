@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from itertools import accumulate, compress, pairwise
 
-from tasuki_controller.core.model import Cell, violation
+from tasuki_controller.core.model import Cell, Lease, violation
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import common_pb2
 from tasuki_proto.v1 import host_pb2 as pb
 
 DEFAULT_PORT = "out"
+FAILURES = pb.STOP_KIND_FAILED, pb.STOP_KIND_REJECTED
 
 
 @dataclass(slots=True)
@@ -18,6 +19,7 @@ class Report:
     cells: list[Cell]
     counts: list[int]
     stops: dict[Cell, pb.Stop]
+    deleted: list[Cell]
     # By input, each after a leading zero: input i has the changes from change_ends[i] to change_ends[i + 1].
     change_ends: list[int]
     value_ends: list[int]
@@ -31,13 +33,14 @@ def error_of(error: common_pb2.Error) -> TasukiError:
     return TasukiError(error.code[: limits.KEY_BYTES] or "handler.failed", error.message[: limits.ERROR_CHARACTERS])
 
 
-def read(result: pb.Result, holders: list[Cell | None]) -> Report:
+def read(result: pb.Result, lease: Lease, holders: list[Cell | None]) -> Report:
     """The runs of `result` that have a holder. Raises if it does not fit what was dispatched."""
     counts, change_seqs = list(result.counts), list(result.change_seqs)
     report = Report(
         cells=[cell for cell in holders if cell is not None],
         counts=counts,
         stops={},
+        deleted=[],
         change_ends=[0, *result.change_ends],
         value_ends=[0, *result.value_ends],
         rejections={rejection.input: error_of(rejection.error) for rejection in result.rejections},
@@ -51,12 +54,29 @@ def read(result: pb.Result, holders: list[Cell | None]) -> Report:
     for stop in result.stops:
         if cell := holders[stop.run]:
             report.stops[cell] = stop
+    for run in dict.fromkeys(result.deleted):
+        if run >= len(counts) or not counts[run] or holders[run] in report.stops:
+            raise violation("a run that deletes its Cell must end at the input that did so")
+        report.deleted += filter(None, [holders[run]])
+    if report.changes and not lease.seat.node.settings.tasklet.state_codec:
+        raise violation("a tasklet with no state codec recorded changes")
+    if lease.seat.node.routes_to:
+        _check_keys(report.values)
     if len(report.cells) < len(holders):
         held = [cell is not None for cell in holders]
         change_seqs = list(compress(change_seqs, held))
         _keep_runs(report, held)
     _check_runs(report, change_seqs)
     return report
+
+
+def _check_keys(keys: list[bytes]) -> None:
+    try:
+        b" ".join(keys).decode()
+    except UnicodeError:
+        raise violation("a key is not UTF-8") from None
+    if max(map(len, keys), default=0) > limits.KEY_BYTES:
+        raise violation("a key is past the size limit")
 
 
 def _check_inputs(report: Report) -> None:
@@ -78,9 +98,7 @@ def _check_runs(report: Report, change_seqs: list[int]) -> None:
         raise violation("a result builds on a state that is not the Cell's latest")
     stops = report.stops
     for cell, count in zip(cells, report.counts, strict=True):
-        if count >= cell.flying and (
-            count > cell.flying or (stops and cell in stops and stops[cell].kind != pb.STOP_KIND_RUNNING)
-        ):
+        if count >= cell.flying and (count > cell.flying or (stops and cell in stops and stops[cell].kind in FAILURES)):
             raise violation("a result covers more inputs than were sent")
 
 

@@ -34,7 +34,7 @@ def retire(world: World, node: Node, seqs: list[int]) -> Chunk:
 
 
 def start_drain(world: World, peer: Peer, request: pb.DrainRequest) -> None:
-    _move_on(world, Drain(peer, deque(world.relay(request.relay).nodes.values())))
+    _move_on(world, Drain(peer, deque(world.relay(request.relay).stages)))
 
 
 def move_drains(world: World, node: Node) -> None:

@@ -1,34 +1,41 @@
 """Gives a node's accepted inputs to their Cells, in the order accepted, and pauses senders at full mailboxes.
 
-Routing is not stored. It depends only on the inputs, so a restart does it again.
+Routing is not stored. A restart does it again, for the inputs that are not done.
 """
 
 from bisect import bisect_left
 from collections import deque
 from itertools import compress
 
-from tasuki_controller.core import cells, dead_letters, inbox, keys, mailbox, records, retirement
+from tasuki_controller.core import cells, dead_letters, inbox, keys, lanes, mailbox, population, records, retirement
 from tasuki_controller.core.model import Cell, Node, World
+from tasuki_proto.errors import TasukiError
+
+HURRIED_CELLS = 256
 
 
 def route(world: World, node: Node) -> None:
     newest_seq, newest = inbox.seal(world, node)
-    box, tuning = node.inbox, world.tuning
-    if not node.owners:
-        _place_senders(node, node.counters.next_seq)
-        return
-    was_congested, budget = box.routed_seq < newest_seq, tuning.window_inputs
-    while node.unrouted and has_room(world, node):
+    box, counters, budget = node.inbox, node.counters, world.tuning.window_inputs
+    while node.owners and node.unrouted and has_room(world, node):
         if budget <= 0:
-            world.at(world.now_ms, lambda: world.stirred.setdefault(node))
+            world.stir_soon(node)
             break
         key = keys.numbered(keys.INBOX_SEGMENT, node.id, box.routed_seq)
         segment = newest if box.routed_seq == newest_seq else world.store.need(records.Segment, key)
         _route_segment(world, node, segment)
         budget -= len(segment.bodies)
     mailbox.unpin(world, node)
-    if was_congested and not node.unrouted:
+
+    if not node.owners:
+        _place_senders(node, counters.next_seq)
+    elif node.routes_to:
+        # While a router is moving, it passes its senders on with their inputs.
+        _place_senders(node, box.routed_seq if node.parked else counters.next_seq - counters.backlog)
+    congested = bool(node.owners and node.unrouted) or counters.backlog_bytes > node.relay.max_backlog_bytes
+    if node.congested and not congested:
         world.stirred.update(dict.fromkeys(node.feeders))
+    node.congested = congested
 
 
 def has_room(world: World, node: Node) -> bool:
@@ -36,7 +43,40 @@ def has_room(world: World, node: Node) -> bool:
 
 
 def _route_segment(world: World, node: Node, segment: records.Segment) -> None:
-    box, bodies, tags = node.inbox, segment.bodies, segment.tags
+    seqs, segment = _load(node, segment)
+    failures: dict[int, TasukiError] = {}
+    if reader := node.settings.keys:
+        cell_keys, failures = reader.read_all(segment.bodies)
+    else:
+        cell_keys = segment.keys if node.router else [""] * len(seqs)
+    if failures:
+        for index, error in failures.items():
+            _refuse(world, node, None, seqs[index], error)
+        good = [index not in failures for index in range(len(seqs))]
+        seqs, cell_keys = list(compress(seqs, good)), list(compress(cell_keys, good))
+
+    concurrent = node.settings.tasklet.concurrency > 1
+    targets = lanes.deal(world, node, len(seqs)) if concurrent else cells.load(world, node, cell_keys)
+    touched = dict.fromkeys(targets)
+    if node.settings.dynamic and (excess := population.admit(node, touched)):
+        error, good = population.over_limit(node), [cell not in excess for cell in targets]
+        for seq, cell in zip(seqs, targets, strict=True):
+            if cell in excess:
+                node.counters.over_limit += 1
+                _refuse(world, node, cell, seq, error)
+        seqs, targets = list(compress(seqs, good)), list(compress(targets, good))
+        touched = dict.fromkeys(targets)
+    if seqs:
+        _enqueue(world, node, seqs, targets, touched)
+    if segment.tags and len(node.inbox.bodies) > world.tuning.credit_inputs:
+        _hurry_calls(node, seqs, targets, segment.tags)
+    if not node.routes_to:
+        _place_senders(node, node.inbox.routed_seq)
+
+
+def _load(node: Node, segment: records.Segment) -> tuple[list[int], records.Segment]:
+    """Bring the next segment into memory. Returns those of its inputs that are not done, with their seqs."""
+    box, bodies = node.inbox, segment.bodies
     seqs = list(range(box.routed_seq, box.routed_seq + len(bodies)))
     box.routed_seq += len(bodies)
     size, largest = sum(map(len, bodies)), max(map(len, bodies))
@@ -45,42 +85,43 @@ def _route_segment(world: World, node: Node, segment: records.Segment) -> None:
     box.largest = max(box.largest, largest)
     if box.skip:
         live = [seq not in box.skip for seq in seqs]
-        tags = {seq: tag for seq, tag in tags.items() if seq not in box.skip}
+        tags = {seq: tag for seq, tag in segment.tags.items() if seq not in box.skip}
         box.skip.difference_update(seqs)
-        seqs, bodies = list(compress(seqs, live)), list(compress(bodies, live))
-        size = sum(map(len, bodies))
-    box.bodies.update(zip(seqs, bodies, strict=True))
-    box.tags.update(tags)
+        segment = records.Segment(list(compress(bodies, live)), tags, list(compress(segment.keys, live)))
+        seqs, size = list(compress(seqs, live)), sum(map(len, segment.bodies))
+    box.bodies.update(zip(seqs, segment.bodies, strict=True))
+    box.tags.update(segment.tags)
     box.bytes += size
-
-    if reader := node.settings.keys:
-        cell_keys, failures = reader.read_all(bodies)
-    else:
-        cell_keys, failures = [""] * len(bodies), {}
-    if failures:
-        for index, error in failures.items():
-            dead_letters.bury(world, node, None, retirement.retire(world, node, [seqs[index]]), 0, error, 0)
-        good = [index not in failures for index in range(len(seqs))]
-        seqs, cell_keys = list(compress(seqs, good)), list(compress(cell_keys, good))
-    if seqs:
-        _enqueue(world, node, seqs, cells.load(world, node, cell_keys))
-    _place_senders(node, box.routed_seq)
+    return seqs, segment
 
 
-def _enqueue(world: World, node: Node, seqs: list[int], targets: list[Cell]) -> None:
+def _refuse(world: World, node: Node, cell: Cell | None, seq: int, error: TasukiError) -> None:
+    dead_letters.bury(world, node, cell, retirement.retire(world, node, [seq]), 0, error, 0)
+
+
+def _enqueue(world: World, node: Node, seqs: list[int], targets: list[Cell], touched: dict[Cell, None]) -> None:
     # These loops run for every input and every Cell, so the common case of `cells.wake` is spelt out.
     for seq, cell in zip(seqs, targets, strict=True):
         cell.queue.append(seq)
     capacity, owners = node.settings.tasklet.mailbox_capacity, node.owners
-    for cell in dict.fromkeys(targets):
-        if not (cell.listed or cell.lease):
-            if cell.pauses or cell.strikes:
+    for cell in touched:
+        if cell.listed is None and not cell.lease:
+            seat = owners[cell.slot]
+            if cell.pauses or cell.strikes or (cell.holder is not seat and (cell.stored or cell.refusals)):
                 cells.wake(world, node, cell)
             else:
-                cell.listed = True
-                owners[cell.slot].ready.append(cell)
+                cell.listed = seat.ready
+                seat.ready.append(cell)
         if (cell.spill or len(cell.queue) > capacity) and not cell.parked:
             _pause_senders(node, cell, seqs[0], cell.depth - capacity)
+
+
+def _hurry_calls(node: Node, seqs: list[int], targets: list[Cell], tags: dict[int, records.Tag]) -> None:
+    """Someone waits for a call, so a few may go ahead of a long line. The Cell's place further back lapses."""
+    for seq, cell in zip(seqs, targets, strict=True):
+        seat = node.owners[cell.slot]
+        if seq in tags and cell.listed is seat.ready and len(seat.hurried) < HURRIED_CELLS:
+            seat.hurried.append(cell)
 
 
 def _pause_senders(node: Node, cell: Cell, first_seq: int, excess: int) -> None:

@@ -1,35 +1,48 @@
 """A node's settings: what its tasklet declared, with the defaults filled in."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 from tasuki_controller.core.keying import KeyReader
 from tasuki_controller.core.tuning import Tuning
 from tasuki_proto import schema
+from tasuki_proto.limits import MIB
 from tasuki_proto.v1 import topology_pb2 as pb
 
 RETENTION_SECONDS = 7 * 86_400
+MAX_BACKLOG_BYTES = 8192 * MIB
 
 _DEFAULTS = pb.Tasklet(
-    schema_version=1, retry_attempts=5, retry_initial_seconds=0.1, retry_max_seconds=30, timeout_seconds=300
+    schema_version=1,
+    retry_attempts=5,
+    retry_initial_seconds=0.1,
+    retry_max_seconds=30,
+    timeout_seconds=300,
+    concurrency=1,
+    max_cells=100_000,
+    compact_after_bytes=8 * MIB,
 )
 
 
 @dataclass(frozen=True, slots=True)
 class Settings:
     tasklet: pb.Tasklet
-    keys: KeyReader | None
+    keys: KeyReader | None = None
     # Hosts must agree on this to share a node.
-    key_rule: tuple[object, ...]
+    key_rule: tuple[object, ...] = ()
+    static_keys: dict[str, None] = field(default_factory=dict)
 
-    @classmethod
-    def of(cls, declared: pb.Tasklet, tuning: Tuning) -> "Settings":
-        tasklet = pb.Tasklet(mailbox_capacity=tuning.mailbox_capacity)
-        tasklet.MergeFrom(_DEFAULTS)
-        tasklet.MergeFrom(declared)
-        if not tasklet.key_by:
-            return cls(tasklet, None, ())
-        key_type = schema.key_type(tasklet.input_schema, tasklet.key_by)
-        return cls(tasklet, KeyReader(tuple(tasklet.key_by), key_type), (*tasklet.key_by, key_type))
+    @staticmethod
+    def of(declared: pb.Tasklet, tuning: Tuning) -> "Settings":
+        return _settings(declared.SerializeToString(), tuning.mailbox_capacity)
+
+    def for_router(self) -> "Settings":
+        """A router shares the retries and the timeout. It has no mailbox of its own to fill, and never holds."""
+        tasklet = pb.Tasklet()
+        tasklet.CopyFrom(self.tasklet)
+        tasklet.state_codec, tasklet.hold_on_failure, tasklet.idle_ttl_seconds = "", False, 0
+        tasklet.mailbox_capacity = 2**32 - 1
+        return Settings(tasklet)
 
     def respell(self, key: str) -> str:
         return self.keys.respell(key) if self.keys else key
@@ -39,5 +52,30 @@ class Settings:
         return bool(self.key_rule)
 
     @property
+    def dynamic(self) -> bool:
+        return bool(self.key_rule) and not self.static_keys
+
+    @property
     def timeout_ms(self) -> int:
         return round(self.tasklet.timeout_seconds * 1000)
+
+    @property
+    def idle_ms(self) -> int:
+        return self.tasklet.idle_ttl_seconds * 1000
+
+    @property
+    def versions(self) -> range:
+        version = self.tasklet.schema_version
+        return range(self.tasklet.min_readable_schema_version or version, version + 1)
+
+
+# Every instance of a relay asks for the same ones.
+@lru_cache(maxsize=1024)
+def _settings(declared: bytes, mailbox_capacity: int) -> Settings:
+    tasklet = pb.Tasklet(mailbox_capacity=mailbox_capacity)
+    tasklet.MergeFrom(_DEFAULTS)
+    tasklet.MergeFromString(declared)
+    if tasklet.key_by:
+        key_type = schema.key_type(tasklet.input_schema, tasklet.key_by)
+        return Settings(tasklet, KeyReader(tuple(tasklet.key_by), key_type), (*tasklet.key_by, key_type))
+    return Settings(tasklet, None, ("cells_for",) if tasklet.cells_for else (), dict.fromkeys(tasklet.cell_keys))

@@ -7,15 +7,18 @@ from itertools import accumulate
 from tasuki_controller.core import (
     cells,
     changelog,
+    compaction,
     dead_letters,
     edges,
     failures,
     leases,
+    population,
     records,
     reports,
     retirement,
+    routers,
 )
-from tasuki_controller.core.model import Cell, Host, Lease, Node, World
+from tasuki_controller.core.model import Cell, Host, Lease, Seat, World
 from tasuki_controller.core.reports import Report
 from tasuki_proto.v1 import host_pb2 as pb
 
@@ -24,12 +27,17 @@ def settle(world: World, host: Host, result: pb.Result) -> None:
     lease, holders = leases.holders(host, result.lease, list(result.keys))
     if lease is None:
         return
-    node, report = lease.seat.node, reports.read(result, holders)
+    node, report = lease.seat.node, reports.read(result, lease, holders)
     rejected = _attribute_rejections(report)
-    settled = retirement.retire(world, node, _commit_runs(world, node, report, _never_ran(report, rejected)))
+    settled = retirement.retire(world, node, _commit_runs(world, lease.seat, report, _never_ran(report, rejected)))
     for index, (cell, attempts) in rejected.items():
         dead_letters.bury(world, node, cell, settled, index, report.rejections[index], attempts)
-    edges.pass_on(world, node, report, settled)
+    if node.routes_to:
+        routers.pass_on(world, node, node.routes_to, report, settled)
+    else:
+        edges.pass_on(world, node, report, settled)
+    for cell in report.deleted:
+        population.delete(world, node, cell)
     _end_runs(world, lease, report)
 
 
@@ -53,22 +61,23 @@ def _never_ran(report: Report, rejected: dict[int, tuple[Cell, int]]) -> set[Cel
     return {cell for cell, count in zip(report.cells, report.counts, strict=True) if rejections[cell] == count}
 
 
-def _commit_runs(world: World, node: Node, report: Report, never_ran: set[Cell]) -> list[int]:
+def _commit_runs(world: World, seat: Seat, report: Report, never_ran: set[Cell]) -> list[int]:
     """Log each run's changes and move its Cell on. Returns the seqs of the inputs that are done.
 
     With many keys this loop runs once per input and is the controller's largest cost, so it is flat.
     """
     writes, encode, join = world.store.batch.writes, records.encode, b"".join
     ends, changes, now_ms = report.change_ends, report.changes, world.now_ms
-    version, tail_bytes = node.settings.tasklet.schema_version, world.tuning.tail_bytes
-    most = world.tuning.work_inputs
+    node, version, tail_bytes, most = seat.node, seat.versions[-1], world.tuning.tail_bytes, world.tuning.work_inputs
+    compact_bytes, tracks_activity = node.settings.tasklet.compact_after_bytes, bool(node.settings.idle_ms)
+    is_transient = node.routes_to is not None or node.settings.tasklet.concurrency > 1
     seqs: list[int] = []
     position = first = 0
     for cell, count in zip(report.cells, report.counts, strict=True):
+        if not count:
+            continue
         if count < cell.flying:
-            cell.quota = 2 * count or cell.quota
-            if not count:
-                continue
+            cell.quota = 2 * count
         elif count == cell.quota:
             cell.quota = min(4 * count, most)
         if cell.spill or cell.setback or cell.strikes or cell.waiters:
@@ -86,7 +95,7 @@ def _commit_runs(world: World, node: Node, report: Report, never_ran: set[Cell])
             if head.schema_version != version:
                 if head.tail:
                     changelog.seal(world, node, cell)
-                head.schema_version = version
+                head.oldest_version, head.schema_version = head.oldest_version or version, version
             data = join(changes[first:last])
             head.change_seq += last - first
             head.log_bytes += len(data)
@@ -94,12 +103,15 @@ def _commit_runs(world: World, node: Node, report: Report, never_ran: set[Cell])
             first = last
             if len(data) > tail_bytes:
                 changelog.seal(world, node, cell)
-        elif cell.stored or cell in never_ran:
+            if head.log_bytes >= compact_bytes:
+                cell.compacting = compaction.is_worthwhile(cell)
+        elif (cell.stored and not tracks_activity) or is_transient or cell in never_ran:
             continue
         writes[cell.head_key] = encode(head)
         if not cell.stored:
             cell.stored = True
             node.counters.cells += 1
+            node.unborn.discard(cell.key)
     return seqs
 
 
@@ -115,13 +127,17 @@ def _end_runs(world: World, lease: Lease, report: Report) -> None:
     leases.release(world, lease, over)
 
     for cell, stop in report.stops.items():
-        if stop.kind in (pb.STOP_KIND_FAILED, pb.STOP_KIND_REJECTED):
-            failures.fail(world, node, cell, reports.error_of(stop.error), retryable=stop.kind == pb.STOP_KIND_FAILED)
+        error = reports.error_of(stop.error)
+        if stop.kind in reports.FAILURES:
+            failures.fail(world, node, cell, error, retryable=stop.kind == pb.STOP_KIND_FAILED)
+        elif stop.kind == pb.STOP_KIND_NO_SNAPSHOT:
+            compaction.alert(world, node, cell, error)
         elif stop.kind != pb.STOP_KIND_RUNNING:
             cell.holder = None
-            # If the Cell's slot has moved meanwhile, the new owner has yet to try.
-            if stop.kind == pb.STOP_KIND_BLOCKED and (not node.owners or node.owners[cell.slot] is lease.seat):
-                failures.block(node, cell, reports.error_of(stop.error))
+            if lease.snapshot:
+                cell.compacting, cell.snapshot_after = True, 0
+            if stop.kind == pb.STOP_KIND_BLOCKED:
+                cell.refusals = (cell.refusals or {}) | {lease.seat: error}
     for cell in over:
-        if cell.queue or cell.spill:
+        if cell.queue or cell.spill or cell.compacting:
             cells.wake(world, node, cell)

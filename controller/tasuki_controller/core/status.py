@@ -23,18 +23,23 @@ def describe_relay(world: World, peer: Peer, request: pb.DescribeRelayRequest) -
 
 
 def _node_status(node: Node) -> pb.NodeStatus:
-    counters = node.counters
+    counters, stages = node.counters, [node.router, node] if node.router else [node]
+    parked = ((stage, cell) for stage in stages for cell in stage.parked)
     return pb.NodeStatus(
         name=node.name,
         tasklet=node.settings.tasklet if node.defined else None,
         hosts=len(node.seats),
         cells=counters.cells,
-        backlog=counters.backlog,
+        backlog=sum(stage.counters.backlog for stage in stages),
         settled=counters.next_seq - counters.backlog,
         dead_letters=node.relay.counters.dead_letters.get(node.name, 0),
         unconsumed=counters.unconsumed,
-        parked_cells=len(node.parked),
-        parked=map(_parked, heapq.nlargest(PARKED_SHOWN, node.parked, key=_reason)),
+        parked_cells=sum(len(stage.parked) for stage in stages),
+        parked=[_parked(*pair) for pair in heapq.nlargest(PARKED_SHOWN, parked, key=lambda pair: _reason(pair[1]))],
+        over_limit=counters.over_limit,
+        expired=counters.expired,
+        snapshots=counters.snapshots,
+        alerts={key: common_pb2.Error(code=error.code, message=error.message) for key, error in node.alerts.items()},
     )
 
 
@@ -44,9 +49,11 @@ def _reason(cell: Cell) -> pb.ParkReason.ValueType:
     return pb.PARK_REASON_HELD if cell.setback and cell.setback.held else pb.PARK_REASON_RETRYING
 
 
-def _parked(cell: Cell) -> pb.ParkedCell:
+def _parked(node: Node, cell: Cell) -> pb.ParkedCell:
     cause = cell.blocked or cell.setback
     assert cause is not None
     error = common_pb2.Error(code=cause.code, message=cause.message)
     attempts = cell.setback.attempts if cell.setback else 0
-    return pb.ParkedCell(key=cell.key, reason=_reason(cell), error=error, attempts=attempts)
+    return pb.ParkedCell(
+        key=cell.key if node.settings.keyed else None, reason=_reason(cell), error=error, attempts=attempts
+    )

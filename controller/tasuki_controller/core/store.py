@@ -49,10 +49,13 @@ class Store:
         return self.get_many(kind, [key])[0]
 
     def need(self, kind: type[R], key: bytes) -> R:
-        record = self.get(kind, key)
-        if record is None:
-            raise LookupError(f"the store has lost the {kind.__name__} at {key!r}")
-        return record
+        return self.need_many(kind, [key])[0]
+
+    def need_many(self, kind: type[R], wanted: list[bytes]) -> list[R]:
+        found = [record for record in self.get_many(kind, wanted) if record is not None]
+        if len(found) < len(wanted):
+            raise LookupError(f"the store has lost a {kind.__name__} at or after {wanted[0]!r}")
+        return found
 
     def get_many(self, kind: type[R], wanted: list[bytes]) -> list[R | None]:
         found = map(self.batch.writes.get, wanted, self._storage.get_many(wanted))

@@ -12,6 +12,8 @@ class Tuning:
     # Inputs that one node keeps in memory. The rest wait on disk.
     window_inputs: int = 256 * 1024
     window_bytes: int = 32 * MIB
+    # How far past its `max_backlog_bytes` a relay still stores input.
+    backlog_slack_bytes: int = 256 * MIB
     # One record of spilled inputs.
     chunk_inputs: int = 2048
 

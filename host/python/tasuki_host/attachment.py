@@ -5,14 +5,16 @@ All but `WorkQueue` belongs to the I/O loop. When the stream ends, the attachmen
 
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
-from itertools import islice
 from typing import Protocol
 
 from tasuki.definition import Definition
-from tasuki.state import Journal
-from tasuki_host.batch import Batch, Loaded, Logs, Served
+from tasuki_host.batch import Batch, Logs, Served
+from tasuki_host.journals import Entry
+from tasuki_host.outgoing import Outgoing
 from tasuki_host.tape import Tape
+from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import common_pb2
 from tasuki_proto.v1 import host_pb2 as pb
@@ -20,7 +22,6 @@ from tasuki_proto.v1 import host_pb2 as pb
 # A run that lasts this long reports what it has, and hands the rest back.
 SLOW_SECONDS = 0.025
 PULSE_SECONDS = 0.5
-CACHED_CELLS = 250_000
 
 
 class WorkQueue:
@@ -58,11 +59,16 @@ class Attachment:
         definitions: list[Definition],
         workers: list[Workers],
         offload: Callable[[Callable[[], pb.Inspected]], None],
-        cached_cells: int = CACHED_CELLS,
+        cache_bytes: int,
+        message_bytes: int = limits.BATCH_BYTES,
     ) -> None:
-        """`offload` runs slow work away from the loop, and gives the result to `inspected`."""
+        """There are workers for each definition: the registered ones, then their routers.
+
+        `offload` runs slow work away from the loop, and gives the result to `inspected`.
+        """
         self._definitions, self._workers, self._offload = definitions, workers, offload
-        self._cached_cells = cached_cells
+        self._cache_bytes = cache_bytes
+        self._cached_bytes = 0
         self.store_id = ""
         self._served: dict[int, Served] = {}
         self._logs: dict[int, Logs] = {}
@@ -70,17 +76,12 @@ class Attachment:
         # Tapes whose run has been reported as slow, by lease and key.
         self._slow: dict[tuple[int, str], Tape] = {}
         self._draining = False
-        self._outgoing: pb.AttachRequest | None = None
+        self._outgoing = Outgoing(message_bytes)
         self._spoke_at = 0.0
 
-    def _request(self) -> pb.AttachRequest:
-        if self._outgoing is None:
-            self._outgoing = pb.AttachRequest()
-        return self._outgoing
-
     def take(self, now: float) -> pb.AttachRequest | None:
-        """All that there is to send."""
-        request, self._outgoing = self._outgoing, None
+        """The next message to send."""
+        request = self._outgoing.take()
         if request is not None:
             self._spoke_at = now
         return request
@@ -92,7 +93,11 @@ class Attachment:
             self.store_id = response.welcome.store_id
         for assign in response.assigns:
             name = f"node {assign.node_name!r} of relay {assign.relay_name!r}"
-            self._served[assign.node] = Served(assign.node, assign.handler, self._definitions[assign.handler], name)
+            definition = self._definitions[assign.handler]
+            definition = definition.router if assign.router and definition.router else definition
+            if replaced := self._served.get(assign.node):
+                self._cached_bytes -= replaced.cache.size
+            self._served[assign.node] = Served(self._definitions.index(definition), definition, name)
         for revoke in response.revokes:
             if tape := self._slow.pop((revoke.lease, revoke.key), None):
                 tape.cancel()
@@ -100,8 +105,9 @@ class Attachment:
                 self._close_if_over(tape.batch)
         for restore in response.restores:
             logs = self._logs.setdefault(restore.token, {})
-            for key, version, changes in zip(restore.keys, restore.schema_versions, restore.records, strict=True):
-                logs.setdefault(key, []).append((version, changes))
+            entries = map(Entry, restore.kinds, restore.schema_versions, restore.change_seqs, restore.records)
+            for key, entry in zip(restore.keys, entries, strict=True):
+                logs.setdefault(key, []).append(entry)
         for inspect in response.inspects:
             self._inspect(inspect)
         for work in response.work:
@@ -109,8 +115,9 @@ class Attachment:
 
     def _start(self, work: pb.Work) -> None:
         served = self._served[work.node]
-        logs = self._logs.pop(work.lease, {})
-        batch = self.batches[work.lease] = Batch(work, served, logs, self.store_id)
+        before = served.cache.size
+        batch = self.batches[work.lease] = Batch(work, served, self._logs.pop(work.lease, {}), self.store_id)
+        self._cached_bytes -= before - served.cache.size
         if self._draining:
             self._hand_back(batch)
             return
@@ -128,7 +135,7 @@ class Attachment:
         if tape.slow:
             assert tape.seen[0] is not None
             del self._slow[batch.work.lease, batch.keys[tape.seen[0]]]
-        tape.report(self._request)
+        self._report(tape)
         self._close_if_over(batch)
 
     def _close_if_over(self, batch: Batch) -> None:
@@ -138,10 +145,20 @@ class Attachment:
         queued = self._workers[batch.served.handler].queue.batches
         if batch in queued:
             queued.remove(batch)
-        cache = batch.served.cache
-        if len(cache) > self._cached_cells:
-            for key in list(islice(cache, len(cache) - self._cached_cells * 7 // 8)):
-                del cache[key]
+
+    def _report(self, tape: Tape, slow_run: int | None = None) -> None:
+        cache = tape.batch.served.cache
+        before = cache.size
+        tape.report(self._outgoing, slow_run)
+        self._cached_bytes += cache.size - before
+        if self._cached_bytes > self._cache_bytes:
+            self._unload_cold_cells()
+
+    def _unload_cold_cells(self) -> None:
+        caches = [served.cache for served in self._served.values()]
+        for cache in caches:
+            cache.shrink(cache.size * self._cache_bytes * 15 // (16 * self._cached_bytes))
+        self._cached_bytes = sum(cache.size for cache in caches)
 
     def tick(self, now: float) -> bool:
         """Call every `PULSE_SECONDS`. Returns whether a run is not yet known to be slow; if so, call again soon."""
@@ -152,7 +169,7 @@ class Attachment:
                 if tape.slow or tape.cancelled:
                     workers.queue.tapes.pop(tape, None)
         if now - self._spoke_at > PULSE_SECONDS:
-            self._request()
+            self._outgoing.message()
         return sum(batch.open for batch in self.batches.values()) > len(self._slow)
 
     def _watch(self, tape: Tape, now: float) -> None:
@@ -160,28 +177,31 @@ class Attachment:
         if run != tape.seen[0]:
             tape.seen = run, now
         is_slow = run is not None and now - tape.seen[1] >= SLOW_SECONDS
-        tape.report(self._request, run if is_slow else None)
+        self._report(tape, run if is_slow else None)
         if tape.slow and run is not None:
             self._slow[tape.batch.work.lease, tape.batch.keys[run]] = tape
         self._close_if_over(tape.batch)
 
     def _inspect(self, inspect: pb.Inspect) -> None:
         served, fresh = self._served[inspect.node], set(inspect.fresh)
-        states = []
+        states = [b""] * len(inspect.keys)
         for index, (key, change_seq) in enumerate(zip(inspect.keys, inspect.change_seqs, strict=True)):
-            loaded = None if index in fresh else served.cache.get(key)
-            states.append(_to_json(loaded) if loaded and loaded.change_seq == change_seq else b"")
+            loaded = None if index in fresh else served.cache.states.get(key)
+            if loaded and loaded.change_seq == change_seq:
+                # A state that has no JSON form is asked for again, and `_fold` then says why.
+                with suppress(TasukiError):
+                    states[index] = loaded.journal.to_json()
         if fresh:
             self._offload(partial(_fold, served, inspect, self._logs.pop(inspect.id, {}), states))
         else:
             self.inspected(pb.Inspected(id=inspect.id, states=states))
 
     def inspected(self, inspected: pb.Inspected) -> None:
-        self._request().inspected.append(inspected)
+        self._outgoing.message(sum(map(len, inspected.states))).inspected.append(inspected)
 
     def drain(self) -> None:
         """Start nothing more. Inputs that are running may finish."""
-        self._draining = self._request().drain = True
+        self._draining = self._outgoing.message().drain = True
         for batch in list(self.batches.values()):
             self._hand_back(batch)
         for workers in self._workers:
@@ -192,7 +212,7 @@ class Attachment:
         runs = _claim_all(batch)
         if runs:
             keys, change_seqs = [batch.keys[run] for run in runs], [batch.change_seqs[run] for run in runs]
-            self._request().results.add(
+            self._outgoing.message().results.add(
                 lease=batch.work.lease, keys=keys, change_seqs=change_seqs, counts=[0] * len(runs)
             )
             batch.open -= len(runs)
@@ -220,15 +240,11 @@ def _claim_all(batch: Batch) -> list[int]:
         return runs
 
 
-def _to_json(loaded: Loaded) -> bytes:
-    return loaded.journal.to_json() if isinstance(loaded.journal, Journal) else b"null"
-
-
 def _fold(served: Served, inspect: pb.Inspect, logs: Logs, states: list[bytes]) -> pb.Inspected:
     try:
         for index in inspect.fresh:
             key = inspect.keys[index]
-            states[index] = _to_json(served.restore(key, logs.pop(key, []), inspect.change_seqs[index]))
+            states[index] = served.restore(key, logs.pop(key, []), inspect.change_seqs[index]).journal.to_json()
     except TasukiError as error:
         return pb.Inspected(id=inspect.id, error=common_pb2.Error(code=error.code, message=error.message))
     return pb.Inspected(id=inspect.id, states=states)

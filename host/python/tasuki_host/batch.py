@@ -2,64 +2,31 @@
 
 from collections import deque
 from dataclasses import dataclass, field
-from itertools import accumulate, repeat
-from typing import Any
-
-import msgspec
+from itertools import accumulate
 
 from tasuki.definition import Definition
-from tasuki.state import Journal
-from tasuki_host.errors import blocked
+from tasuki_host import errors, journals
+from tasuki_host.cache import Cache, Loaded
 from tasuki_proto.v1 import host_pb2 as pb
 
-# By Cell key: a schema version and changes, oldest first.
-Logs = dict[str, list[tuple[int, bytes]]]
-
-
-class Scratch:
-    """Stands in for the `Journal` of a tasklet that records no changes."""
-
-    __slots__ = ("log", "state")
-    undo: list[object] = []
-    broken = False
-
-    def __init__(self, state: Any) -> None:
-        self.state = state
-        self.log: list[bytes] | None = None
-
-    def rollback(self) -> bool:
-        return True
-
-
-class Loaded(msgspec.Struct, gc=False):
-    """A Cell's state after `change_seq` changes."""
-
-    journal: Journal | Scratch
-    change_seq: int
+# By Cell key, oldest first.
+Logs = dict[str, list[journals.Entry]]
 
 
 @dataclass(slots=True, eq=False)
 class Served:
-    id: int
+    # Which of the host's definitions and workers.
     handler: int
     definition: Definition
     name: str
-    # Least recently used first. A Cell is taken out while it runs, so only one thread ever has its state.
-    cache: dict[str, Loaded] = field(default_factory=dict)
+    cache: Cache = field(default_factory=Cache)
 
-    def restore(self, key: str, log: list[tuple[int, bytes]], change_seq: int) -> Loaded:
+    def restore(self, key: str, log: list[journals.Entry], change_seq: int) -> Loaded:
         """Raises `TasukiError` if the state cannot be rebuilt."""
         try:
-            state = self.definition.init_state(key)
-            if self.definition.state_type is None:
-                return Loaded(Scratch(state), change_seq)
-            journal = Journal(state)
-            folded = sum(journal.fold(changes) for _, changes in log)
-            if folded != change_seq:
-                raise ValueError(f"the log has {folded} changes, not {change_seq}")
+            return Loaded(journals.restore(self.definition, key, log, change_seq), change_seq, allowance=-1)
         except Exception as error:
-            raise blocked(self.name, key, error) from None
-        return Loaded(journal, change_seq)
+            raise errors.blocked(self.name, key, error) from None
 
 
 class Batch:
@@ -73,7 +40,7 @@ class Batch:
         self.starts = list(accumulate(work.counts, initial=0))
         self.bodies = list(work.bodies)
         self.fresh = set(work.fresh)
-        self.loaded: list[Loaded | None] = list(map(served.cache.pop, self.keys, repeat(None)))
+        self.loaded = served.cache.take(self.keys)
         for run in self.fresh:
             self.loaded[run] = None
         self.unclaimed = deque(range(len(self.keys)))

@@ -7,7 +7,14 @@ from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 
 # Another attempt would only fail the same way.
-_FINAL_CODES = {"handler.non_retryable", "handler.invalid", "state.mutated", "value.invalid", "limit.exceeded"}
+_FINAL_CODES = {
+    "handler.non_retryable",
+    "handler.invalid",
+    "input.bad_key",
+    "state.mutated",
+    "value.invalid",
+    "limit.exceeded",
+}
 _OWN_PACKAGES = ("tasuki", "tasuki_host")
 
 # Formatting frames takes as long as a hundred handlers, and failures tend to repeat.

@@ -14,14 +14,14 @@ from functools import partial
 import grpc
 
 from tasuki import App
-from tasuki.definition import Definition
+from tasuki.definition import Definition, with_routers
 from tasuki.state import guard_heapq
 from tasuki_host import errors, watchdog
 from tasuki_host.attachment import PULSE_SECONDS, Attachment, Workers
 from tasuki_host.coroutines import Coroutines
 from tasuki_host.tape import Tape
 from tasuki_host.threads import Threads
-from tasuki_proto import transport
+from tasuki_proto import limits, transport
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import host_pb2 as pb
 from tasuki_proto.v1 import host_pb2_grpc
@@ -46,6 +46,8 @@ class HostOptions:
     threads: int = 512
     # Attempts that timed out and never returned, past which the host gives up.
     max_hung: int = 64
+    # The memory for Cells' states, past which the coldest are unloaded.
+    cache_mib: int = 512
 
 
 class Host:
@@ -60,7 +62,8 @@ class Host:
         self._address = transport.controller_address(address)
         self._options = options or HostOptions()
         self._on_stuck = on_stuck
-        self._hello, self._definitions = app.describe(self._options.name or f"{socket.gethostname()}:{os.getpid()}")
+        self._hello, registered = app.describe(self._options.name or f"{socket.gethostname()}:{os.getpid()}")
+        self._definitions = with_routers(registered)
         self._workers: list[Workers] = []
         self._threads: list[Threads] = []
         self._attachment: Attachment | None = None
@@ -121,7 +124,8 @@ class Host:
         delays, reported = transport.reconnect_delays(), False
         while not self._stopping.is_set():
             stream = stub.Attach()
-            attachment = self._attachment = Attachment(self._definitions, self._workers, self._offload)
+            cache_bytes = self._options.cache_mib * limits.MIB
+            attachment = self._attachment = Attachment(self._definitions, self._workers, self._offload, cache_bytes)
             cause = "it ended the stream"
             try:
                 await stream.write(pb.AttachRequest(hello=self._hello))

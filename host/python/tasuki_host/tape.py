@@ -12,7 +12,10 @@ from typing import Any
 
 from tasuki.context import Ctx
 from tasuki_host import errors
-from tasuki_host.batch import Batch, Loaded, Scratch
+from tasuki_host.batch import Batch
+from tasuki_host.cache import Loaded
+from tasuki_host.journals import Scratch
+from tasuki_host.outgoing import Outgoing
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import common_pb2
@@ -27,6 +30,8 @@ class Tape:
         self.ctx: Ctx | None = None
         # What the handler raised, set by the worker.
         self.error: BaseException | None = None
+        # The attempt has asked for its Cell to be deleted.
+        self.deleting = False
         # The run in progress.
         self.run: int | None = None
         # Stop after the current input.
@@ -49,6 +54,8 @@ class Tape:
         self._ended_at = [0]
         self._ended: list[int] = []
         self._stops: dict[int, Stop] = {}
+        self._deleted: set[int] = set()
+        self._snapshots: dict[int, bytes] = {}
         self._reported_runs = self._reported_inputs = 0
 
     @property
@@ -63,7 +70,9 @@ class Tape:
         This is the host's inner loop, so it is flat.
         """
         batch, changes, values = self.batch, self._changes, self.values
-        keys, starts, bodies, states = batch.keys, batch.starts, batch.bodies, batch.loaded
+        starts, bodies, states = batch.starts, batch.bodies, batch.loaded
+        keys = batch.keys if batch.served.definition.keyed else [""] * len(states)
+        snapshotting = batch.work.snapshot
         claim, decode = batch.unclaimed.popleft, batch.served.definition.decode
         change_ends, value_ends = self._change_ends, self._value_ends
         while not self.cut:
@@ -71,7 +80,10 @@ class Tape:
                 run = claim()
             except IndexError:
                 return
-            if loaded := states[run] or self._restore(run):
+            loaded = states[run] or self._restore(run)
+            if loaded and snapshotting:
+                self._snapshot(run, loaded)
+            elif loaded:
                 key, journal, first_change = keys[run], loaded.journal, len(changes)
                 journal.log = changes
                 self.run = run
@@ -87,17 +99,24 @@ class Tape:
                         self.ctx = None
                         if self.error is None and not journal.broken:
                             journal.undo.clear()
+                            if self.deleting:
+                                self._deleted.add(run)
                         elif not self._roll_back(run, loaded):
                             break
                     value_ends.append(len(values))
                     change_ends.append(len(changes))
                     if self.value_bytes > limits.BATCH_BYTES:
                         self.cut = True
-                    if self.cut or journal.broken:
+                    if self.cut or journal.broken or self.deleting:
                         break
                 journal.log = None
                 loaded.change_seq += len(changes) - first_change
                 self.run = None
+                if self.deleting:
+                    self.deleting, states[run] = False, None
+                loaded.allowance -= sum(map(len, changes[first_change:]))
+                if loaded.allowance < 0 and states[run]:
+                    loaded.weigh()
             self._ended_at.append(len(change_ends) - 1)
             self._ended.append(run)
 
@@ -115,7 +134,7 @@ class Tape:
 
     def _restore(self, run: int) -> Loaded | None:
         batch = self.batch
-        if run not in batch.fresh and batch.change_seqs[run]:
+        if run not in batch.fresh:
             self._stops[run] = pb.STOP_KIND_UNLOADED, None
             return None
         key = batch.keys[run]
@@ -126,9 +145,22 @@ class Tape:
             return None
         return loaded
 
+    def _snapshot(self, run: int, loaded: Loaded) -> None:
+        try:
+            snapshot = loaded.journal.snapshot()
+            if len(snapshot) > limits.SNAPSHOT_BYTES:
+                raise limits.exceeded("its state", len(snapshot), limits.SNAPSHOT_BYTES)
+        except TasukiError as error:
+            self._stops[run] = pb.STOP_KIND_NO_SNAPSHOT, error
+        else:
+            self._snapshots[run] = snapshot
+        if loaded.allowance < 0:
+            loaded.weigh()
+
     def _roll_back(self, run: int, loaded: Loaded) -> bool:
         """Erase the attempt. Returns whether the input is done."""
         error, self.error = self.error or RuntimeError("a change was interrupted and could not be undone"), None
+        self.deleting = False
         del self._changes[self._change_ends[-1] :]
         for index in range(self._value_ends[-1], len(self.values)):
             self.value_bytes -= len(self.values[index])
@@ -147,6 +179,11 @@ class Tape:
         return True
 
     # What a `Ctx` asks.
+
+    def apply(self, change: object) -> Any:
+        loaded = None if self.run is None else self.batch.loaded[self.run]
+        assert loaded is not None
+        return loaded.journal.apply(change)
 
     def now(self) -> int:
         return self.batch.work.now_ms
@@ -167,8 +204,8 @@ class Tape:
         if self.on_cancel:
             self.on_cancel()
 
-    def report(self, request: Callable[[], pb.AttachRequest], slow_run: int | None = None) -> None:
-        """Add to `request()` the runs that have ended since the last report, and `slow_run` if it is still going."""
+    def report(self, outgoing: Outgoing, slow_run: int | None = None) -> None:
+        """Send the runs that have ended since the last report, and `slow_run` if it is still going."""
         batch, ended = self.batch, len(self._ended)
         runs = self._ended[self._reported_runs : ended]
         marks = [self._reported_inputs, *self._ended_at[self._reported_runs + 1 : ended + 1]]
@@ -177,7 +214,7 @@ class Tape:
             # Cutting first means that at most one input ends after those counted here.
             self.cut = True
             done = self.inputs_done
-            if self.run == slow_run and len(self._ended) == ended:
+            if self.run == slow_run and len(self._ended) == ended and slow_run not in self._deleted:
                 self.slow = True
                 runs.append(slow_run)
                 marks.append(done)
@@ -185,7 +222,10 @@ class Tape:
             return
         self._reported_runs, self._reported_inputs = ended, marks[-1]
         keys = list(map(batch.keys.__getitem__, runs))
-        result = self._add_inputs(request(), marks[0], marks[-1])
+        if self._snapshots:
+            for run in filter(self._snapshots.__contains__, runs):
+                outgoing.add_snapshot(batch.work.lease, batch.keys[run], self._snapshots.pop(run))
+        result = self._add_inputs(outgoing.message(self.value_bytes), marks[0], marks[-1])
         result.keys.extend(keys)
         result.change_seqs.extend(map(batch.change_seqs.__getitem__, runs))
         result.counts.extend([end - start for start, end in pairwise(marks)])
@@ -193,12 +233,14 @@ class Tape:
             for index, run in enumerate(runs[:over]):
                 if stop := self._stops.get(run):
                     result.stops.add(run=index, kind=stop[0], error=stop[1] and _message(stop[1]))
+        if self._deleted:
+            result.deleted.extend(index for index, run in enumerate(runs[:over]) if run in self._deleted)
         if len(runs) > over:
             result.stops.add(run=over, kind=pb.STOP_KIND_RUNNING)
             batch.change_seqs[runs[-1]] += self._change_ends[marks[-1]] - self._change_ends[marks[-2]]
 
         states = list(map(batch.loaded.__getitem__, runs[:over]))
-        batch.served.cache.update(compress(zip(keys, states, strict=False), states))  # type: ignore[arg-type]
+        batch.served.cache.put(compress(keys, states), list(filter(None, states)))
         batch.open -= over
 
     def _add_inputs(self, request: pb.AttachRequest, start: int, end: int) -> pb.Result:

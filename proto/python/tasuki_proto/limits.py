@@ -6,10 +6,12 @@ KIB = 1024
 MIB = 1024 * KIB
 
 VALUE_BYTES = 16 * MIB
+SNAPSHOT_BYTES = 256 * MIB
 KEY_BYTES = KIB
 NESTING = 128
 ERROR_CHARACTERS = 16 * KIB
 MAILBOX_CAPACITY = 1024 * 1024
+CONCURRENCY = 4096
 # Everything that one attempt records and emits commits together, so it travels in one message.
 ATTEMPT_BYTES = 1024 * MIB
 MESSAGE_BYTES = 2048 * MIB - 1

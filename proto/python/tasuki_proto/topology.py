@@ -20,6 +20,12 @@ _RANGES: dict[str, tuple[float, float]] = {
     "retry_max_seconds": (0, _YEAR_SECONDS),
     "timeout_seconds": (0.001, _YEAR_SECONDS),
     "mailbox_capacity": (1, limits.MAILBOX_CAPACITY),
+    "concurrency": (1, limits.CONCURRENCY),
+    "max_cells": (1, math.inf),
+    "idle_ttl_seconds": (1, 100 * _YEAR_SECONDS),
+    "compact_after_bytes": (1, math.inf),
+    "min_readable_schema_version": (1, math.inf),
+    "max_backlog_bytes": (1, math.inf),
     "retention_seconds": (0, math.inf),
 }
 
@@ -39,8 +45,11 @@ def invalid(owner: str, complaint: str) -> TasukiError:
 
 def tasklet_problems(tasklet: pb.Tasklet) -> Iterator[TasukiError]:
     owner = f"tasklet {tasklet.name!r}"
-    yield from _name_problems("tasklet", tasklet.name)
+    yield from name_problems("tasklet", tasklet.name)
     yield from _range_problems(owner, tasklet)
+    yield from _routing_problems(owner, tasklet)
+    if tasklet.min_readable_schema_version > (version := tasklet.schema_version or 1):
+        yield invalid(owner, f"min_readable_schema_version is above its schema_version, {version}")
     if tasklet.key_by:
         try:
             schema.key_type(tasklet.input_schema, tasklet.key_by)
@@ -48,14 +57,32 @@ def tasklet_problems(tasklet: pb.Tasklet) -> Iterator[TasukiError]:
             yield invalid(owner, f"key_by={'.'.join(tasklet.key_by)!r}, but {error}")
 
 
+def _routing_problems(owner: str, tasklet: pb.Tasklet) -> Iterator[TasukiError]:
+    keyed = bool(tasklet.key_by or tasklet.cells_for)
+    if tasklet.cell_keys and not tasklet.cells_for:
+        message = f"{owner} has cell_keys and no cells_for. Add cells_for(input), to say which keys an input goes to."
+        yield TasukiError("topology.cells_for_missing", message)
+    if tasklet.key_by and tasklet.cells_for:
+        yield invalid(owner, "it has both key_by and cells_for; keep one")
+    if any(len(key.encode()) > limits.KEY_BYTES for key in tasklet.cell_keys):
+        yield invalid(owner, f"a key in cell_keys is longer than {limits.KEY_BYTES:,} bytes")
+    if tasklet.HasField("idle_ttl_seconds") and (tasklet.cell_keys or not keyed):
+        yield invalid(owner, "idle_ttl_seconds is for dynamic Cells, from key_by or from cells_for without cell_keys")
+    if tasklet.concurrency > 1 and (keyed or tasklet.state_codec):
+        yield invalid(owner, "concurrency is for a tasklet with no state and no key; Cells run in parallel already")
+    if tasklet.concurrency > 1 and tasklet.hold_on_failure:
+        yield invalid(owner, "concurrency gives up the order that on_failure='hold' keeps; choose one")
+
+
 def relay_problems(relay: pb.Relay) -> Iterator[TasukiError]:
     owner = f"relay {relay.name!r}"
-    yield from _name_problems("relay", relay.name)
+    yield from name_problems("relay", relay.name)
+    yield from _range_problems(owner, relay)
     if not relay.nodes:
         yield TasukiError("topology.empty", f"{owner} has no nodes. Add a tasklet to it.")
     for kind, names in ("node", [n.name for n in relay.nodes]), ("output", [o.name for o in relay.outputs]):
         for name, count in Counter(names).items():
-            yield from _name_problems(kind, name)
+            yield from name_problems(kind, name)
             if count > 1:
                 advice = "Give each its own, with add(..., name=)." if kind == "node" else "Give each its own name."
                 yield TasukiError(f"topology.duplicate_{kind}", f"{owner} has {count} {kind}s named {name!r}. {advice}")
@@ -83,7 +110,7 @@ def node_order(relay: pb.Relay) -> list[str]:
     return list(graphlib.TopologicalSorter(feeders).static_order())
 
 
-def _name_problems(kind: str, name: str) -> Iterator[TasukiError]:
+def name_problems(kind: str, name: str) -> Iterator[TasukiError]:
     if not 0 < len(name) <= NAME_CHARACTERS or not name.isprintable() or "/" in name:
         yield invalid(f"{kind} {name[:50]!r}", f"a name is 1 to {NAME_CHARACTERS} printable characters, without '/'")
 

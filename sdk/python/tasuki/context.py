@@ -1,6 +1,6 @@
 """What a handler can ask and do besides changing its state."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import msgspec
 
@@ -15,10 +15,13 @@ class Recorder(Protocol):
     # The context of the attempt that is running.
     ctx: "Ctx | None"
     cancelled: bool
+    deleting: bool
     values: list[bytes]
     value_bytes: int
     # By index in `values`, the ports other than "out".
     ports: dict[int, str]
+
+    def apply(self, change: object) -> Any: ...
 
     def now(self) -> int: ...
 
@@ -39,9 +42,7 @@ class Ctx(msgspec.Struct, eq=False, gc=False):
         """Send a value to the nodes and outputs that come after `port`."""
         recorder = self._recorder
         if recorder.ctx is not self:
-            raise TasukiError(
-                "ctx.expired", "ctx was used after its handler returned. Finish the work before returning."
-            )
+            raise _expired()
         body = encode(value)
         recorder.value_bytes = size = recorder.value_bytes + len(body)
         if size > limits.ATTEMPT_BYTES:
@@ -51,6 +52,18 @@ class Ctx(msgspec.Struct, eq=False, gc=False):
                 raise TasukiError("value.invalid", f"the port is {port!r:.100}. Call emit(value, port='name').")
             recorder.ports[len(recorder.values)] = port
         recorder.values.append(body)
+
+    def apply(self, change: object) -> Any:
+        """Record a change and return the state after it. This is how the reference form changes its state."""
+        if self._recorder.ctx is not self:
+            raise _expired()
+        return self._recorder.apply(change)
+
+    def delete_cell(self) -> None:
+        """Delete the Cell's state when this attempt commits. Its next input starts from the initial state."""
+        if self._recorder.ctx is not self:
+            raise _expired()
+        self._recorder.deleting = True
 
     def now(self) -> int:
         """Epoch milliseconds at dispatch. It does not move during the attempt."""
@@ -73,3 +86,7 @@ class Ctx(msgspec.Struct, eq=False, gc=False):
 
     def __repr__(self) -> str:
         return f"Ctx(key={self.key!r})"
+
+
+def _expired() -> TasukiError:
+    return TasukiError("ctx.expired", "ctx was used after its handler returned. Finish the work before returning.")

@@ -1,16 +1,16 @@
 """Reads a tasklet's options and annotations into what the controller is told and what a host runs."""
 
 import inspect
-import os
 import types
 import typing
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tasuki import schemas, values
+from tasuki import reference, schemas, values
 from tasuki.context import Ctx
-from tasuki.options import Retry
+from tasuki.options import read_option, read_options
+from tasuki.routing import Router
 from tasuki.state import CODEC, State
 from tasuki_proto import topology
 from tasuki_proto.errors import TasukiError
@@ -18,30 +18,60 @@ from tasuki_proto.v1 import topology_pb2 as pb
 
 # Set on every `Tasklet` subclass: the local names around its definition.
 _SCOPE = "_tasuki_scope"
-_KINDS = {"name": "a string", "mailbox_capacity": "a whole number above 0", "retry_attempts": "a whole number above 0"}
+_CALLBACKS = {
+    "cells_for": ["input"],
+    "init_state": ["key"],
+    "state_from_json": ["data"],
+    "migrate_state": ["version", "data"],
+    "migrate_change": ["version", "change"],
+}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Definition:
     tasklet: Any
     spec: pb.Tasklet
     decode: Callable[[bytes], Any]
-    # None for a tasklet that records no changes.
-    state_type: type[State] | None
+    # A changeful tasklet has one of these two.
+    state_type: type[State] | None = None
+    form: reference.Form | None = None
+    # What runs its `cells_for`.
+    router: "Definition | None" = None
 
     @property
     def is_async(self) -> bool:
         return inspect.iscoroutinefunction(self.tasklet.run)
 
+    @property
+    def keyed(self) -> bool:
+        return bool(self.spec.key_by or self.spec.cells_for)
+
+    @property
+    def schema_version(self) -> int:
+        return self.spec.schema_version or 1
+
     def init_state(self, key: str) -> Any:
-        given = key if self.spec.key_by else None
-        if hasattr(self.tasklet, "init_state"):
-            state = self.tasklet.init_state(given)
-            if isinstance(state, State) and not self.state_type:
-                complaint = f"its changes would not be stored; annotate run with `state: {type(state).__name__}`"
-                raise topology.invalid(f"tasklet {self.spec.name!r}", complaint)
+        return self._state_from("init_state", key if self.keyed else None, None)
+
+    def state_from_json(self, data: Any) -> Any:
+        return self._state_from("state_from_json", data, data)
+
+    def _state_from(self, callback: str, argument: Any, default: Any) -> Any:
+        """The tasklet's own callback comes before its State's."""
+        make = getattr(self.tasklet, callback, None) or getattr(self.state_type, callback, None)
+        state = make(argument) if make else default
+        # A snapshot is read back as the declared class, so not even a subclass will do.
+        if type(state) is self.state_type or not (self.state_type or isinstance(state, State)):
             return state
-        return self.state_type.init_state(given) if self.state_type else None
+        if self.state_type:
+            complaint = f"{callback} returned {state!r:.100}, not a {self.state_type.__name__}"
+        else:
+            complaint = f"its changes would not be stored; annotate run with `state: {type(state).__name__}`"
+        raise topology.invalid(f"tasklet {self.spec.name!r}", complaint)
+
+
+def with_routers(definitions: list[Definition]) -> list[Definition]:
+    return [*definitions, *(definition.router for definition in definitions if definition.router)]
 
 
 def check_class(cls: type, scope: dict[str, Any]) -> None:
@@ -63,11 +93,13 @@ def define(tasklet: Any) -> Definition:
         raise topology.invalid(cls.__name__, "give its items as separate arguments")
     if not (hasattr(cls, _SCOPE) or hasattr(cls, "run")):
         raise topology.invalid(f"{tasklet!r:.100}", "a tasklet is an instance of a subclass of Tasklet")
-    # An instance's own attributes are its dependencies, whatever they are called.
-    if not hasattr(cls, "name"):
-        raise topology.invalid(cls.__name__, f'it has no name; write class {cls.__name__}(Tasklet, name="...")')
+    # A Tasklet's own attributes are its dependencies, whatever they are called. The reference form has no class to ask.
+    options = cls if hasattr(cls, _SCOPE) else tasklet
+    if not hasattr(options, "name"):
+        advice = f'write class {cls.__name__}(Tasklet, name="...")' if options is cls else 'give it name = "..."'
+        raise topology.invalid(cls.__name__, f"it has no name; {advice}")
     try:
-        return _define(tasklet, cls)
+        return _define(tasklet, options)
     except NameError as error:
         complaint = f"an annotation of run, or of its input's fields, cannot be resolved ({error})"
         advice = "define or import that name at the top level of its module"
@@ -75,39 +107,73 @@ def define(tasklet: Any) -> Definition:
 
 
 def _define(tasklet: Any, options: Any) -> Definition:
-    owner = f"tasklet {options.name!r}"
-    input_type, state_type = _types(tasklet, owner)
-    spec = pb.Tasklet(state_codec=CODEC if state_type else "")
+    owner = f"tasklet {read_option(options, 'name')!r}"
+    input_type, declared_state = _types(tasklet, owner)
+    state_type = declared_state if isinstance(declared_state, type) and issubclass(declared_state, State) else None
+    form = _reference_form(tasklet, owner, declared_state) if hasattr(tasklet, "apply_change") else None
+    if not (state_type or declared_state in (type(None), Any) or hasattr(tasklet, "init_state")):
+        raise topology.invalid(owner, f"its state is annotated as {declared_state!r}; use a subclass of State, or None")
+    cells_for = getattr(tasklet, "cells_for", None)
+    spec = pb.Tasklet(state_codec=reference.CODEC if form else CODEC if state_type else "", cells_for=bool(cells_for))
     try:
         decode, spec.input_schema = values.decoder(input_type), schemas.json_schema(input_type)
     except TypeError as error:
         advice = "use builtins, dataclasses, TypedDicts, Pydantic models or msgspec Structs (tagged, in a union)"
         raise topology.invalid(owner, f"its input type is not supported ({error}); {advice}") from None
-    problems = list(_read_options(options, spec, owner, input_type))
-    topology.raise_all([*problems, *topology.tasklet_problems(spec)])
-    return Definition(tasklet, spec, decode, state_type)
+    problems = [*read_options(options, spec, owner, input_type), *_callback_problems(tasklet, owner)]
+    # With no class statement to point at, the rest is left to the controller, which reports the whole app at once.
+    if problems or isinstance(tasklet, type):
+        topology.raise_all([*problems, *topology.tasklet_problems(spec)])
+    router_spec = pb.Tasklet(name=spec.name, timeout_seconds=spec.timeout_seconds)
+    router = Definition(Router(cells_for), router_spec, decode) if cells_for else None
+    return Definition(tasklet, spec, decode, state_type, form, router)
 
 
-def _types(tasklet: Any, owner: str) -> tuple[Any, type[State] | None]:
-    run: Any = getattr(tasklet, "run", None)
-    is_unbound = isinstance(tasklet, type) and inspect.isfunction(inspect.getattr_static(tasklet, "run"))
-    no_run = topology.invalid(owner, "it needs a method run(self, input, state, ctx)")
+def _callback_problems(tasklet: Any, owner: str) -> Iterator[TasukiError]:
+    for name, parameters in _CALLBACKS.items():
+        if (callback := getattr(tasklet, name, None)) is None:
+            continue
+        if inspect.iscoroutinefunction(callback) or inspect.isgeneratorfunction(callback):
+            yield topology.invalid(owner, f"{name} must be a plain `def` that returns its result")
+        elif _bind(tasklet, name, len(parameters)) is None:
+            yield topology.invalid(owner, f"it needs the form {name}(self, {', '.join(parameters)})")
+
+
+def _bind(tasklet: Any, method: str, count: int) -> list[str] | None:
+    """The names of the method's first parameters, if it can be called with that many arguments."""
+    is_unbound = isinstance(tasklet, type) and inspect.isfunction(inspect.getattr_static(tasklet, method, None))
     try:
-        bound = inspect.signature(run).bind(*range(3 + is_unbound))
-    except TypeError:
-        raise no_run from None
-    if inspect.isgeneratorfunction(run) or inspect.isasyncgenfunction(run):
+        bound = inspect.signature(getattr(tasklet, method, None)).bind(*range(count + is_unbound))  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return None
+    return [name for name, position in bound.arguments.items() if isinstance(position, int)][is_unbound:]
+
+
+def _reference_form(tasklet: Any, owner: str, declared_state: Any) -> reference.Form:
+    names = _bind(tasklet, "apply_change", 2)
+    if not (names and len(names) == 2 and hasattr(tasklet, "init_state")):
+        raise topology.invalid(owner, "the reference form needs init_state(key) and apply_change(state, change)")
+    state_type, change_type = (_annotation(tasklet, tasklet.apply_change, name) for name in names)
+    state_type = declared_state if state_type is Any else state_type
+    if isinstance(state_type, type) and issubclass(state_type, State):
+        raise topology.invalid(owner, "a State is changed by its @change methods; remove apply_change")
+    return reference.Form(tasklet, state_type, change_type)
+
+
+def _types(tasklet: Any, owner: str) -> tuple[Any, Any]:
+    """The annotations of `run`'s input and state."""
+    names = _bind(tasklet, "run", 3)
+    no_run = topology.invalid(owner, "it needs a method run(self, input, state, ctx)")
+    if names is None:
+        raise no_run
+    if inspect.isgeneratorfunction(tasklet.run) or inspect.isasyncgenfunction(tasklet.run):
         raise topology.invalid(owner, "run is a generator; call ctx.emit(value) instead of yield")
-    names = [name for name, position in bound.arguments.items() if isinstance(position, int)][is_unbound:]
     if len(names) < 2:
         raise topology.invalid(owner, "run takes *args, which hides its types; a decorator needs functools.wraps")
-    input_type, state_type = (_annotation(tasklet, run, name) for name in names[:2])
+    input_type, state_type = (_annotation(tasklet, tasklet.run, name) for name in names[:2])
     if state_type is Ctx:
         raise no_run
-    is_state = isinstance(state_type, type) and issubclass(state_type, State)
-    if not is_state and state_type not in (type(None), Any) and not hasattr(tasklet, "init_state"):
-        raise topology.invalid(owner, f"its state is annotated as {state_type!r}; use a subclass of State, or None")
-    return input_type, state_type if is_state else None
+    return input_type, state_type
 
 
 def _annotation(tasklet: Any, run: Any, parameter: str) -> Any:
@@ -118,33 +184,3 @@ def _annotation(tasklet: Any, run: Any, parameter: str) -> Any:
     inner = {name: value for base in cls.__mro__[::-1] for name, value in vars(base).items() if isinstance(value, type)}
     scope = getattr(cls, _SCOPE, {}) | inner
     return typing.get_type_hints(holder, getattr(run, "__globals__", {}), scope, include_extras=True)["it"]
-
-
-def _read_options(options: Any, spec: pb.Tasklet, owner: str, input_type: Any) -> Iterator[TasukiError]:
-    given = {name: getattr(options, name, None) for name in ("name", "timeout_seconds", "mailbox_capacity")}
-    if given["mailbox_capacity"] is None and (text := os.environ.get("TASUKI_MAILBOX_CAPACITY")):
-        if text.isdecimal():
-            given["mailbox_capacity"] = int(text)
-        else:
-            yield topology.invalid(owner, f"TASUKI_MAILBOX_CAPACITY is {text!r}; it must be a whole number")
-    retry = getattr(options, "retry", None)
-    if isinstance(retry, Retry):
-        given |= {f"retry_{name}": getattr(retry, name) for name in ("attempts", "initial_seconds", "max_seconds")}
-    elif retry is not None:
-        yield topology.invalid(owner, f"retry is {retry!r}; write retry=Retry(attempts=...)")
-    for name, value in given.items():
-        try:
-            if value is not None:
-                setattr(spec, name, value)
-        except (TypeError, ValueError):
-            yield topology.invalid(owner, f"{name} is {value!r}; it must be {_KINDS.get(name, 'a number')}")
-
-    on_failure = getattr(options, "on_failure", "dead_letter")
-    spec.hold_on_failure = on_failure == "hold"
-    if on_failure not in ("dead_letter", "hold"):
-        yield topology.invalid(owner, f"on_failure is {on_failure!r}; it must be 'dead_letter' or 'hold'")
-    key_by = getattr(options, "key_by", None)
-    if isinstance(key_by, str) and all(key_by.split(".")):
-        spec.key_by.extend(schemas.json_path(input_type, key_by.split(".")))
-    elif key_by is not None:
-        yield topology.invalid(owner, f"key_by is {key_by!r}; it must be the name of a field")

@@ -57,12 +57,12 @@ class Relay:
         self._definitions: list[Definition | None] = []
 
     @classmethod
-    def flow(cls, name: str, *tasklets: object, version: int = 0) -> Self:
+    def flow(cls, name: str, *tasklets: object, version: int = 0, max_backlog_bytes: int | None = None) -> Self:
         """A relay that streams. Tasklets given here form a chain from its input to its output "out"."""
         try:
-            relay = cls(pb.Relay(name=name, version=version))
+            relay = cls(pb.Relay(name=name, version=version, max_backlog_bytes=max_backlog_bytes))
         except (TypeError, ValueError):
-            complaint = "write Relay.flow(name, *tasklets), with a whole number from 0 as any version"
+            complaint = "write Relay.flow(name, *tasklets), with whole numbers as any version and max_backlog_bytes"
             raise topology.invalid(f"relay {name!r}", complaint) from None
         last = None
         for tasklet in tasklets:

@@ -1,10 +1,10 @@
 """The base class of tasklets, and what goes with it."""
 
 import sys
-from typing import Any, ClassVar, Literal, TypedDict, Unpack
+from typing import Any, ClassVar, Unpack
 
 from tasuki import definition
-from tasuki.options import Retry
+from tasuki.options import Options
 from tasuki_proto import topology
 from tasuki_proto.errors import TasukiError
 
@@ -17,19 +17,11 @@ class NonRetryable(TasukiError):
         self.args = (reason,)
 
 
-class Options(TypedDict, total=False):
-    name: str
-    key_by: str | None
-    retry: Retry
-    timeout_seconds: float
-    on_failure: Literal["dead_letter", "hold"]
-    mailbox_capacity: int
-
-
 class Tasklet:
     """One processing stage. Options are class keywords, and the types come from the annotations of `run`.
 
     Write `run(self, input, state, ctx)`, and optionally `setup(self)` and `teardown(self)`, each `def` or `async def`.
+    The other callbacks are `cells_for`, `init_state`, `state_from_json`, `migrate_state` and `migrate_change`.
     An instance lives once per host and serves many Cells at once, so keep what belongs to a key in its `State`.
     """
 
@@ -40,6 +32,9 @@ class Tasklet:
         if unknown := sorted(options.keys() - Options.__optional_keys__):
             known = ", ".join(sorted(Options.__optional_keys__))
             raise topology.invalid(cls.__name__, f"there is no option {unknown[0]!r}; the options are {known}")
+        if hasattr(cls, "apply_change"):
+            advice = "use a State with @change methods, or drop the base class to write the reference form"
+            raise topology.invalid(cls.__name__, f"a Tasklet cannot have its own apply_change; {advice}")
         for option, value in options.items():
             setattr(cls, option, value)
         # Annotations that are strings may name classes from the function that is defining this one.

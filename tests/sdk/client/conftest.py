@@ -12,6 +12,12 @@ class Threaded:
     def __init__(self, *arguments, **options):
         self._client = SyncClient(*arguments, **options)
 
+    @property
+    def admin(self):
+        admin = object.__new__(Threaded)
+        admin._client = self._client.admin
+        return admin
+
     def __getattr__(self, name):
         method = getattr(self._client, name)
 

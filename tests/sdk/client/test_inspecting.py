@@ -35,8 +35,8 @@ async def test_dead_letters_are_kept_until_redriven_or_dropped(client, summer, e
     ids = [letter.id for letter in await dead_letters_of(client, "sums")]
     assert len(ids) == 12
     summer.accepts_negatives = True
-    assert await client.redrive("sums", []) == await client.drop_dead_letters("sums", []) == 0
-    assert await client.drop_dead_letters("sums", iter(ids[:4])) == 4
+    assert await client.redrive("sums", []) == await client.admin.drop_dead_letters("sums", []) == 0
+    assert await client.admin.drop_dead_letters("sums", iter(ids[:4])) == 4
     assert await client.redrive("sums", ids[:8]) == 4
     assert await states_of(client, "sums", "sum") == {"a": {"total": -sum(range(5, 9))}}
     assert await client.redrive("sums") == 4
@@ -49,7 +49,7 @@ async def test_a_redrive_that_fails_again_ends_with_new_dead_letters(client):
     await client.drain("sums")
     assert await client.redrive("sums") == 7
     assert [letter.id for letter in await dead_letters_of(client, "sums")] == list(range(8, 15))
-    assert await client.drop_dead_letters("sums") == 7
+    assert await client.admin.drop_dead_letters("sums") == 7
 
 
 async def test_only_a_held_cell_can_be_released(embedded, connect):
@@ -59,4 +59,4 @@ async def test_only_a_held_cell_can_be_released(embedded, connect):
 
     await embedded.start(App(Relay.flow("r", Strict())))
     with refused("cell.not_held"):
-        await connect().release("r", "strict", skip=True)
+        await connect().admin.release_cell("r", "strict", skip=True)

@@ -93,7 +93,7 @@ class Host:
                 self._frozen.append(action)
 
     def _attach(self) -> None:
-        self.attachment = Attachment(self.stage.definitions, [*self._workers], self._offload, self._cached_cells)
+        self.attachment = Attachment(self.stage.definitions, [*self._workers], self._offload, self._cached_cells * 700)
         self.end = end = self._controller.connect(self._name)
         end.receiver = lambda message: self._act(self._life, partial(self._receive, end, message))
         end.send(pb.AttachRequest(hello=self.stage.hello))

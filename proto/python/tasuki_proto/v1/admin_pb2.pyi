@@ -110,6 +110,27 @@ class NodeStatus(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class AlertsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _common_pb2.Error: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _common_pb2.Error | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     NAME_FIELD_NUMBER: _builtins.int
     TASKLET_FIELD_NUMBER: _builtins.int
     HOSTS_FIELD_NUMBER: _builtins.int
@@ -120,6 +141,10 @@ class NodeStatus(_message.Message):
     UNCONSUMED_FIELD_NUMBER: _builtins.int
     PARKED_CELLS_FIELD_NUMBER: _builtins.int
     PARKED_FIELD_NUMBER: _builtins.int
+    OVER_LIMIT_FIELD_NUMBER: _builtins.int
+    EXPIRED_FIELD_NUMBER: _builtins.int
+    SNAPSHOTS_FIELD_NUMBER: _builtins.int
+    ALERTS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     hosts: _builtins.int
     cells: _builtins.int
@@ -130,6 +155,12 @@ class NodeStatus(_message.Message):
     unconsumed: _builtins.int
     """Values emitted on ports that nothing consumes."""
     parked_cells: _builtins.int
+    over_limit: _builtins.int
+    """Inputs that became dead letters because the node was at `max_cells`."""
+    expired: _builtins.int
+    """Cells deleted for being idle."""
+    snapshots: _builtins.int
+    """Snapshots that have replaced a log."""
     @_builtins.property
     def tasklet(self) -> _topology_pb2.Tasklet:
         """Absent until a host has served the node."""
@@ -137,6 +168,10 @@ class NodeStatus(_message.Message):
     @_builtins.property
     def parked(self) -> _containers.RepeatedCompositeFieldContainer[Global___ParkedCell]:
         """Up to 20 of them, held and blocked ones first."""
+
+    @_builtins.property
+    def alerts(self) -> _containers.MessageMap[_builtins.str, _common_pb2.Error]:
+        """Up to 20 Cells whose last snapshot failed, and why."""
 
     def __init__(
         self,
@@ -151,10 +186,14 @@ class NodeStatus(_message.Message):
         unconsumed: _builtins.int = ...,
         parked_cells: _builtins.int = ...,
         parked: _abc.Iterable[Global___ParkedCell] | None = ...,
+        over_limit: _builtins.int = ...,
+        expired: _builtins.int = ...,
+        snapshots: _builtins.int = ...,
+        alerts: _abc.Mapping[_builtins.str, _common_pb2.Error] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["tasklet", b"tasklet"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["backlog", b"backlog", "cells", b"cells", "dead_letters", b"dead_letters", "hosts", b"hosts", "name", b"name", "parked", b"parked", "parked_cells", b"parked_cells", "settled", b"settled", "tasklet", b"tasklet", "unconsumed", b"unconsumed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alerts", b"alerts", "backlog", b"backlog", "cells", b"cells", "dead_letters", b"dead_letters", "expired", b"expired", "hosts", b"hosts", "name", b"name", "over_limit", b"over_limit", "parked", b"parked", "parked_cells", b"parked_cells", "settled", b"settled", "snapshots", b"snapshots", "tasklet", b"tasklet", "unconsumed", b"unconsumed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -171,6 +210,7 @@ class ParkedCell(_message.Message):
     ERROR_FIELD_NUMBER: _builtins.int
     ATTEMPTS_FIELD_NUMBER: _builtins.int
     key: _builtins.str
+    """Absent for an unkeyed Cell, and for the `cells_for` of a node."""
     reason: Global___ParkReason.ValueType
     attempts: _builtins.int
     @_builtins.property
@@ -178,16 +218,18 @@ class ParkedCell(_message.Message):
     def __init__(
         self,
         *,
-        key: _builtins.str = ...,
+        key: _builtins.str | None = ...,
         reason: Global___ParkReason.ValueType = ...,
         error: _common_pb2.Error | None = ...,
         attempts: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_key", b"_key", "error", b"error", "key", b"key"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "error", b"error", "key", b"key", "reason", b"reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_key", b"_key", "attempts", b"attempts", "error", b"error", "key", b"key", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__key: _TypeAlias = _typing.Literal["key"]  # noqa: Y015
+    _WhichOneofArgType__key: _TypeAlias = _typing.Literal["_key", b"_key"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__key) -> _WhichOneofReturnType__key | None: ...
 
 Global___ParkedCell: _TypeAlias = ParkedCell  # noqa: Y015
 
@@ -289,3 +331,44 @@ class ReleaseCellResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ReleaseCellResponse: _TypeAlias = ReleaseCellResponse  # noqa: Y015
+
+@_typing.final
+class DropNodeRequest(_message.Message):
+    """Names a node."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RELAY_FIELD_NUMBER: _builtins.int
+    NODE_FIELD_NUMBER: _builtins.int
+    relay: _builtins.str
+    node: _builtins.str
+    def __init__(
+        self,
+        *,
+        relay: _builtins.str = ...,
+        node: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["node", b"node", "relay", b"relay"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DropNodeRequest: _TypeAlias = DropNodeRequest  # noqa: Y015
+
+@_typing.final
+class DropNodeResponse(_message.Message):
+    """The node's data is gone."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DropNodeResponse: _TypeAlias = DropNodeResponse  # noqa: Y015

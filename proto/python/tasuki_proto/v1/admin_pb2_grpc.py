@@ -45,6 +45,11 @@ class AdminServiceStub:
                 request_serializer=tasuki_dot_v1_dot_admin__pb2.ReleaseCellRequest.SerializeToString,
                 response_deserializer=tasuki_dot_v1_dot_admin__pb2.ReleaseCellResponse.FromString,
                 _registered_method=True)
+        self.DropNode = channel.unary_unary(
+                '/tasuki.v1.AdminService/DropNode',
+                request_serializer=tasuki_dot_v1_dot_admin__pb2.DropNodeRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_admin__pb2.DropNodeResponse.FromString,
+                _registered_method=True)
 
 
 class AdminServiceServicer:
@@ -65,6 +70,13 @@ class AdminServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def DropNode(self, request, context):
+        """Deletes a node's Cells, waiting inputs and dead letters. The node stays in the graph.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AdminServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -77,6 +89,11 @@ def add_AdminServiceServicer_to_server(servicer, server):
                     servicer.ReleaseCell,
                     request_deserializer=tasuki_dot_v1_dot_admin__pb2.ReleaseCellRequest.FromString,
                     response_serializer=tasuki_dot_v1_dot_admin__pb2.ReleaseCellResponse.SerializeToString,
+            ),
+            'DropNode': grpc.unary_unary_rpc_method_handler(
+                    servicer.DropNode,
+                    request_deserializer=tasuki_dot_v1_dot_admin__pb2.DropNodeRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_admin__pb2.DropNodeResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -134,6 +151,33 @@ class AdminService:
             '/tasuki.v1.AdminService/ReleaseCell',
             tasuki_dot_v1_dot_admin__pb2.ReleaseCellRequest.SerializeToString,
             tasuki_dot_v1_dot_admin__pb2.ReleaseCellResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DropNode(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.AdminService/DropNode',
+            tasuki_dot_v1_dot_admin__pb2.DropNodeRequest.SerializeToString,
+            tasuki_dot_v1_dot_admin__pb2.DropNodeResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -37,6 +37,8 @@ class AdminServiceStub:
     """A relay's graph, and how each node and output is doing."""
     ReleaseCell: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ReleaseCellRequest, _admin_pb2.ReleaseCellResponse]
     """Lets a held Cell go on."""
+    DropNode: _grpc.UnaryUnaryMultiCallable[_admin_pb2.DropNodeRequest, _admin_pb2.DropNodeResponse]
+    """Deletes a node's Cells, waiting inputs and dead letters. The node stays in the graph."""
 
 @_typing.type_check_only
 class AdminServiceAsyncStub(AdminServiceStub):
@@ -47,6 +49,8 @@ class AdminServiceAsyncStub(AdminServiceStub):
     """A relay's graph, and how each node and output is doing."""
     ReleaseCell: _aio.UnaryUnaryMultiCallable[_admin_pb2.ReleaseCellRequest, _admin_pb2.ReleaseCellResponse]  # type: ignore[assignment]
     """Lets a held Cell go on."""
+    DropNode: _aio.UnaryUnaryMultiCallable[_admin_pb2.DropNodeRequest, _admin_pb2.DropNodeResponse]  # type: ignore[assignment]
+    """Deletes a node's Cells, waiting inputs and dead letters. The node stays in the graph."""
 
 class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
     """For operators and tools."""
@@ -66,5 +70,13 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.ReleaseCellResponse, _abc.Awaitable[_admin_pb2.ReleaseCellResponse]]:
         """Lets a held Cell go on."""
+
+    @_abc_1.abstractmethod
+    def DropNode(
+        self,
+        request: _admin_pb2.DropNodeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.DropNodeResponse, _abc.Awaitable[_admin_pb2.DropNodeResponse]]:
+        """Deletes a node's Cells, waiting inputs and dead letters. The node stays in the graph."""
 
 def add_AdminServiceServicer_to_server(servicer: AdminServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -733,6 +733,82 @@ class ResolveDeadLettersResponse(_message.Message):
 Global___ResolveDeadLettersResponse: _TypeAlias = ResolveDeadLettersResponse  # noqa: Y015
 
 @_typing.final
+class CreateRelayRequest(_message.Message):
+    """A new instance."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RELAY_FIELD_NUMBER: _builtins.int
+    INSTANCE_FIELD_NUMBER: _builtins.int
+    SEEDS_FIELD_NUMBER: _builtins.int
+    relay: _builtins.str
+    instance: _builtins.str
+    @_builtins.property
+    def seeds(self) -> _containers.RepeatedCompositeFieldContainer[Global___Seeds]: ...
+    def __init__(
+        self,
+        *,
+        relay: _builtins.str = ...,
+        instance: _builtins.str = ...,
+        seeds: _abc.Iterable[Global___Seeds] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["instance", b"instance", "relay", b"relay", "seeds", b"seeds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CreateRelayRequest: _TypeAlias = CreateRelayRequest  # noqa: Y015
+
+@_typing.final
+class Seeds(_message.Message):
+    """The first states of some Cells of one node."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_FIELD_NUMBER: _builtins.int
+    KEYS_FIELD_NUMBER: _builtins.int
+    STATES_FIELD_NUMBER: _builtins.int
+    node: _builtins.str
+    @_builtins.property
+    def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def states(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """JSON, one per key."""
+
+    def __init__(
+        self,
+        *,
+        node: _builtins.str = ...,
+        keys: _abc.Iterable[_builtins.str] | None = ...,
+        states: _abc.Iterable[_builtins.bytes] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["keys", b"keys", "node", b"node", "states", b"states"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Seeds: _TypeAlias = Seeds  # noqa: Y015
+
+@_typing.final
+class CreateRelayResponse(_message.Message):
+    """The instance exists."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CreateRelayResponse: _TypeAlias = CreateRelayResponse  # noqa: Y015
+
+@_typing.final
 class ListSourcesRequest(_message.Message):
     """Selects sources by the start of their names."""
 

@@ -80,6 +80,11 @@ class ClientServiceStub:
                 request_serializer=tasuki_dot_v1_dot_client__pb2.ResolveDeadLettersRequest.SerializeToString,
                 response_deserializer=tasuki_dot_v1_dot_client__pb2.ResolveDeadLettersResponse.FromString,
                 _registered_method=True)
+        self.CreateRelay = channel.unary_unary(
+                '/tasuki.v1.ClientService/CreateRelay',
+                request_serializer=tasuki_dot_v1_dot_client__pb2.CreateRelayRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_client__pb2.CreateRelayResponse.FromString,
+                _registered_method=True)
         self.ListSources = channel.unary_unary(
                 '/tasuki.v1.ClientService/ListSources',
                 request_serializer=tasuki_dot_v1_dot_client__pb2.ListSourcesRequest.SerializeToString,
@@ -154,6 +159,13 @@ class ClientServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CreateRelay(self, request, context):
+        """Makes another instance of a registered relay, with its own Cells and outputs. Repeating a request does nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListSources(self, request, context):
         """Says how far resumable sources have got.
         """
@@ -208,6 +220,11 @@ def add_ClientServiceServicer_to_server(servicer, server):
                     servicer.ResolveDeadLetters,
                     request_deserializer=tasuki_dot_v1_dot_client__pb2.ResolveDeadLettersRequest.FromString,
                     response_serializer=tasuki_dot_v1_dot_client__pb2.ResolveDeadLettersResponse.SerializeToString,
+            ),
+            'CreateRelay': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateRelay,
+                    request_deserializer=tasuki_dot_v1_dot_client__pb2.CreateRelayRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_client__pb2.CreateRelayResponse.SerializeToString,
             ),
             'ListSources': grpc.unary_unary_rpc_method_handler(
                     servicer.ListSources,
@@ -459,6 +476,33 @@ class ClientService:
             '/tasuki.v1.ClientService/ResolveDeadLetters',
             tasuki_dot_v1_dot_client__pb2.ResolveDeadLettersRequest.SerializeToString,
             tasuki_dot_v1_dot_client__pb2.ResolveDeadLettersResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CreateRelay(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.ClientService/CreateRelay',
+            tasuki_dot_v1_dot_client__pb2.CreateRelayRequest.SerializeToString,
+            tasuki_dot_v1_dot_client__pb2.CreateRelayResponse.FromString,
             options,
             channel_credentials,
             insecure,

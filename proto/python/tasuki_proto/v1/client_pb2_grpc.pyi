@@ -51,6 +51,8 @@ class ClientServiceStub:
     """Reads a page of dead letters, oldest first."""
     ResolveDeadLetters: _grpc.UnaryUnaryMultiCallable[_client_pb2.ResolveDeadLettersRequest, _client_pb2.ResolveDeadLettersResponse]
     """Takes a page of dead letters back to their nodes, or drops them."""
+    CreateRelay: _grpc.UnaryUnaryMultiCallable[_client_pb2.CreateRelayRequest, _client_pb2.CreateRelayResponse]
+    """Makes another instance of a registered relay, with its own Cells and outputs. Repeating a request does nothing."""
     ListSources: _grpc.UnaryUnaryMultiCallable[_client_pb2.ListSourcesRequest, _client_pb2.ListSourcesResponse]
     """Says how far resumable sources have got."""
 
@@ -77,6 +79,8 @@ class ClientServiceAsyncStub(ClientServiceStub):
     """Reads a page of dead letters, oldest first."""
     ResolveDeadLetters: _aio.UnaryUnaryMultiCallable[_client_pb2.ResolveDeadLettersRequest, _client_pb2.ResolveDeadLettersResponse]  # type: ignore[assignment]
     """Takes a page of dead letters back to their nodes, or drops them."""
+    CreateRelay: _aio.UnaryUnaryMultiCallable[_client_pb2.CreateRelayRequest, _client_pb2.CreateRelayResponse]  # type: ignore[assignment]
+    """Makes another instance of a registered relay, with its own Cells and outputs. Repeating a request does nothing."""
     ListSources: _aio.UnaryUnaryMultiCallable[_client_pb2.ListSourcesRequest, _client_pb2.ListSourcesResponse]  # type: ignore[assignment]
     """Says how far resumable sources have got."""
 
@@ -154,6 +158,14 @@ class ClientServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_client_pb2.ResolveDeadLettersResponse, _abc.Awaitable[_client_pb2.ResolveDeadLettersResponse]]:
         """Takes a page of dead letters back to their nodes, or drops them."""
+
+    @_abc_1.abstractmethod
+    def CreateRelay(
+        self,
+        request: _client_pb2.CreateRelayRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_client_pb2.CreateRelayResponse, _abc.Awaitable[_client_pb2.CreateRelayResponse]]:
+        """Makes another instance of a registered relay, with its own Cells and outputs. Repeating a request does nothing."""
 
     @_abc_1.abstractmethod
     def ListSources(

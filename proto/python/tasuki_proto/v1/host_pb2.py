@@ -26,7 +26,7 @@ from tasuki_proto.v1 import common_pb2 as tasuki_dot_v1_dot_common__pb2
 from tasuki_proto.v1 import topology_pb2 as tasuki_dot_v1_dot_topology__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14tasuki/v1/host.proto\x12\ttasuki.v1\x1a\x16tasuki/v1/common.proto\x1a\x18tasuki/v1/topology.proto\"\x8c\x01\n\rAttachRequest\x12\x1f\n\x05hello\x18\x01 \x01(\x0b\x32\x10.tasuki.v1.Hello\x12\"\n\x07results\x18\x02 \x03(\x0b\x32\x11.tasuki.v1.Result\x12\'\n\tinspected\x18\x03 \x03(\x0b\x32\x14.tasuki.v1.Inspected\x12\r\n\x05\x64rain\x18\x04 \x01(\x08\"\x87\x02\n\x0e\x41ttachResponse\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.tasuki.v1.Error\x12!\n\x07welcome\x18\x02 \x01(\x0b\x32\x10.tasuki.v1.Shard\x12\"\n\x07\x61ssigns\x18\x03 \x03(\x0b\x32\x11.tasuki.v1.Assign\x12\"\n\x07revokes\x18\x04 \x03(\x0b\x32\x11.tasuki.v1.Revoke\x12$\n\x08restores\x18\x05 \x03(\x0b\x32\x12.tasuki.v1.Restore\x12$\n\x08inspects\x18\x06 \x03(\x0b\x32\x12.tasuki.v1.Inspect\x12\x1d\n\x04work\x18\x07 \x03(\x0b\x32\x0f.tasuki.v1.Work\"]\n\x05Hello\x12\x0c\n\x04name\x18\x01 \x01(\t\x12$\n\x08tasklets\x18\x02 \x03(\x0b\x32\x12.tasuki.v1.Tasklet\x12 \n\x06relays\x18\x03 \x03(\x0b\x32\x10.tasuki.v1.Relay\"N\n\x06\x41ssign\x12\x0c\n\x04node\x18\x01 \x01(\r\x12\x0f\n\x07handler\x18\x02 \x01(\r\x12\x12\n\nrelay_name\x18\x03 \x01(\t\x12\x11\n\tnode_name\x18\x04 \x01(\t\"$\n\x06Revoke\x12\r\n\x05lease\x18\x01 \x01(\x04\x12\x0b\n\x03key\x18\x02 \x01(\t\"P\n\x07Restore\x12\r\n\x05token\x18\x01 \x01(\x04\x12\x0c\n\x04keys\x18\x02 \x03(\t\x12\x17\n\x0fschema_versions\x18\x03 \x03(\r\x12\x0f\n\x07records\x18\x04 \x03(\x0c\"\x80\x03\n\x04Work\x12\r\n\x05lease\x18\x01 \x01(\x04\x12\x0c\n\x04node\x18\x02 \x01(\r\x12\x17\n\x0fstop_on_failure\x18\x03 \x01(\x08\x12\x0e\n\x06now_ms\x18\x04 \x01(\x03\x12\x0c\n\x04keys\x18\x05 \x03(\t\x12\x13\n\x0b\x63hange_seqs\x18\x06 \x03(\x04\x12\x0e\n\x06\x63ounts\x18\x07 \x03(\r\x12\r\n\x05\x66resh\x18\x08 \x03(\r\x12<\n\x0f\x66\x61iled_attempts\x18\t \x03(\x0b\x32#.tasuki.v1.Work.FailedAttemptsEntry\x12\x0e\n\x06\x62odies\x18\n \x03(\x0c\x12\x0c\n\x04seqs\x18\x0b \x03(\x04\x12-\n\x07origins\x18\x0c \x03(\x0b\x32\x1c.tasuki.v1.Work.OriginsEntry\x1a\x35\n\x13\x46\x61iledAttemptsEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\x1a.\n\x0cOriginsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x04\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xed\x01\n\x06Result\x12\r\n\x05lease\x18\x01 \x01(\x04\x12\x0c\n\x04keys\x18\x02 \x03(\t\x12\x13\n\x0b\x63hange_seqs\x18\x03 \x03(\x04\x12\x0e\n\x06\x63ounts\x18\x04 \x03(\r\x12\x1e\n\x05stops\x18\x05 \x03(\x0b\x32\x0f.tasuki.v1.Stop\x12\x13\n\x0b\x63hange_ends\x18\x06 \x03(\r\x12\x12\n\nvalue_ends\x18\x07 \x03(\r\x12(\n\nrejections\x18\x08 \x03(\x0b\x32\x14.tasuki.v1.Rejection\x12\x0f\n\x07\x63hanges\x18\t \x03(\x0c\x12\x0e\n\x06values\x18\n \x03(\x0c\x12\r\n\x05ports\x18\x0b \x03(\t\";\n\tRejection\x12\r\n\x05input\x18\x01 \x01(\r\x12\x1f\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x10.tasuki.v1.Error\"W\n\x04Stop\x12\x0b\n\x03run\x18\x01 \x01(\r\x12!\n\x04kind\x18\x02 \x01(\x0e\x32\x13.tasuki.v1.StopKind\x12\x1f\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x10.tasuki.v1.Error\"U\n\x07Inspect\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0c\n\x04node\x18\x02 \x01(\r\x12\x0c\n\x04keys\x18\x03 \x03(\t\x12\x13\n\x0b\x63hange_seqs\x18\x04 \x03(\x04\x12\r\n\x05\x66resh\x18\x05 \x03(\r\"H\n\tInspected\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0e\n\x06states\x18\x02 \x03(\x0c\x12\x1f\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x10.tasuki.v1.Error*\x99\x01\n\x08StopKind\x12\x19\n\x15STOP_KIND_UNSPECIFIED\x10\x00\x12\x15\n\x11STOP_KIND_RUNNING\x10\x01\x12\x14\n\x10STOP_KIND_FAILED\x10\x02\x12\x16\n\x12STOP_KIND_REJECTED\x10\x03\x12\x16\n\x12STOP_KIND_UNLOADED\x10\x04\x12\x15\n\x11STOP_KIND_BLOCKED\x10\x05\x32P\n\x0bHostService\x12\x41\n\x06\x41ttach\x12\x18.tasuki.v1.AttachRequest\x1a\x19.tasuki.v1.AttachResponse(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14tasuki/v1/host.proto\x12\ttasuki.v1\x1a\x16tasuki/v1/common.proto\x1a\x18tasuki/v1/topology.proto\"\xb9\x01\n\rAttachRequest\x12\x1f\n\x05hello\x18\x01 \x01(\x0b\x32\x10.tasuki.v1.Hello\x12+\n\tsnapshots\x18\x02 \x03(\x0b\x32\x18.tasuki.v1.SnapshotChunk\x12\"\n\x07results\x18\x03 \x03(\x0b\x32\x11.tasuki.v1.Result\x12\'\n\tinspected\x18\x04 \x03(\x0b\x32\x14.tasuki.v1.Inspected\x12\r\n\x05\x64rain\x18\x05 \x01(\x08\"\x87\x02\n\x0e\x41ttachResponse\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.tasuki.v1.Error\x12!\n\x07welcome\x18\x02 \x01(\x0b\x32\x10.tasuki.v1.Shard\x12\"\n\x07\x61ssigns\x18\x03 \x03(\x0b\x32\x11.tasuki.v1.Assign\x12\"\n\x07revokes\x18\x04 \x03(\x0b\x32\x11.tasuki.v1.Revoke\x12$\n\x08restores\x18\x05 \x03(\x0b\x32\x12.tasuki.v1.Restore\x12$\n\x08inspects\x18\x06 \x03(\x0b\x32\x12.tasuki.v1.Inspect\x12\x1d\n\x04work\x18\x07 \x03(\x0b\x32\x0f.tasuki.v1.Work\"]\n\x05Hello\x12\x0c\n\x04name\x18\x01 \x01(\t\x12$\n\x08tasklets\x18\x02 \x03(\x0b\x32\x12.tasuki.v1.Tasklet\x12 \n\x06relays\x18\x03 \x03(\x0b\x32\x10.tasuki.v1.Relay\"^\n\x06\x41ssign\x12\x0c\n\x04node\x18\x01 \x01(\r\x12\x0f\n\x07handler\x18\x02 \x01(\r\x12\x12\n\nrelay_name\x18\x03 \x01(\t\x12\x11\n\tnode_name\x18\x04 \x01(\t\x12\x0e\n\x06router\x18\x05 \x01(\x08\"$\n\x06Revoke\x12\r\n\x05lease\x18\x01 \x01(\x04\x12\x0b\n\x03key\x18\x02 \x01(\t\"\x8b\x01\n\x07Restore\x12\r\n\x05token\x18\x01 \x01(\x04\x12\x0c\n\x04keys\x18\x02 \x03(\t\x12$\n\x05kinds\x18\x03 \x03(\x0e\x32\x15.tasuki.v1.RecordKind\x12\x17\n\x0fschema_versions\x18\x04 \x03(\r\x12\x13\n\x0b\x63hange_seqs\x18\x05 \x03(\x04\x12\x0f\n\x07records\x18\x06 \x03(\x0c\"G\n\rSnapshotChunk\x12\r\n\x05lease\x18\x01 \x01(\x04\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x0c\n\x04last\x18\x04 \x01(\x08\"\x92\x03\n\x04Work\x12\r\n\x05lease\x18\x01 \x01(\x04\x12\x0c\n\x04node\x18\x02 \x01(\r\x12\x17\n\x0fstop_on_failure\x18\x03 \x01(\x08\x12\x0e\n\x06now_ms\x18\x04 \x01(\x03\x12\x0c\n\x04keys\x18\x05 \x03(\t\x12\x13\n\x0b\x63hange_seqs\x18\x06 \x03(\x04\x12\x0e\n\x06\x63ounts\x18\x07 \x03(\r\x12\r\n\x05\x66resh\x18\x08 \x03(\r\x12<\n\x0f\x66\x61iled_attempts\x18\t \x03(\x0b\x32#.tasuki.v1.Work.FailedAttemptsEntry\x12\x0e\n\x06\x62odies\x18\n \x03(\x0c\x12\x0c\n\x04seqs\x18\x0b \x03(\x04\x12-\n\x07origins\x18\x0c \x03(\x0b\x32\x1c.tasuki.v1.Work.OriginsEntry\x12\x10\n\x08snapshot\x18\r \x01(\x08\x1a\x35\n\x13\x46\x61iledAttemptsEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\x1a.\n\x0cOriginsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x04\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xfe\x01\n\x06Result\x12\r\n\x05lease\x18\x01 \x01(\x04\x12\x0c\n\x04keys\x18\x02 \x03(\t\x12\x13\n\x0b\x63hange_seqs\x18\x03 \x03(\x04\x12\x0e\n\x06\x63ounts\x18\x04 \x03(\r\x12\x1e\n\x05stops\x18\x05 \x03(\x0b\x32\x0f.tasuki.v1.Stop\x12\x13\n\x0b\x63hange_ends\x18\x06 \x03(\r\x12\x12\n\nvalue_ends\x18\x07 \x03(\r\x12(\n\nrejections\x18\x08 \x03(\x0b\x32\x14.tasuki.v1.Rejection\x12\x0f\n\x07\x63hanges\x18\t \x03(\x0c\x12\x0e\n\x06values\x18\n \x03(\x0c\x12\r\n\x05ports\x18\x0b \x03(\t\x12\x0f\n\x07\x64\x65leted\x18\x0c \x03(\r\";\n\tRejection\x12\r\n\x05input\x18\x01 \x01(\r\x12\x1f\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x10.tasuki.v1.Error\"W\n\x04Stop\x12\x0b\n\x03run\x18\x01 \x01(\r\x12!\n\x04kind\x18\x02 \x01(\x0e\x32\x13.tasuki.v1.StopKind\x12\x1f\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x10.tasuki.v1.Error\"U\n\x07Inspect\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0c\n\x04node\x18\x02 \x01(\r\x12\x0c\n\x04keys\x18\x03 \x03(\t\x12\x13\n\x0b\x63hange_seqs\x18\x04 \x03(\x04\x12\r\n\x05\x66resh\x18\x05 \x03(\r\"H\n\tInspected\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0e\n\x06states\x18\x02 \x03(\x0c\x12\x1f\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x10.tasuki.v1.Error*r\n\nRecordKind\x12\x1b\n\x17RECORD_KIND_UNSPECIFIED\x10\x00\x12\x17\n\x13RECORD_KIND_CHANGES\x10\x01\x12\x18\n\x14RECORD_KIND_SNAPSHOT\x10\x02\x12\x14\n\x10RECORD_KIND_SEED\x10\x03*\xb4\x01\n\x08StopKind\x12\x19\n\x15STOP_KIND_UNSPECIFIED\x10\x00\x12\x15\n\x11STOP_KIND_RUNNING\x10\x01\x12\x14\n\x10STOP_KIND_FAILED\x10\x02\x12\x16\n\x12STOP_KIND_REJECTED\x10\x03\x12\x16\n\x12STOP_KIND_UNLOADED\x10\x04\x12\x15\n\x11STOP_KIND_BLOCKED\x10\x05\x12\x19\n\x15STOP_KIND_NO_SNAPSHOT\x10\x06\x32P\n\x0bHostService\x12\x41\n\x06\x41ttach\x12\x18.tasuki.v1.AttachRequest\x1a\x19.tasuki.v1.AttachResponse(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,36 +37,40 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_WORK_FAILEDATTEMPTSENTRY']._serialized_options = b'8\001'
   _globals['_WORK_ORIGINSENTRY']._loaded_options = None
   _globals['_WORK_ORIGINSENTRY']._serialized_options = b'8\001'
-  _globals['_STOPKIND']._serialized_start=1728
-  _globals['_STOPKIND']._serialized_end=1881
+  _globals['_RECORDKIND']._serialized_start=1956
+  _globals['_RECORDKIND']._serialized_end=2070
+  _globals['_STOPKIND']._serialized_start=2073
+  _globals['_STOPKIND']._serialized_end=2253
   _globals['_ATTACHREQUEST']._serialized_start=86
-  _globals['_ATTACHREQUEST']._serialized_end=226
-  _globals['_ATTACHRESPONSE']._serialized_start=229
-  _globals['_ATTACHRESPONSE']._serialized_end=492
-  _globals['_HELLO']._serialized_start=494
-  _globals['_HELLO']._serialized_end=587
-  _globals['_ASSIGN']._serialized_start=589
-  _globals['_ASSIGN']._serialized_end=667
-  _globals['_REVOKE']._serialized_start=669
-  _globals['_REVOKE']._serialized_end=705
-  _globals['_RESTORE']._serialized_start=707
-  _globals['_RESTORE']._serialized_end=787
-  _globals['_WORK']._serialized_start=790
-  _globals['_WORK']._serialized_end=1174
-  _globals['_WORK_FAILEDATTEMPTSENTRY']._serialized_start=1073
-  _globals['_WORK_FAILEDATTEMPTSENTRY']._serialized_end=1126
-  _globals['_WORK_ORIGINSENTRY']._serialized_start=1128
-  _globals['_WORK_ORIGINSENTRY']._serialized_end=1174
-  _globals['_RESULT']._serialized_start=1177
-  _globals['_RESULT']._serialized_end=1414
-  _globals['_REJECTION']._serialized_start=1416
-  _globals['_REJECTION']._serialized_end=1475
-  _globals['_STOP']._serialized_start=1477
-  _globals['_STOP']._serialized_end=1564
-  _globals['_INSPECT']._serialized_start=1566
-  _globals['_INSPECT']._serialized_end=1651
-  _globals['_INSPECTED']._serialized_start=1653
-  _globals['_INSPECTED']._serialized_end=1725
-  _globals['_HOSTSERVICE']._serialized_start=1883
-  _globals['_HOSTSERVICE']._serialized_end=1963
+  _globals['_ATTACHREQUEST']._serialized_end=271
+  _globals['_ATTACHRESPONSE']._serialized_start=274
+  _globals['_ATTACHRESPONSE']._serialized_end=537
+  _globals['_HELLO']._serialized_start=539
+  _globals['_HELLO']._serialized_end=632
+  _globals['_ASSIGN']._serialized_start=634
+  _globals['_ASSIGN']._serialized_end=728
+  _globals['_REVOKE']._serialized_start=730
+  _globals['_REVOKE']._serialized_end=766
+  _globals['_RESTORE']._serialized_start=769
+  _globals['_RESTORE']._serialized_end=908
+  _globals['_SNAPSHOTCHUNK']._serialized_start=910
+  _globals['_SNAPSHOTCHUNK']._serialized_end=981
+  _globals['_WORK']._serialized_start=984
+  _globals['_WORK']._serialized_end=1386
+  _globals['_WORK_FAILEDATTEMPTSENTRY']._serialized_start=1285
+  _globals['_WORK_FAILEDATTEMPTSENTRY']._serialized_end=1338
+  _globals['_WORK_ORIGINSENTRY']._serialized_start=1340
+  _globals['_WORK_ORIGINSENTRY']._serialized_end=1386
+  _globals['_RESULT']._serialized_start=1389
+  _globals['_RESULT']._serialized_end=1643
+  _globals['_REJECTION']._serialized_start=1645
+  _globals['_REJECTION']._serialized_end=1704
+  _globals['_STOP']._serialized_start=1706
+  _globals['_STOP']._serialized_end=1793
+  _globals['_INSPECT']._serialized_start=1795
+  _globals['_INSPECT']._serialized_end=1880
+  _globals['_INSPECTED']._serialized_start=1882
+  _globals['_INSPECTED']._serialized_end=1954
+  _globals['_HOSTSERVICE']._serialized_start=2255
+  _globals['_HOSTSERVICE']._serialized_end=2335
 # @@protoc_insertion_point(module_scope)

@@ -21,6 +21,32 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _RecordKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _RecordKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RecordKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    RECORD_KIND_UNSPECIFIED: _RecordKind.ValueType  # 0
+    RECORD_KIND_CHANGES: _RecordKind.ValueType  # 1
+    """Whole changes, concatenated."""
+    RECORD_KIND_SNAPSHOT: _RecordKind.ValueType  # 2
+    """One chunk of a snapshot. Join the chunks before decoding."""
+    RECORD_KIND_SEED: _RecordKind.ValueType  # 3
+    """A first state given as JSON, for `state_from_json`."""
+
+class RecordKind(_RecordKind, metaclass=_RecordKindEnumTypeWrapper):
+    """What a log record holds. A log starts with a snapshot, a seed or neither."""
+
+RECORD_KIND_UNSPECIFIED: RecordKind.ValueType  # 0
+RECORD_KIND_CHANGES: RecordKind.ValueType  # 1
+"""Whole changes, concatenated."""
+RECORD_KIND_SNAPSHOT: RecordKind.ValueType  # 2
+"""One chunk of a snapshot. Join the chunks before decoding."""
+RECORD_KIND_SEED: RecordKind.ValueType  # 3
+"""A first state given as JSON, for `state_from_json`."""
+Global___RecordKind: _TypeAlias = RecordKind  # noqa: Y015
+
 class _StopKind:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -38,6 +64,8 @@ class _StopKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_StopKind.Val
     """The host no longer has the Cell's state. The run will be sent again as fresh."""
     STOP_KIND_BLOCKED: _StopKind.ValueType  # 5
     """The host cannot rebuild the Cell's state. The Cell waits for another host."""
+    STOP_KIND_NO_SNAPSHOT: _StopKind.ValueType  # 6
+    """The state cannot be written as a snapshot. The Cell keeps its log."""
 
 class StopKind(_StopKind, metaclass=_StopKindEnumTypeWrapper):
     """The reasons for a `Stop`."""
@@ -53,6 +81,8 @@ STOP_KIND_UNLOADED: StopKind.ValueType  # 4
 """The host no longer has the Cell's state. The run will be sent again as fresh."""
 STOP_KIND_BLOCKED: StopKind.ValueType  # 5
 """The host cannot rebuild the Cell's state. The Cell waits for another host."""
+STOP_KIND_NO_SNAPSHOT: StopKind.ValueType  # 6
+"""The state cannot be written as a snapshot. The Cell keeps its log."""
 Global___StopKind: _TypeAlias = StopKind  # noqa: Y015
 
 @_typing.final
@@ -62,6 +92,7 @@ class AttachRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     HELLO_FIELD_NUMBER: _builtins.int
+    SNAPSHOTS_FIELD_NUMBER: _builtins.int
     RESULTS_FIELD_NUMBER: _builtins.int
     INSPECTED_FIELD_NUMBER: _builtins.int
     DRAIN_FIELD_NUMBER: _builtins.int
@@ -72,6 +103,10 @@ class AttachRequest(_message.Message):
         """In the first message, and only there."""
 
     @_builtins.property
+    def snapshots(self) -> _containers.RepeatedCompositeFieldContainer[Global___SnapshotChunk]:
+        """Each comes before the `Result` that ends its run."""
+
+    @_builtins.property
     def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___Result]: ...
     @_builtins.property
     def inspected(self) -> _containers.RepeatedCompositeFieldContainer[Global___Inspected]: ...
@@ -79,13 +114,14 @@ class AttachRequest(_message.Message):
         self,
         *,
         hello: Global___Hello | None = ...,
+        snapshots: _abc.Iterable[Global___SnapshotChunk] | None = ...,
         results: _abc.Iterable[Global___Result] | None = ...,
         inspected: _abc.Iterable[Global___Inspected] | None = ...,
         drain: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["hello", b"hello"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["drain", b"drain", "hello", b"hello", "inspected", b"inspected", "results", b"results"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["drain", b"drain", "hello", b"hello", "inspected", b"inspected", "results", b"results", "snapshots", b"snapshots"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -181,11 +217,14 @@ class Assign(_message.Message):
     HANDLER_FIELD_NUMBER: _builtins.int
     RELAY_NAME_FIELD_NUMBER: _builtins.int
     NODE_NAME_FIELD_NUMBER: _builtins.int
+    ROUTER_FIELD_NUMBER: _builtins.int
     node: _builtins.int
     handler: _builtins.int
     """An index in `Hello.tasklets`."""
     relay_name: _builtins.str
     node_name: _builtins.str
+    router: _builtins.bool
+    """Call `cells_for` instead of `run`, and report the keys as the input's values, in UTF-8 instead of JSON."""
     def __init__(
         self,
         *,
@@ -193,10 +232,11 @@ class Assign(_message.Message):
         handler: _builtins.int = ...,
         relay_name: _builtins.str = ...,
         node_name: _builtins.str = ...,
+        router: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["handler", b"handler", "node", b"node", "node_name", b"node_name", "relay_name", b"relay_name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["handler", b"handler", "node", b"node", "node_name", b"node_name", "relay_name", b"relay_name", "router", b"router"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -228,39 +268,79 @@ Global___Revoke: _TypeAlias = Revoke  # noqa: Y015
 
 @_typing.final
 class Restore(_message.Message):
-    """Log records for a `Work` or `Inspect` that follows, oldest first. The columns have one entry per record."""
+    """Log records for a `Work` or `Inspect` that follows, oldest first. The columns have one entry per record.
+    Every version is one that the tasklet said it can read.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
     TOKEN_FIELD_NUMBER: _builtins.int
     KEYS_FIELD_NUMBER: _builtins.int
+    KINDS_FIELD_NUMBER: _builtins.int
     SCHEMA_VERSIONS_FIELD_NUMBER: _builtins.int
+    CHANGE_SEQS_FIELD_NUMBER: _builtins.int
     RECORDS_FIELD_NUMBER: _builtins.int
     token: _builtins.int
     """The `Work.lease` or `Inspect.id`."""
     @_builtins.property
     def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
+    def kinds(self) -> _containers.RepeatedScalarFieldContainer[Global___RecordKind.ValueType]: ...
+    @_builtins.property
     def schema_versions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
     @_builtins.property
-    def records(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
-        """Whole changes, concatenated."""
+    def change_seqs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The Cell's change seq after the record."""
 
+    @_builtins.property
+    def records(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]: ...
     def __init__(
         self,
         *,
         token: _builtins.int = ...,
         keys: _abc.Iterable[_builtins.str] | None = ...,
+        kinds: _abc.Iterable[Global___RecordKind.ValueType] | None = ...,
         schema_versions: _abc.Iterable[_builtins.int] | None = ...,
+        change_seqs: _abc.Iterable[_builtins.int] | None = ...,
         records: _abc.Iterable[_builtins.bytes] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["keys", b"keys", "records", b"records", "schema_versions", b"schema_versions", "token", b"token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change_seqs", b"change_seqs", "keys", b"keys", "kinds", b"kinds", "records", b"records", "schema_versions", b"schema_versions", "token", b"token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Restore: _TypeAlias = Restore  # noqa: Y015
+
+@_typing.final
+class SnapshotChunk(_message.Message):
+    """Part of the state of a Cell in a `Work` that asked for snapshots, at the tasklet's schema version."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LEASE_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    LAST_FIELD_NUMBER: _builtins.int
+    lease: _builtins.int
+    key: _builtins.str
+    data: _builtins.bytes
+    last: _builtins.bool
+    def __init__(
+        self,
+        *,
+        lease: _builtins.int = ...,
+        key: _builtins.str = ...,
+        data: _builtins.bytes = ...,
+        last: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "key", b"key", "last", b"last", "lease", b"lease"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SnapshotChunk: _TypeAlias = SnapshotChunk  # noqa: Y015
 
 @_typing.final
 class Work(_message.Message):
@@ -320,6 +400,7 @@ class Work(_message.Message):
     BODIES_FIELD_NUMBER: _builtins.int
     SEQS_FIELD_NUMBER: _builtins.int
     ORIGINS_FIELD_NUMBER: _builtins.int
+    SNAPSHOT_FIELD_NUMBER: _builtins.int
     lease: _builtins.int
     """Only rises, also across restarts."""
     node: _builtins.int
@@ -327,9 +408,11 @@ class Work(_message.Message):
     """End a run at any failure. Otherwise a run goes on past one that is not retryable."""
     now_ms: _builtins.int
     """The controller's clock at dispatch, in epoch milliseconds."""
+    snapshot: _builtins.bool
+    """The runs have no inputs. Send a snapshot of each Cell, which will replace its log."""
     @_builtins.property
     def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """One entry per run. The key of an unkeyed Cell is empty."""
+        """One entry per run. For an unkeyed tasklet, the key only tells its concurrent runs apart."""
 
     @_builtins.property
     def change_seqs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
@@ -372,10 +455,11 @@ class Work(_message.Message):
         bodies: _abc.Iterable[_builtins.bytes] | None = ...,
         seqs: _abc.Iterable[_builtins.int] | None = ...,
         origins: _abc.Mapping[_builtins.int, _builtins.str] | None = ...,
+        snapshot: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bodies", b"bodies", "change_seqs", b"change_seqs", "counts", b"counts", "failed_attempts", b"failed_attempts", "fresh", b"fresh", "keys", b"keys", "lease", b"lease", "node", b"node", "now_ms", b"now_ms", "origins", b"origins", "seqs", b"seqs", "stop_on_failure", b"stop_on_failure"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bodies", b"bodies", "change_seqs", b"change_seqs", "counts", b"counts", "failed_attempts", b"failed_attempts", "fresh", b"fresh", "keys", b"keys", "lease", b"lease", "node", b"node", "now_ms", b"now_ms", "origins", b"origins", "seqs", b"seqs", "snapshot", b"snapshot", "stop_on_failure", b"stop_on_failure"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -398,6 +482,7 @@ class Result(_message.Message):
     CHANGES_FIELD_NUMBER: _builtins.int
     VALUES_FIELD_NUMBER: _builtins.int
     PORTS_FIELD_NUMBER: _builtins.int
+    DELETED_FIELD_NUMBER: _builtins.int
     lease: _builtins.int
     @_builtins.property
     def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -433,6 +518,10 @@ class Result(_message.Message):
     def ports(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """One entry per value, or none when every port is `out`."""
 
+    @_builtins.property
+    def deleted(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The runs whose last input deleted the Cell. A run ends at such an input, and has no stop."""
+
     def __init__(
         self,
         *,
@@ -447,10 +536,11 @@ class Result(_message.Message):
         changes: _abc.Iterable[_builtins.bytes] | None = ...,
         values: _abc.Iterable[_builtins.bytes] | None = ...,
         ports: _abc.Iterable[_builtins.str] | None = ...,
+        deleted: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["change_ends", b"change_ends", "change_seqs", b"change_seqs", "changes", b"changes", "counts", b"counts", "keys", b"keys", "lease", b"lease", "ports", b"ports", "rejections", b"rejections", "stops", b"stops", "value_ends", b"value_ends", "values", b"values"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change_ends", b"change_ends", "change_seqs", b"change_seqs", "changes", b"changes", "counts", b"counts", "deleted", b"deleted", "keys", b"keys", "lease", b"lease", "ports", b"ports", "rejections", b"rejections", "stops", b"stops", "value_ends", b"value_ends", "values", b"values"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

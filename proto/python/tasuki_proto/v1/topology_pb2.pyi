@@ -28,9 +28,12 @@ class Relay(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     NODES_FIELD_NUMBER: _builtins.int
     OUTPUTS_FIELD_NUMBER: _builtins.int
+    MAX_BACKLOG_BYTES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     version: _builtins.int
     """A graph with a higher version replaces this one even while hosts serve it."""
+    max_backlog_bytes: _builtins.int
+    """Senders wait while an instance has more unsettled input than this. Default: 8 GiB."""
     @_builtins.property
     def nodes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Node]: ...
     @_builtins.property
@@ -42,12 +45,15 @@ class Relay(_message.Message):
         version: _builtins.int = ...,
         nodes: _abc.Iterable[Global___Node] | None = ...,
         outputs: _abc.Iterable[Global___Output] | None = ...,
+        max_backlog_bytes: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_backlog_bytes", b"_max_backlog_bytes", "max_backlog_bytes", b"max_backlog_bytes"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "nodes", b"nodes", "outputs", b"outputs", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_backlog_bytes", b"_max_backlog_bytes", "max_backlog_bytes", b"max_backlog_bytes", "name", b"name", "nodes", b"nodes", "outputs", b"outputs", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__max_backlog_bytes: _TypeAlias = _typing.Literal["max_backlog_bytes"]  # noqa: Y015
+    _WhichOneofArgType__max_backlog_bytes: _TypeAlias = _typing.Literal["_max_backlog_bytes", b"_max_backlog_bytes"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_backlog_bytes) -> _WhichOneofReturnType__max_backlog_bytes | None: ...
 
 Global___Relay: _TypeAlias = Relay  # noqa: Y015
 
@@ -159,6 +165,13 @@ class Tasklet(_message.Message):
     TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
     HOLD_ON_FAILURE_FIELD_NUMBER: _builtins.int
     MAILBOX_CAPACITY_FIELD_NUMBER: _builtins.int
+    CELLS_FOR_FIELD_NUMBER: _builtins.int
+    CELL_KEYS_FIELD_NUMBER: _builtins.int
+    CONCURRENCY_FIELD_NUMBER: _builtins.int
+    MAX_CELLS_FIELD_NUMBER: _builtins.int
+    IDLE_TTL_SECONDS_FIELD_NUMBER: _builtins.int
+    COMPACT_AFTER_BYTES_FIELD_NUMBER: _builtins.int
+    MIN_READABLE_SCHEMA_VERSION_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     input_schema: _builtins.str
     """The input's JSON Schema, as JSON. It decides how keys are spelt and how files are read."""
@@ -172,9 +185,21 @@ class Tasklet(_message.Message):
     hold_on_failure: _builtins.bool
     """Park the Cell on an input that fails for good, instead of making a dead letter."""
     mailbox_capacity: _builtins.int
+    cells_for: _builtins.bool
+    """A host works out each input's keys. The node then has a router, which is assigned like a node of its own."""
+    concurrency: _builtins.int
+    max_cells: _builtins.int
+    idle_ttl_seconds: _builtins.int
+    compact_after_bytes: _builtins.int
+    min_readable_schema_version: _builtins.int
+    """Default: `schema_version`."""
     @_builtins.property
     def key_by(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The path of JSON field names to the key. Empty when the key is not read from the input."""
+
+    @_builtins.property
+    def cell_keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The only keys allowed, whose Cells exist from the start. Empty for dynamic Cells."""
 
     def __init__(
         self,
@@ -190,13 +215,30 @@ class Tasklet(_message.Message):
         timeout_seconds: _builtins.float | None = ...,
         hold_on_failure: _builtins.bool = ...,
         mailbox_capacity: _builtins.int | None = ...,
+        cells_for: _builtins.bool = ...,
+        cell_keys: _abc.Iterable[_builtins.str] | None = ...,
+        concurrency: _builtins.int | None = ...,
+        max_cells: _builtins.int | None = ...,
+        idle_ttl_seconds: _builtins.int | None = ...,
+        compact_after_bytes: _builtins.int | None = ...,
+        min_readable_schema_version: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_mailbox_capacity", b"_mailbox_capacity", "_retry_attempts", b"_retry_attempts", "_retry_initial_seconds", b"_retry_initial_seconds", "_retry_max_seconds", b"_retry_max_seconds", "_schema_version", b"_schema_version", "_timeout_seconds", b"_timeout_seconds", "mailbox_capacity", b"mailbox_capacity", "retry_attempts", b"retry_attempts", "retry_initial_seconds", b"retry_initial_seconds", "retry_max_seconds", b"retry_max_seconds", "schema_version", b"schema_version", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_compact_after_bytes", b"_compact_after_bytes", "_concurrency", b"_concurrency", "_idle_ttl_seconds", b"_idle_ttl_seconds", "_mailbox_capacity", b"_mailbox_capacity", "_max_cells", b"_max_cells", "_min_readable_schema_version", b"_min_readable_schema_version", "_retry_attempts", b"_retry_attempts", "_retry_initial_seconds", b"_retry_initial_seconds", "_retry_max_seconds", b"_retry_max_seconds", "_schema_version", b"_schema_version", "_timeout_seconds", b"_timeout_seconds", "compact_after_bytes", b"compact_after_bytes", "concurrency", b"concurrency", "idle_ttl_seconds", b"idle_ttl_seconds", "mailbox_capacity", b"mailbox_capacity", "max_cells", b"max_cells", "min_readable_schema_version", b"min_readable_schema_version", "retry_attempts", b"retry_attempts", "retry_initial_seconds", b"retry_initial_seconds", "retry_max_seconds", b"retry_max_seconds", "schema_version", b"schema_version", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mailbox_capacity", b"_mailbox_capacity", "_retry_attempts", b"_retry_attempts", "_retry_initial_seconds", b"_retry_initial_seconds", "_retry_max_seconds", b"_retry_max_seconds", "_schema_version", b"_schema_version", "_timeout_seconds", b"_timeout_seconds", "hold_on_failure", b"hold_on_failure", "input_schema", b"input_schema", "key_by", b"key_by", "mailbox_capacity", b"mailbox_capacity", "name", b"name", "retry_attempts", b"retry_attempts", "retry_initial_seconds", b"retry_initial_seconds", "retry_max_seconds", b"retry_max_seconds", "schema_version", b"schema_version", "state_codec", b"state_codec", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_compact_after_bytes", b"_compact_after_bytes", "_concurrency", b"_concurrency", "_idle_ttl_seconds", b"_idle_ttl_seconds", "_mailbox_capacity", b"_mailbox_capacity", "_max_cells", b"_max_cells", "_min_readable_schema_version", b"_min_readable_schema_version", "_retry_attempts", b"_retry_attempts", "_retry_initial_seconds", b"_retry_initial_seconds", "_retry_max_seconds", b"_retry_max_seconds", "_schema_version", b"_schema_version", "_timeout_seconds", b"_timeout_seconds", "cell_keys", b"cell_keys", "cells_for", b"cells_for", "compact_after_bytes", b"compact_after_bytes", "concurrency", b"concurrency", "hold_on_failure", b"hold_on_failure", "idle_ttl_seconds", b"idle_ttl_seconds", "input_schema", b"input_schema", "key_by", b"key_by", "mailbox_capacity", b"mailbox_capacity", "max_cells", b"max_cells", "min_readable_schema_version", b"min_readable_schema_version", "name", b"name", "retry_attempts", b"retry_attempts", "retry_initial_seconds", b"retry_initial_seconds", "retry_max_seconds", b"retry_max_seconds", "schema_version", b"schema_version", "state_codec", b"state_codec", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__compact_after_bytes: _TypeAlias = _typing.Literal["compact_after_bytes"]  # noqa: Y015
+    _WhichOneofArgType__compact_after_bytes: _TypeAlias = _typing.Literal["_compact_after_bytes", b"_compact_after_bytes"]  # noqa: Y015
+    _WhichOneofReturnType__concurrency: _TypeAlias = _typing.Literal["concurrency"]  # noqa: Y015
+    _WhichOneofArgType__concurrency: _TypeAlias = _typing.Literal["_concurrency", b"_concurrency"]  # noqa: Y015
+    _WhichOneofReturnType__idle_ttl_seconds: _TypeAlias = _typing.Literal["idle_ttl_seconds"]  # noqa: Y015
+    _WhichOneofArgType__idle_ttl_seconds: _TypeAlias = _typing.Literal["_idle_ttl_seconds", b"_idle_ttl_seconds"]  # noqa: Y015
     _WhichOneofReturnType__mailbox_capacity: _TypeAlias = _typing.Literal["mailbox_capacity"]  # noqa: Y015
     _WhichOneofArgType__mailbox_capacity: _TypeAlias = _typing.Literal["_mailbox_capacity", b"_mailbox_capacity"]  # noqa: Y015
+    _WhichOneofReturnType__max_cells: _TypeAlias = _typing.Literal["max_cells"]  # noqa: Y015
+    _WhichOneofArgType__max_cells: _TypeAlias = _typing.Literal["_max_cells", b"_max_cells"]  # noqa: Y015
+    _WhichOneofReturnType__min_readable_schema_version: _TypeAlias = _typing.Literal["min_readable_schema_version"]  # noqa: Y015
+    _WhichOneofArgType__min_readable_schema_version: _TypeAlias = _typing.Literal["_min_readable_schema_version", b"_min_readable_schema_version"]  # noqa: Y015
     _WhichOneofReturnType__retry_attempts: _TypeAlias = _typing.Literal["retry_attempts"]  # noqa: Y015
     _WhichOneofArgType__retry_attempts: _TypeAlias = _typing.Literal["_retry_attempts", b"_retry_attempts"]  # noqa: Y015
     _WhichOneofReturnType__retry_initial_seconds: _TypeAlias = _typing.Literal["retry_initial_seconds"]  # noqa: Y015
@@ -208,7 +250,17 @@ class Tasklet(_message.Message):
     _WhichOneofReturnType__timeout_seconds: _TypeAlias = _typing.Literal["timeout_seconds"]  # noqa: Y015
     _WhichOneofArgType__timeout_seconds: _TypeAlias = _typing.Literal["_timeout_seconds", b"_timeout_seconds"]  # noqa: Y015
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__compact_after_bytes) -> _WhichOneofReturnType__compact_after_bytes | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__concurrency) -> _WhichOneofReturnType__concurrency | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__idle_ttl_seconds) -> _WhichOneofReturnType__idle_ttl_seconds | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__mailbox_capacity) -> _WhichOneofReturnType__mailbox_capacity | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_cells) -> _WhichOneofReturnType__max_cells | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__min_readable_schema_version) -> _WhichOneofReturnType__min_readable_schema_version | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__retry_attempts) -> _WhichOneofReturnType__retry_attempts | None: ...
     @_typing.overload

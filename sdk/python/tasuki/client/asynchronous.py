@@ -4,8 +4,9 @@ import asyncio
 from collections.abc import AsyncIterator, Iterable
 from typing import Any, Self
 
+from tasuki.client.admin import Admin
 from tasuki.client.base import BaseClient, call_route, checked_name, send_route
-from tasuki.client.operations import Operations, decode_all
+from tasuki.client.operations import InitValues, Operations, creation, decode_all
 from tasuki.client.outbox import Route
 from tasuki.client.results import CellState, DeadLetter, Record
 from tasuki.client.uploads import Upload, checked_id, chunks
@@ -105,13 +106,16 @@ class Client(BaseClient):
         """Send dead letters, by default all, back to the nodes where they failed. Returns how many."""
         return await self.operations.resolve_dead_letters(relay, ids, drop=False)
 
-    async def drop_dead_letters(self, relay: str, ids: Iterable[int] | None = None) -> int:
-        """Delete dead letters, by default all. Returns how many."""
-        return await self.operations.resolve_dead_letters(relay, ids, drop=True)
+    async def create_relay(self, name: str, instance: str, init_values: InitValues | None = None) -> None:
+        """Make another instance of a relay, with its own Cells and outputs. Use it wherever a relay is named.
 
-    async def release(self, relay: str, node: str, key: object = None, *, skip: bool = False) -> None:
-        """Let a held Cell try its input again, or with `skip`, make that input a dead letter and go on."""
-        await self.operations.release(relay, node, key, skip)
+        `init_values` is `{node: {key: data}}`; each Cell's first state is `state_from_json(data)`.
+        """
+        await self.operations.create_relay(creation(name, instance, init_values))
+
+    @property
+    def admin(self) -> Admin:
+        return Admin(lambda: self.operations)
 
     async def close(self) -> None:
         if self._operations and not self._closed:

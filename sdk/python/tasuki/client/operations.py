@@ -1,7 +1,7 @@
 """Every request other than sends and calls, written once for both clients. Long listings come a page at a time."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from enum import Enum
 from functools import lru_cache
@@ -17,6 +17,8 @@ from tasuki.client.results import CellState, DeadLetter, Record
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import admin_pb2
 from tasuki_proto.v1 import client_pb2 as pb
+
+InitValues = Mapping[str, Mapping[Any, object]]
 
 _CLOSE_SECONDS = 5.0
 _json = values.decoder(Any)
@@ -54,6 +56,17 @@ def _request(kind: Callable[..., Any], **fields: object) -> Any:
         return kind(**fields)
     except (TypeError, ValueError) as error:
         raise TasukiError("request.invalid", f"an argument is not valid ({error}): {fields!r:.300}") from None
+
+
+def creation(name: str, instance: str, init_values: InitValues | None) -> pb.CreateRelayRequest:
+    request: pb.CreateRelayRequest = _request(pb.CreateRelayRequest, relay=name, instance=instance)
+    nodes = {} if init_values is None else init_values
+    if not (isinstance(nodes, Mapping) and all(isinstance(states, Mapping) for states in nodes.values())):
+        raise TasukiError("request.invalid", "init_values is {node: {key: state}}; an unkeyed node's key is None.")
+    for node, states in nodes.items():
+        keys, encoded = list(map(key_text, states)), list(map(values.encode, states.values()))
+        request.seeds.append(_request(pb.Seeds, node=node, keys=keys, states=encoded))
+    return request
 
 
 class Operations:
@@ -118,6 +131,12 @@ class Operations:
             request.through = page.through
             request.ids[:] = [id for id in request.ids if id > page.last]
             request.after = page.last
+
+    async def create_relay(self, request: pb.CreateRelayRequest) -> None:
+        await self._ask(self._client.CreateRelay, request)
+
+    async def drop_node(self, relay: str, node: str) -> None:
+        await self._ask(self._admin.DropNode, _request(admin_pb2.DropNodeRequest, relay=relay, node=node))
 
     async def sources(self, relay: str, prefix: str) -> list[pb.Source]:
         request = _request(pb.ListSourcesRequest, relay=relay, prefix=prefix)

@@ -8,9 +8,10 @@ from concurrent.futures import Future
 from functools import cache
 from typing import Any, Self, TypeVar
 
+from tasuki.client.admin import Admin, SyncAdmin
 from tasuki.client.base import BaseClient, call_route, checked_name, send_route
 from tasuki.client.connection import closed
-from tasuki.client.operations import Operations, decode_all
+from tasuki.client.operations import InitValues, Operations, creation, decode_all
 from tasuki.client.outbox import Route
 from tasuki.client.results import CellState, DeadLetter, Record
 from tasuki.client.uploads import Upload, checked_id, chunks
@@ -133,14 +134,14 @@ class SyncClient(BaseClient):
         chosen = None if ids is None else list(ids)
         return self._do(lambda operations: operations.resolve_dead_letters(relay, chosen, drop=False))
 
-    def drop_dead_letters(self, relay: str, ids: Iterable[int] | None = None) -> int:
-        """See `Client.drop_dead_letters`."""
-        chosen = None if ids is None else list(ids)
-        return self._do(lambda operations: operations.resolve_dead_letters(relay, chosen, drop=True))
+    def create_relay(self, name: str, instance: str, init_values: InitValues | None = None) -> None:
+        """See `Client.create_relay`."""
+        request = creation(name, instance, init_values)
+        self._do(lambda operations: operations.create_relay(request))
 
-    def release(self, relay: str, node: str, key: object = None, *, skip: bool = False) -> None:
-        """See `Client.release`."""
-        self._do(lambda operations: operations.release(relay, node, key, skip))
+    @property
+    def admin(self) -> SyncAdmin:
+        return SyncAdmin(lambda act: self._do(lambda operations: act(Admin(lambda: operations))))
 
     def _do(self, operation: Callable[[Operations], Awaitable[T]]) -> T:
         operations = self._live()

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from tasuki.state.base import from_data, set_guard
+from tasuki.state.base import State, from_data, set_guard
 from tasuki.state.changes import NAME_KEY
 from tasuki.state.guard import PRISTINE, UNHOSTED, Guard
 from tasuki.state.shape import unreadable
@@ -41,6 +41,24 @@ class Journal(Guard):
             set_guard(state, self)
         else:
             self._claim()
+
+    @classmethod
+    def resume(cls, state_type: type[State], data: Any) -> "Journal":
+        """Goes on from the decoded JSON of a snapshot."""
+        state = from_data(state_type, data)
+        set_guard(state, PRISTINE)
+        return cls(state)
+
+    def apply(self, change: Any) -> Any:
+        """Makes a change that is given as `{"name": ..., "args": {...}}`, and returns the state."""
+        match change:
+            case {"name": str(name), "args": dict(arguments)} if name in self.state._tasuki_schema.changes:
+                getattr(self.state, name)(**arguments)
+                return self.state
+        message = (
+            f'{change!r:.200} is not {{"name": ..., "args": {{...}}}} for a change of {type(self.state).__name__}.'
+        )
+        raise TasukiError("handler.invalid", f"{message} Call the change's method instead.")
 
     def _claim(self) -> None:
         with _claiming:
@@ -93,6 +111,8 @@ class Journal(Guard):
             for name, shape in converted:
                 fields[name] = shape.dump(fields[name], 0)
         return _encode(fields)
+
+    snapshot = to_json
 
     def _decode(self, data: bytes) -> list[Any]:
         decoder = self.state._tasuki_schema.decoder

@@ -1,0 +1,55 @@
+"""Deletes dynamic Cells that have had no input for their node's `idle_ttl_seconds`."""
+
+from itertools import islice
+
+from tasuki_controller.core import cells, keys, population, records
+from tasuki_controller.core.model import IdleSweep, Node, World
+
+# A pass reads every head, so passes over many Cells are spaced out: 100 s for a million.
+_CELLS_PER_MS_BETWEEN_PASSES = 10
+
+
+def sweep(world: World, node: Node) -> bool:
+    """Take one step of the node's pass. Returns whether there is more to do at once."""
+    idle_ms = node.settings.idle_ms
+    if not (idle_ms and node.counters.cells) or world.now_ms < node.idle_sweep_at_ms:
+        node.idle_sweep = None
+        return False
+    state = node.idle_sweep
+    if state is None:
+        router_seq = node.router.counters.next_seq if node.router else 0
+        state = node.idle_sweep = IdleSweep(world.now_ms - idle_ms, router_seq, world.now_ms)
+    if not _has_caught_up(node, state):
+        return False
+
+    since_ms, most = node.relay.record.nodes[node.name].idle_since_ms, 4 * world.tuning.page_records
+    page = list(islice(world.store.scan(records.Head, keys.owned(keys.HEAD, node.id), state.next_key), most))
+    old = []
+    for key, head in page:
+        active_ms = max(head.active_ms, since_ms)
+        if active_ms <= state.cutoff_ms:
+            old.append(keys.name_in(key))
+        else:
+            state.earliest_ms = min(state.earliest_ms, active_ms)
+    for cell in cells.load(world, node, old):
+        if cell.depth or cell.lease or cell.listed is not None:
+            state.earliest_ms = state.cutoff_ms
+        else:
+            population.delete(world, node, cell)
+            node.counters.expired += 1
+    if len(page) == most:
+        state.next_key = page[-1][0] + b"\0"
+        return True
+    node.idle_sweep = None
+    pause_ms = node.counters.cells // _CELLS_PER_MS_BETWEEN_PASSES
+    node.idle_sweep_at_ms = max(state.earliest_ms + idle_ms, world.now_ms + pause_ms)
+    return False
+
+
+def _has_caught_up(node: Node, state: IdleSweep) -> bool:
+    """An input that has not reached its mailbox may be for any Cell, and a Cell with input is not idle."""
+    if state.seq is None:
+        if node.router and node.router.counters.next_seq - node.router.counters.backlog < state.router_seq:
+            return False
+        state.seq = node.counters.next_seq
+    return node.inbox.routed_seq >= state.seq or not node.counters.backlog

@@ -1,0 +1,53 @@
+"""Deletes all that a node has, and lets go of everything that waits on it."""
+
+from collections.abc import Iterator
+
+from tasuki_controller.core import calls, cells, inbox, keys, leases, records, retirement
+from tasuki_controller.core.model import Node, World
+
+
+def wipe(world: World, node: Node) -> None:
+    """The node's ids must not be used again."""
+    for stage in filter(None, [node.router, node]):
+        _fail_calls(world, stage)
+        _release(world, stage)
+        for table in keys.NODE_TABLES:
+            world.store.wipe(keys.owned(table, stage.id))
+
+
+def _fail_calls(world: World, node: Node) -> None:
+    answer = records.Answer([], "input.dropped", f"an operator dropped the data of node {node.name!r}. Call again.")
+    for tag in list(_waiting_tags(world, node)) if node.counters.backlog else ():
+        if tag.session:
+            calls.step(world, node.relay, tag, 0, answer)
+
+
+def _waiting_tags(world: World, node: Node) -> Iterator[records.Tag]:
+    box, store = node.inbox, world.store
+    inbox.seal(world, node)
+    yield from box.tags.values()
+    unrouted = keys.numbered(keys.INBOX_SEGMENT, node.id, box.routed_seq)
+    for _, segment in store.scan(records.Segment, keys.owned(keys.INBOX_SEGMENT, node.id), unrouted):
+        yield from (tag for seq, tag in segment.tags.items() if seq not in box.skip)
+    for cell in node.cells.values():
+        if spill := cell.spill:
+            for number in range(spill.first_chunk, spill.next_chunk):
+                chunk = store.need(records.Chunk, keys.of_cell(keys.SPILL_CHUNK, node.id, cell.key, number))
+                live = chunk.seqs[spill.skip if number == spill.first_chunk else 0 :]
+                yield from filter(None, map(chunk.tags.get, live))
+
+
+def _release(world: World, node: Node) -> None:
+    for seat in node.seats:
+        del seat.host.seats[node]
+    node.seats, node.owners, node.gone = [], [], True
+    for cell in node.cells.values():
+        if cell.lease:
+            leases.revoke(world, cell, cell.lease)
+        cells.release_waiters(cell)
+    for _, _, sender in node.inbox.senders:
+        sender.placed()
+    node.counters.backlog = node.counters.backlog_bytes = 0
+    for drain in node.drains:
+        drain.remaining = 0
+    retirement.move_drains(world, node)

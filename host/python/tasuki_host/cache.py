@@ -1,0 +1,72 @@
+"""The states that a host keeps between runs, and an estimate of their memory."""
+
+from collections.abc import Iterable
+from itertools import repeat
+from operator import attrgetter
+
+import msgspec
+
+from tasuki.reference import ReferenceJournal
+from tasuki_host.journals import AnyJournal
+from tasuki_proto.errors import TasukiError
+
+# Measured on CPython 3.11: a cached Cell with a small State; each further value; and each guarded container.
+_CELL_BYTES = 640
+_VALUE_BYTES = 72
+_CONTAINER_BYTES = 240
+_size = attrgetter("size")
+
+
+class Loaded(msgspec.Struct, gc=False):
+    """A Cell's state after `change_seq` changes."""
+
+    journal: AnyJournal
+    change_seq: int
+    size: int = _CELL_BYTES
+    # Bytes of changes that may be recorded before it is weighed again.
+    allowance: int = 0
+
+    def weigh(self) -> None:
+        """Costs as much as the state is large, so it is repeated only after changes of a like size."""
+        try:
+            encoded = self.journal.snapshot()
+        except TasukiError:
+            # All that is known of such a state is that it has been written to.
+            self.size, self.allowance = self.size + self.size // 8, self.size // 8
+            return
+        values, containers = encoded.count(b",") + encoded.count(b":"), encoded.count(b"[") + encoded.count(b"{")
+        self.size = _CELL_BYTES + len(encoded) + _VALUE_BYTES * values + _CONTAINER_BYTES * max(0, containers - 1)
+        if isinstance(self.journal, ReferenceJournal):
+            self.size += 4 * len(encoded) + 2048
+        self.allowance = self.size // 8
+
+
+class Cache:
+    """One node's states, least recently used first. A state is taken out while it runs, so one thread has it."""
+
+    __slots__ = ("size", "states")
+
+    def __init__(self) -> None:
+        self.states: dict[str, Loaded] = {}
+        self.size = 0
+
+    def take(self, keys: list[str]) -> list[Loaded | None]:
+        found: list[Loaded | None] = list(map(self.states.pop, keys, repeat(None)))
+        self.size -= sum(map(_size, filter(None, found)))
+        return found
+
+    def put(self, keys: Iterable[str], states: list[Loaded]) -> None:
+        self.states.update(zip(keys, states, strict=True))
+        self.size += sum(map(_size, states))
+
+    def shrink(self, size: int) -> None:
+        """The most recent state stays, however large, or it would be restored for every run."""
+        cold: list[str] = []
+        spare = len(self.states) - 1
+        for key, loaded in self.states.items():
+            if self.size <= size or len(cold) == spare:
+                break
+            cold.append(key)
+            self.size -= loaded.size
+        for key in cold:
+            del self.states[key]

@@ -1,0 +1,59 @@
+"""What `client.admin.describe_relay` returns."""
+
+from typing import Literal
+
+import msgspec
+
+from tasuki_proto.v1 import admin_pb2 as pb
+
+Reason = Literal["retrying", "held", "blocked"]
+
+_REASONS: dict[int, Reason] = {
+    pb.PARK_REASON_RETRYING: "retrying",
+    pb.PARK_REASON_HELD: "held",
+    pb.PARK_REASON_BLOCKED: "blocked",
+}
+
+
+class ParkedCell(msgspec.Struct, frozen=True):
+    """A Cell that has input and is not running it."""
+
+    key: str | None
+    reason: Reason
+    code: str
+    error: str
+    attempts: int
+
+
+class NodeStatus(msgspec.Struct, frozen=True):
+    hosts: int
+    cells: int
+    backlog: int
+    settled: int
+    dead_letters: int
+    unconsumed: int
+    over_limit: int
+    expired: int
+    snapshots: int
+    parked_cells: int
+    parked: list[ParkedCell]
+    alerts: dict[str, str]
+
+
+class RelayStatus(msgspec.Struct, frozen=True):
+    version: int
+    nodes: dict[str, NodeStatus]
+
+
+def relay_status(response: pb.DescribeRelayResponse) -> RelayStatus:
+    return RelayStatus(response.relay.version, {node.name: _node_status(node) for node in response.nodes})
+
+
+def _node_status(node: pb.NodeStatus) -> NodeStatus:
+    counters = {name: getattr(node, name) for name, kind in NodeStatus.__annotations__.items() if kind is int}
+    parked = [
+        ParkedCell(c.key if c.HasField("key") else None, _REASONS[c.reason], c.error.code, c.error.message, c.attempts)
+        for c in node.parked
+    ]
+    alerts = {key: f"{error.code}: {error.message}" for key, error in node.alerts.items()}
+    return NodeStatus(**counters, parked=parked, alerts=alerts)

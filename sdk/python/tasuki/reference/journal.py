@@ -1,0 +1,151 @@
+"""The host's handle on one Cell of a reference-form tasklet. It answers to the same calls as a State's `Journal`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from tasuki import values
+from tasuki.reference.terms import Attributes, Terms
+from tasuki.state.compiler import compile_shape
+from tasuki.state.scope import Scope, Surroundings
+from tasuki.state.shape import Misfit, Shape
+from tasuki_proto import limits
+from tasuki_proto.errors import TasukiError
+
+CODEC = "python-terms/1"
+
+_encode = msgspec.json.Encoder().encode
+_decoder = msgspec.json.Decoder()
+_UNDECLARED = (Any, object, dict, list, tuple, set, frozenset)
+
+
+class Form:
+    """How one tasklet's changes and states are stored: by their annotations, or failing those, by what they are."""
+
+    def __init__(self, tasklet: Any, state_type: Any, change_type: Any) -> None:
+        self.apply_change: Callable[[Any, Any], Any] = tasklet.apply_change
+        self._scope = Scope(type(tasklet), Surroundings(type(tasklet)))
+        self._name = type(tasklet).__name__
+        self.changes = self._shape(change_type, f"a change of {self._name}", parameter=True)
+        self._state_type = state_type
+        self._states: dict[Any, Shape] = {}
+
+    def _shape(self, annotation: Any, where: str, *, parameter: bool = False) -> Shape:
+        if annotation in _UNDECLARED:
+            return Terms(where)
+        return compile_shape(annotation, self._scope, where, parameter=parameter)
+
+    def states(self, first: Any) -> Shape:
+        """The shape of the states of a Cell that starts as `first`."""
+        kind = type(first)
+        if kind not in self._states:
+            where, declared = f"the state of {self._name}", self._state_type
+            is_class = kind.__module__ != "builtins" and (hasattr(first, "__dict__") or hasattr(kind, "__slots__"))
+            try:
+                self._states[kind] = self._shape(kind if declared in _UNDECLARED and is_class else declared, where)
+            except TasukiError:
+                is_plain = hasattr(first, "__dict__") and not isinstance(first, dict | list | set | tuple)
+                self._states[kind] = Attributes(kind, where) if is_plain else Terms(where)
+        return self._states[kind]
+
+
+def dumped(shape: Shape, value: Any) -> Any:
+    try:
+        return shape.dump(value, 0)
+    except Misfit as misfit:
+        raise misfit.invalid(shape.where) from None
+
+
+def loaded(shape: Shape, data: Any) -> Any:
+    try:
+        return shape.load(data, None, 0)
+    except Misfit as misfit:
+        raise misfit.unreadable(shape.where) from None
+
+
+class ReferenceJournal:
+    """`apply_change` may alter the state in place, and nothing guards it. So a rollback rebuilds the state, from a
+    recent encoding of it and the records since.
+    """
+
+    __slots__ = ("_base", "_form", "_since", "_since_bytes", "broken", "log", "shape", "state", "undo")
+
+    def __init__(self, form: Form, shape: Shape, state: Any) -> None:
+        self._form, self.shape, self.state = form, shape, state
+        self.log: list[bytes] | None = None
+        # An entry for each record of the attempt.
+        self.undo: list[None] = []
+        self.broken = False
+        self.checkpoint()
+        # `init_state` may give every Cell one object.
+        if self._base is not None:
+            self._rebuild()
+
+    def checkpoint(self) -> None:
+        self._since: list[bytes] = []
+        self._since_bytes = 0
+        try:
+            self._base: bytes | None = self.snapshot()
+        except TasukiError:
+            self._base = None
+
+    def apply(self, change: Any) -> Any:
+        assert self.log is not None
+        if not self.undo and self._base is not None and self._since_bytes > len(self._base) + limits.KIB:
+            self.checkpoint()
+        data = dumped(self._form.changes, change)
+        record = _encode(data) + b"\n"
+        if len(record) > limits.VALUE_BYTES:
+            raise limits.exceeded(self._form.changes.where, len(record), limits.VALUE_BYTES)
+        try:
+            self._step(data)
+        except BaseException:
+            self._rebuild()
+            raise
+        self.log.append(record)
+        self.undo.append(None)
+        if self._base is not None:
+            self._since.append(record)
+            self._since_bytes += len(record)
+        return self.state
+
+    def _step(self, data: Any) -> None:
+        state = self._form.apply_change(self.state, loaded(self._form.changes, data))
+        if state is None and (isinstance(self.state, dict | list | set) or hasattr(self.state, "__dict__")):
+            raise TasukiError("handler.invalid", "apply_change returned None. Return the state.")
+        self.state = state
+
+    def rollback(self) -> bool:
+        if self.undo:
+            del self._since[-len(self.undo) :]
+            self.undo.clear()
+        self._rebuild()
+        return not self.broken
+
+    def _rebuild(self) -> None:
+        self.broken = True
+        if self._base is not None:
+            try:
+                self.state = loaded(self.shape, _decoder.decode(self._base))
+                self.fold(b"".join(self._since))
+            except Exception:
+                # The host then restores from the stored log, which reports the cause if it comes again.
+                return
+            self.broken = False
+
+    def fold(self, records: bytes) -> int:
+        changes = _decoder.decode_lines(records)
+        for data in changes:
+            self._step(data)
+        return len(changes)
+
+    def snapshot(self) -> bytes:
+        return _encode(dumped(self.shape, self.state))
+
+    def to_json(self) -> bytes:
+        """Without tags, where plain JSON can show the state."""
+        try:
+            return values.encode(self.state) if type(self.shape) is Terms else self.snapshot()
+        except TasukiError:
+            return self.snapshot()

@@ -1,0 +1,42 @@
+"""`cells_for`: runs it as a tasklet of its own, whose values are the keys."""
+
+from collections.abc import Callable
+from enum import Enum
+from typing import Any
+from uuid import UUID
+
+from tasuki.context import Ctx
+from tasuki_proto import limits
+from tasuki_proto.errors import TasukiError
+
+
+def spell(key: object) -> str | None:
+    """A key as it is stored, or None if this is not a key."""
+    key = key.value if isinstance(key, Enum) else key
+    return str(key) if isinstance(key, str | int | UUID) and not isinstance(key, bool) else None
+
+
+class Router:
+    def __init__(self, cells_for: Callable[[Any], object]) -> None:
+        self._cells_for = cells_for
+
+    def run(self, input: Any, state: None, ctx: Ctx) -> None:
+        found = self._cells_for(input)
+        if type(found) is str and found.isascii() and len(found) <= limits.KEY_BYTES:
+            ctx._recorder.values.append(found.encode())
+        else:
+            ctx._recorder.values += map(_encoded, found if isinstance(found, list | tuple | set) else [found])
+
+
+def _encoded(key: object) -> bytes:
+    text = spell(key)
+    try:
+        encoded = text.encode() if text is not None else None
+    except UnicodeError:
+        encoded = None
+    if encoded is None:
+        message = f"cells_for gave {key!r:.100}. Return a str, int or UUID, or a list of none or more."
+        raise TasukiError("input.bad_key", message)
+    if len(encoded) > limits.KEY_BYTES:
+        raise limits.exceeded("a key from cells_for", len(encoded), limits.KEY_BYTES)
+    return encoded
