@@ -1,4 +1,4 @@
-"""Tasuki handlers: plain `def`, with the state guard on and every setting at its default."""
+"""Tasuki handlers: plain `def`, with the state guard on. Settings are at their defaults, but for the cap on keys."""
 
 import time
 
@@ -20,13 +20,22 @@ class Total(State):
         self.total += amount
 
 
-class Counter(Tasklet, name="counter", key_by="key"):
+class Counting(Tasklet, name="counter", max_cells=2_000_000):
     def run(self, input: Add, state: Total, ctx: Ctx) -> None:
         state.added(input.amount)
         # After the change, so that a failure has something to roll back.
         if input.amount < 0:
             raise NonRetryable("a negative amount")
         ctx.emit(state.total)
+
+
+class Counter(Counting, key_by="key"):
+    pass
+
+
+class Routed(Counting):
+    def cells_for(self, input: Add) -> str:
+        return input.key
 
 
 class Sleeper(Tasklet, name="sleeper", key_by="key"):
@@ -36,4 +45,7 @@ class Sleeper(Tasklet, name="sleeper", key_by="key"):
         ctx.emit(input.amount)
 
 
-app = App(Relay.flow("counter", Counter()), Relay.flow("sleeper", Sleeper()))
+brief = Relay.flow("brief")
+brief.output("out", brief.add(Counter()), retention_seconds=2)
+
+app = App(Relay.flow("counter", Counter()), Relay.flow("routed", Routed()), Relay.flow("sleeper", Sleeper()), brief)

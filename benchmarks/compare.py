@@ -50,6 +50,7 @@ def cases() -> list[Case]:
         # Reading 100,000 totals back is inside the timing, and would be a third of a short run.
         Case("Stream, 100,000 keys", "tasuki", stream.workload, stream, (), {"BENCH_KEYS": "100000"}, longer=4),
         Case("Stream, 1% failing", "tasuki", stream.workload, stream, environment={"BENCH_FAIL_EVERY": "100"}),
+        Case("Stream, routed by `cells_for`", "tasuki", stream.workload, stream, knobs=("relay=routed",)),
         Case("Latency, 5 ms added to each sync", "tasuki", latency.workload, knobs=("sync_ms=5",)),
     ]
 

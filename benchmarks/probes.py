@@ -1,11 +1,16 @@
-"""Tasuki alone: memory under a backlog, blocking handlers, and the other ways in. Takes the drivers' arguments."""
+"""Tasuki alone: memory, recovery, disk use, blocking handlers and the other ways in."""
 
 import asyncio
+import itertools
 import os
+import re
 import statistics
 import subprocess
 import sys
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 from time import perf_counter
 
 import harness
@@ -57,6 +62,73 @@ async def blocking(peer: Tasuki, seconds: float) -> Metrics:
     }
 
 
+def peak_mib(peer: Tasuki, role: str) -> int:
+    [process] = [process for name, process in peer.processes if name == role]
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) // 1024
+
+
+async def million_cells(peer: Tasuki, seconds: float) -> Metrics:
+    """Two inputs for each of a million keys, with 128 MiB for the host's states; then kill -9 the controller."""
+    peer.kill("worker")
+    peer.start_host("--cache-mib", "128")
+    expect("total", await peer.add("first", 0), 1)
+    idle_mib, rates = peak_mib(peer, "worker"), []
+    for _ in range(2):
+        start = perf_counter()
+        await peer.send((f"k{i}", 1) for i in range(1_000_000))
+        await peer.client.drain(peer.relay)
+        rates.append(round(1_000_000 / (perf_counter() - start)))
+    metrics = {
+        "created_per_s": rates[0],
+        "revisited_per_s": rates[1],
+        "controller_peak_mib": peak_mib(peer, "server"),
+        "host_peak_over_idle_mib": peak_mib(peer, "worker") - idle_mib,
+    }
+    peer.kill("server")
+    start = perf_counter()
+    peer.start_controller()
+    expect("total", await peer.add("k123456", 0), 2)
+    metrics["answering_again_s"] = round(perf_counter() - start, 2)
+    expect("totals", Counter((await peer.totals()).values()), {1: 1, 2: 1_000_000})
+    return metrics
+
+
+async def restore(peer: Tasuki, seconds: float) -> Metrics:
+    """A new host's first call to one Cell, after about one and ten million inputs.
+
+    The time depends on how far the Cell is past its last snapshot, so each is sampled across one whole cycle.
+    """
+    metrics, sent = {}, 0
+    for millions in 1, 10:
+        samples = []
+        for count in range(millions * 1_000_000, millions * 1_000_000 + 320_000, 40_000):
+            await peer.send(itertools.repeat(("old", 1), count - sent))
+            await peer.client.drain(peer.relay)
+            sent = count
+            peer.kill("worker")
+            peer.start_host()
+            await peer.add("first", 0)
+            start = perf_counter()
+            expect("total", await peer.add("old", 0), sent)
+            samples.append(round((perf_counter() - start) * 1e3))
+        metrics[f"after_{millions}m_ms"] = {"mean": round(statistics.mean(samples)), "max": max(samples)}
+    return metrics
+
+
+async def disk(peer: Tasuki, seconds: float) -> Metrics:
+    """The data directory under steady load on 20 keys, with outputs kept for 2 s. Give it --seconds 120."""
+    peer.relay, inputs = "brief", [(f"k{i % 20}", 1) for i in range(20_000)]
+    start, sent, peaks = perf_counter(), 0, [0] * 8
+    while (elapsed := perf_counter() - start) < seconds:
+        await peer.send(inputs)
+        sent += len(inputs)
+        with suppress(FileNotFoundError):
+            size = sum(file.stat().st_size for file in (peer.data / "data").rglob("*"))
+            peaks[int(8 * elapsed / seconds)] = max(peaks[int(8 * elapsed / seconds)], size // 2**20)
+    expect("totals", set((await peer.totals()).values()), {sent // 20})
+    return {"ops": sent, "peak_mib_in_each_eighth": peaks}
+
+
 async def interfaces(peer: Tasuki, seconds: float) -> Metrics:
     """The counter through SyncClient and the commands, and reading its output back."""
     records = [{"key": key, "amount": amount} for key, amount in INPUTS]
@@ -100,5 +172,7 @@ async def interfaces(peer: Tasuki, seconds: float) -> Metrics:
 
 if __name__ == "__main__":
     harness.WORKLOADS.clear()
-    harness.WORKLOADS.update({probe.__name__: probe for probe in (backlog, blocking, interfaces)})
+    harness.WORKLOADS.update(
+        {probe.__name__: probe for probe in (backlog, blocking, million_cells, restore, disk, interfaces)}
+    )
     harness.main(Tasuki)
