@@ -91,7 +91,7 @@ def define(tasklet: Any) -> Definition:
     cls = type(tasklet)
     if isinstance(tasklet, list | tuple):
         raise topology.invalid(cls.__name__, "give its items as separate arguments")
-    if not (hasattr(cls, _SCOPE) or hasattr(cls, "run")):
+    if not (hasattr(cls, _SCOPE) or hasattr(tasklet, "run")):
         raise topology.invalid(f"{tasklet!r:.100}", "a tasklet is an instance of a subclass of Tasklet")
     # A Tasklet's own attributes are its dependencies, whatever they are called. The reference form has no class to ask.
     options = cls if hasattr(cls, _SCOPE) else tasklet

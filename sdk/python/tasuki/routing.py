@@ -25,7 +25,9 @@ class Router:
         if type(found) is str and found.isascii() and len(found) <= limits.KEY_BYTES:
             ctx._recorder.values.append(found.encode())
         else:
-            ctx._recorder.values += map(_encoded, found if isinstance(found, list | tuple | set) else [found])
+            ctx._recorder.values += map(
+                _encoded, found if isinstance(found, list | tuple | set | frozenset) else [found]
+            )
 
 
 def _encoded(key: object) -> bytes:

@@ -50,19 +50,19 @@ _json = msgspec.json.Encoder(enc_hook=_to_builtin).encode
 _msgpack = msgspec.msgpack.Encoder(enc_hook=_to_floats).encode
 
 
-def encode(value: object) -> bytes:
+def encode(value: object, any_size: bool = False) -> bytes:
     try:
         body = _json(value)
     except _UNENCODABLE as error:
         raise _refusal(value, _unwritable) or TasukiError("value.invalid", f"the value is not JSON: {error}") from None
     # msgspec writes NaN and infinity as null. No shorter text can nest too deeply.
     if len(body) > 2 * limits.NESTING or body.find(b"null") >= 0:
-        _check(value, body)
+        _check(value, body, any_size)
     return body
 
 
-def _check(value: object, body: bytes) -> None:
-    if len(body) > limits.VALUE_BYTES:
+def _check(value: object, body: bytes, any_size: bool) -> None:
+    if len(body) > limits.VALUE_BYTES and not any_size:
         raise limits.exceeded("the value", len(body), limits.VALUE_BYTES)
     if body.count(b"[") + body.count(b"{") > limits.NESTING and _nests_too_deeply(body):
         raise _too_deep()

@@ -1,13 +1,18 @@
 """The host's handle on one Cell of a reference-form tasklet. It answers to the same calls as a State's `Journal`."""
 
+from collections import deque
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from enum import Enum
+from typing import Any, get_args
 
 import msgspec
 
 from tasuki import values
-from tasuki.reference.terms import Attributes, Terms
+from tasuki.reference.fidelity import flaw_in
+from tasuki.reference.terms import SPECIAL, Attributes, Terms, attributes, is_ordinary, shown
 from tasuki.state.compiler import compile_shape
+from tasuki.state.records import is_model
 from tasuki.state.scope import Scope, Surroundings
 from tasuki.state.shape import Misfit, Shape
 from tasuki_proto import limits
@@ -18,6 +23,8 @@ CODEC = "python-terms/1"
 _encode = msgspec.json.Encoder().encode
 _decoder = msgspec.json.Decoder()
 _UNDECLARED = (Any, object, dict, list, tuple, set, frozenset)
+# Of a dataclass, a Struct and a NamedTuple.
+_RECORD_MARKS = ("__dataclass_fields__", "__struct_fields__", "_fields")
 
 
 class Form:
@@ -29,6 +36,7 @@ class Form:
         self._name = type(tasklet).__name__
         self.changes = self._shape(change_type, f"a change of {self._name}", parameter=True)
         self._state_type = state_type
+        self.may_be_none = type(None) in get_args(state_type)
         self._states: dict[Any, Shape] = {}
 
     def _shape(self, annotation: Any, where: str, *, parameter: bool = False) -> Shape:
@@ -40,14 +48,26 @@ class Form:
         """The shape of the states of a Cell that starts as `first`."""
         kind = type(first)
         if kind not in self._states:
-            where, declared = f"the state of {self._name}", self._state_type
-            is_class = kind.__module__ != "builtins" and (hasattr(first, "__dict__") or hasattr(kind, "__slots__"))
-            try:
-                self._states[kind] = self._shape(kind if declared in _UNDECLARED and is_class else declared, where)
-            except TasukiError:
-                is_plain = hasattr(first, "__dict__") and not isinstance(first, dict | list | set | tuple)
-                self._states[kind] = Attributes(kind, where) if is_plain else Terms(where)
+            self._states[kind] = self._state_shape(first, f"the state of {self._name}")
         return self._states[kind]
+
+    def _state_shape(self, first: Any, where: str) -> Shape:
+        declared, kind = self._state_type, type(first)
+        if declared in _UNDECLARED and (is_model(kind) or _is_record(kind)):
+            declared = kind
+        parts = attributes(first).values() if is_ordinary(first) else [first]
+        if declared not in _UNDECLARED and not any(isinstance(part, SPECIAL) for part in parts):
+            with suppress(TasukiError):
+                return self._shape(declared, where)
+        return Attributes(first, where) if is_ordinary(first) else Terms(where)
+
+
+def _is_record(kind: type) -> bool:
+    return issubclass(kind, Enum) or any(hasattr(kind, name) for name in _RECORD_MARKS)
+
+
+def _is_mutable(state: object) -> bool:
+    return isinstance(state, dict | list | set | deque | msgspec.Struct) or is_ordinary(state)
 
 
 def dumped(shape: Shape, value: Any) -> Any:
@@ -112,8 +132,9 @@ class ReferenceJournal:
 
     def _step(self, data: Any) -> None:
         state = self._form.apply_change(self.state, loaded(self._form.changes, data))
-        if state is None and (isinstance(self.state, dict | list | set) or hasattr(self.state, "__dict__")):
-            raise TasukiError("handler.invalid", "apply_change returned None. Return the state.")
+        if state is None and not self._form.may_be_none and _is_mutable(self.state):
+            message = "apply_change returned None. Return the state, or annotate it as one that may be None."
+            raise TasukiError("handler.invalid", message)
         self.state = state
 
     def rollback(self) -> bool:
@@ -141,11 +162,17 @@ class ReferenceJournal:
         return len(changes)
 
     def snapshot(self) -> bytes:
-        return _encode(dumped(self.shape, self.state))
+        data = dumped(self.shape, self.state)
+        if flaw := flaw_in(self.state, declared=not isinstance(self.shape, Terms)):
+            raise TasukiError("value.invalid", f"{self.shape.where} {flaw}.")
+        return _encode(data)
 
     def to_json(self) -> bytes:
         """Without tags, where plain JSON can show the state."""
+        if not isinstance(self.shape, Terms):
+            with suppress(TasukiError):
+                return _encode(dumped(self.shape, self.state))
         try:
-            return values.encode(self.state) if type(self.shape) is Terms else self.snapshot()
+            return values.encode(shown(self.state), any_size=True)
         except TasukiError:
-            return self.snapshot()
+            return _encode(dumped(self.shape, self.state))
