@@ -53,6 +53,14 @@ class Host(Peer):
             for work in works:
                 self.finish(work)
 
+    def route(self, work, *keys, **fields):
+        """Every input goes to these keys."""
+        ends = [len(keys) * (index + 1) for index in range(len(work.bodies))]
+        values = [key.encode() for key in keys] * len(ends)
+        self.finish(
+            work, **{"changes": [], "change_ends": [0] * len(ends), "values": values, "value_ends": ends} | fields
+        )
+
     def stop(self, work, kind):
         """End every run before its first input."""
         stops = [host_pb2.Stop(run=run, kind=kind) for run in range(len(work.keys))]
@@ -75,6 +83,9 @@ class Session(Peer):
     def call(self, key, id):
         self.send(key, verb=client_pb2.VERB_CALL, output="out", ids=[id])
 
+    def accepted(self):
+        return [ticket for response in self.hear() for ticket in response.accepted]
+
     def answers(self):
         return [json.loads(value)["key"] for response in self.hear() for value in response.values]
 
@@ -85,9 +96,9 @@ class Bench:
         self.heard = defaultdict(list)
         self.restart()
 
-    def restart(self):
+    def restart(self, **tuning):
         self.disk.crash()
-        self.core = Core(self.disk, self.now_ms, "store", Tuning())
+        self.core = Core(self.disk, self.now_ms, "store", Tuning(**tuning))
 
     def turn(self, events=()):
         while True:
@@ -136,8 +147,11 @@ class Bench:
         [answer] = peer.hear()
         return answer
 
-    def nodes(self):
-        return {node.name: node for node in self.ask(admin_pb2.DescribeRelayRequest(relay="relay")).nodes}
+    def nodes(self, relay="relay"):
+        return {node.name: node for node in self.ask(admin_pb2.DescribeRelayRequest(relay=relay)).nodes}
+
+    def stored(self, *tables):
+        return [key for key in self.disk.data if key[:1] in tables]
 
     def read(self, **fields):
         return self.ask(client_pb2.ReadRequest(relay="relay", output="out", **fields))

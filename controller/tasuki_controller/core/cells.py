@@ -41,6 +41,8 @@ def evict(world: World) -> None:
         cells.sort(key=lambda cell: cell.head.active_ms)
         for cell in cells[: round(len(cells) * share)]:
             del node.cells[cell.key]
+            # A mailbox downstream may still wake it, and only the Cell in `node.cells` can hold a lease.
+            cell.compacting = False
     world.cached_cells = sum(len(node.cells) for node in nodes)
     # Busy Cells stay, so wait for some growth before looking again.
     world.evict_at_cells = world.cached_cells + limit // 4

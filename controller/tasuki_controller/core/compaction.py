@@ -23,9 +23,15 @@ def solicit(world: World, seat: Seat, cells: list[Cell]) -> None:
     for cell in cells:
         # Until it succeeds. A snapshot that fails, or kills its host, must not be asked for over and over.
         cell.compacting, cell.snapshot_after, cell.flying = False, 2 * cell.head.log_bytes + 1, 0
-        if discard_staged(world, seat.node, cell):
-            world.store.put(cell.head_key, cell.head)
+    abandon(world, seat.node, cells)
     leases.grant(world, seat, cells, records.Chunk(), snapshot=True)
+
+
+def abandon(world: World, node: Node, cells: list[Cell]) -> None:
+    """No more chunks will come for any snapshot that these Cells have begun."""
+    for cell in cells:
+        if discard_staged(world, node, cell):
+            world.store.put(cell.head_key, cell.head)
 
 
 def discard_staged(world: World, node: Node, cell: Cell) -> bool:

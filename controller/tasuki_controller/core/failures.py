@@ -42,6 +42,9 @@ def suffer(world: World, node: Node, cell: Cell, setback: records.Setback) -> No
 def _give_up(world: World, node: Node, cell: Cell, error: TasukiError, attempts: int) -> None:
     settled = retirement.retire(world, node, retirement.advance(world, node, cell, 1))
     dead_letters.bury(world, node, cell, settled, 0, error, attempts)
+    cell.head.active_ms = world.now_ms
+    if cell.stored and node.settings.idle_ms:
+        world.store.put(cell.head_key, cell.head)
 
 
 def release_hold(world: World, peer: Peer, request: admin_pb2.ReleaseCellRequest) -> None:

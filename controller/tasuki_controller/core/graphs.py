@@ -1,6 +1,6 @@
 """Stores relays' graphs, and builds from them the nodes and outputs that run."""
 
-from tasuki_controller.core import cells, failures, inbox, keys, population, records, wiping
+from tasuki_controller.core import cells, failures, inbox, keys, leases, population, records, wiping
 from tasuki_controller.core.model import Node, Output, Relay, World
 from tasuki_controller.core.settings import MAX_BACKLOG_BYTES, RETENTION_SECONDS, Settings
 from tasuki_proto import topology
@@ -75,6 +75,12 @@ def define(world: World, node: Node, tasklet: pb.Tasklet) -> bool:
     node.idle_sweep_at_ms, node.idle_sweep = 0, None
     if node.defined and settings.key_rule != node.settings.key_rule:
         renew(world, node)
+    elif settings.tasklet.state_codec != node.settings.tasklet.state_codec:
+        # What is running would commit changes that the new codec cannot read.
+        for cell in node.cells.values():
+            if cell.lease:
+                leases.revoke(world, cell, cell.lease)
+                cells.wake(world, node, cell)
     if not tasklet.cells_for:
         record.routed_id = 0
     elif not record.routed_id:

@@ -72,6 +72,8 @@ def detach(world: World, host: Host, *, frozen: bool = False) -> None:
     for lease, held in running:
         node = lease.seat.node
         leases.release(world, lease, held)
+        if lease.snapshot:
+            compaction.abandon(world, node, held)
         for cell in held:
             if frozen and alone and cell.flying:
                 failures.fail(world, node, cell, failures.timeout(node), retryable=True)

@@ -5,6 +5,7 @@ folds its log on the side. Either way the answer is the committed state.
 """
 
 from functools import partial
+from operator import attrgetter
 
 from tasuki_controller.core import cells, changelog, keys, records, reports
 from tasuki_controller.core.model import Cell, Host, Inspection, Node, Peer, Seat, World, violation
@@ -20,6 +21,10 @@ def start(world: World, peer: Peer, request: client_pb2.ReadCellsRequest) -> Non
         found, more = [key] if exists else [], False
     else:
         found, more = _page(world, node, request.after if request.HasField("after") else None)
+    _read(world, peer, node, found, more)
+
+
+def _read(world: World, peer: Peer, node: Node, found: list[str], more: bool) -> None:
     inspection = Inspection(peer, node, found, more, found, partial(_answer, world))
     if not node.settings.tasklet.state_codec:
         inspection.states, inspection.unasked = dict.fromkeys(found, b"null"), []
@@ -32,8 +37,13 @@ def begin(world: World, inspection: Inspection) -> None:
 
 
 def _answer(world: World, inspection: Inspection) -> None:
-    states, keyed = [inspection.states[key] for key in inspection.keys], inspection.node.settings.keyed
-    response = client_pb2.ReadCellsResponse(keys=inspection.keys, states=states, keyed=keyed, more=inspection.more)
+    node, found = inspection.node, [key for key in inspection.keys if key in inspection.states]
+    if inspection.more and not found:
+        # The whole page was deleted meanwhile, and the client needs a key to go on from.
+        _read(world, inspection.peer, node, *_page(world, node, inspection.keys[-1]))
+        return
+    states, keyed = [inspection.states[key] for key in found], node.settings.keyed
+    response = client_pb2.ReadCellsResponse(keys=found, states=states, keyed=keyed, more=inspection.more)
     world.reply(inspection.peer, response)
 
 
@@ -59,6 +69,8 @@ def advance(world: World) -> None:
                 inspection.unasked += asked
         if inspection.seeds is not None:
             _ask_seeds(world, inspection, inspection.seeds)
+        elif node.gone:
+            inspection.unasked, inspection.more = [], False
         elif inspection.unasked and node.owners:
             _ask(world, inspection)
         elif inspection.unasked and world.now_ms >= world.hosts_due_ms:
@@ -80,7 +92,8 @@ def _ask(world: World, inspection: Inspection) -> None:
     node = inspection.node
     wanted, inspection.unasked = cells.load(world, node, inspection.unasked), []
     by_seat: dict[Seat, list[Cell]] = {}
-    for cell in wanted:
+    # A Cell that has been deleted since the read began is left out.
+    for cell in filter(attrgetter("stored"), wanted):
         seat = node.owners[cell.slot]
         if cell.lease and cell not in node.stalled:
             inspection.unasked.append(cell.key)

@@ -95,6 +95,7 @@ class Core:
         if world.relays:
             world.hosts_due_ms = now_ms + tuning.reconnect_ms
         calls.recover(world)
+        world.at(now_ms, partial(_watch_hosts, world))
         world.at(now_ms, partial(_sweep, world))
         world.at(now_ms + tuning.session_ms // 24, partial(_expire_sessions, world))
 
@@ -167,8 +168,13 @@ def _move_work(world: World) -> None:
             intake.release_backlog(node.relay)
 
 
-def _sweep(world: World) -> None:
+def _watch_hosts(world: World) -> None:
+    """Silence is counted in these calls, so they must not speed up as `_sweep` does when it has much to do."""
     hosts.cut_off_silent(world)
+    world.at(world.now_ms + world.tuning.sweep_ms, partial(_watch_hosts, world))
+
+
+def _sweep(world: World) -> None:
     more = dedupe.expire(world)
     for relay in world.relays.values():
         for output in relay.outputs.values():

@@ -295,10 +295,11 @@ class Call:
 
 @dataclass(slots=True, eq=False)
 class Drain:
-    """Waits at one node for the inputs before `mark`, then moves to the nodes `ahead`."""
+    """Waits at one node for the inputs before `mark`, then moves to the next. The graph may change meanwhile."""
 
     peer: Peer
-    ahead: deque[Node]
+    relay: Relay
+    visited: set[Node] = field(default_factory=set)
     mark: int = 0
     remaining: int = 0
 
@@ -312,7 +313,7 @@ class Inspection:
     keys: list[str]
     more: bool
     unasked: list[str]
-    # Called with every state in, unless the read has failed.
+    # Called with the state of every Cell that still exists, unless the read has failed.
     then: Callable[[Inspection], None]
     # Try these first states instead of the Cells' own logs.
     seeds: dict[str, bytes] | None = None

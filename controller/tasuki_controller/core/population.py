@@ -30,7 +30,9 @@ def admit(node: Node, arriving: dict[Cell, None]) -> set[Cell]:
     vacancies = node.settings.tasklet.max_cells - node.counters.cells
     if len(unborn) + len(new) > vacancies:
         # Keys whose inputs all failed never became Cells.
-        node.unborn = unborn = {key for key in unborn if key in node.cells and node.cells[key].depth}
+        # One with a setback has an input, even if a restart has yet to route it.
+        known = filter(None, map(node.cells.get, unborn))
+        node.unborn = unborn = {cell.key for cell in known if cell.depth or cell.setback}
         new = [cell for cell in arriving if not cell.stored and cell.key not in unborn]
     room = max(0, vacancies - len(unborn))
     unborn.update(cell.key for cell in new[:room])

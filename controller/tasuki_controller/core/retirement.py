@@ -1,7 +1,5 @@
 """The bookkeeping for inputs that have settled, however they ended, and the drains that wait for that."""
 
-from collections import deque
-
 from tasuki_controller.core import cells, inbox, keys, mailbox
 from tasuki_controller.core.model import Cell, Drain, Node, Peer, World
 from tasuki_controller.core.records import Chunk
@@ -34,7 +32,7 @@ def retire(world: World, node: Node, seqs: list[int]) -> Chunk:
 
 
 def start_drain(world: World, peer: Peer, request: pb.DrainRequest) -> None:
-    _move_on(world, Drain(peer, deque(world.relay(request.relay).stages)))
+    _move_on(world, Drain(peer, world.relay(request.relay)))
 
 
 def move_drains(world: World, node: Node) -> None:
@@ -46,8 +44,8 @@ def move_drains(world: World, node: Node) -> None:
 
 def _move_on(world: World, drain: Drain) -> None:
     # Taking nodes in order, and each node's backlog as it stands on arrival, ends even under steady load.
-    while drain.ahead:
-        node = drain.ahead.popleft()
+    for node in [stage for stage in drain.relay.stages if stage not in drain.visited]:
+        drain.visited.add(node)
         if node.counters.backlog:
             drain.mark, drain.remaining = node.counters.next_seq, node.counters.backlog
             node.drains.append(drain)

@@ -25,6 +25,10 @@ from tasuki_proto.v1 import host_pb2 as pb
 
 def settle(world: World, host: Host, result: pb.Result) -> None:
     lease, holders = leases.holders(host, result.lease, list(result.keys))
+    for stop in result.stops:
+        # A host can cancel only a slow run, so it has ignored any revocation that came before this one turned slow.
+        if stop.kind == pb.STOP_KIND_RUNNING and stop.run < len(result.keys) and not (lease and holders[stop.run]):
+            world.to_host(host).revokes.add(lease=result.lease, key=result.keys[stop.run])
     if lease is None:
         return
     node, report = lease.seat.node, reports.read(result, lease, holders)
@@ -54,10 +58,10 @@ def _attribute_rejections(report: Report) -> dict[int, tuple[Cell, int]]:
 
 
 def _never_ran(report: Report, rejected: dict[int, tuple[Cell, int]]) -> set[Cell]:
-    """Cells whose inputs were all rejected, which must not come into being for that."""
+    """New Cells whose inputs were all rejected, which must not come into being for that."""
     if all(cell.stored for cell, _ in rejected.values()):
         return set()
-    rejections = Counter(cell for cell, _ in rejected.values())
+    rejections = Counter(cell for cell, _ in rejected.values() if not cell.stored)
     return {cell for cell, count in zip(report.cells, report.counts, strict=True) if rejections[cell] == count}
 
 
@@ -125,6 +129,8 @@ def _end_runs(world: World, lease: Lease, report: Report) -> None:
                 leases.keep_running(world, lease, cell, count)
                 failures.watch_timeouts(world, node, node.stalled[cell])
     leases.release(world, lease, over)
+    if lease.snapshot:
+        compaction.abandon(world, node, over)
 
     for cell, stop in report.stops.items():
         error = reports.error_of(stop.error)
