@@ -1,6 +1,6 @@
 """Each test breaks the system in one way, and the simulator must notice."""
 
-from itertools import count, islice
+from itertools import count
 
 import pytest
 
@@ -8,25 +8,7 @@ from tasuki.state import Journal
 from tasuki_controller.commit import GroupCommit
 from tasuki_controller.core import calls, dedupe, inbox, isolation, leases, retirement, sessions
 from tasuki_host.tape import Tape
-from tasuki_proto.errors import TasukiError
 from tasuki_testkit.simulator import controller
-from tasuki_testkit.simulator.history import Violation
-from tasuki_testkit.simulator.run import simulate
-from tasuki_testkit.simulator.scenario import choose
-
-
-def assert_caught(promise="", where=lambda scenario: True):
-    """Some seed finds that promise broken. Others may trip over the damage in another way first."""
-    found = set()
-    for seed in islice((seed for seed in count() if where(choose(seed))), 100):
-        try:
-            simulate(seed)
-        except (Violation, TasukiError) as error:
-            broken = str(error).partition("\n")[0]
-            if isinstance(error, Violation) and promise in broken:
-                return
-            found.add(broken)
-    pytest.fail(f"no seed broke {promise!r}; they broke {found or 'nothing'}")
 
 
 def controller_crashes(scenario):
@@ -45,16 +27,18 @@ def early_acknowledgement(monkeypatch):
     monkeypatch.setattr(GroupCommit, "add", add_without_waiting)
 
 
-def test_acknowledging_before_the_sync_is_caught_at_once(early_acknowledgement):
+def test_acknowledging_before_the_sync_is_caught_at_once(early_acknowledgement, assert_caught):
     assert_caught("nothing is visible before its cause is on disk")
 
 
-def test_acknowledging_before_the_sync_is_also_caught_by_what_a_crash_loses(early_acknowledgement, monkeypatch):
+def test_acknowledging_before_the_sync_is_also_caught_by_what_a_crash_loses(
+    early_acknowledgement, monkeypatch, assert_caught
+):
     monkeypatch.setattr(controller, "require", lambda *_: None)
     assert_caught(where=controller_crashes)
 
 
-def test_skipping_the_lease_check_is_caught(monkeypatch):
+def test_skipping_the_lease_check_is_caught(monkeypatch, assert_caught):
     def anyone_holds(host, token, cell_keys):
         """Takes a result for a Cell under whichever lease the Cell is in now."""
         for lease in host.leases.values():
@@ -63,8 +47,8 @@ def test_skipping_the_lease_check_is_caught(monkeypatch):
                 return lease, cells
         return holders(host, token, cell_keys)
 
-    def grant_and_remember(world, seat, runs, inputs):
-        lease = grant(world, seat, runs, inputs)
+    def grant_and_remember(world, seat, runs, inputs, **options):
+        lease = grant(world, seat, runs, inputs, **options)
         granted[lease.token] = seat.node
         return lease
 
@@ -74,12 +58,12 @@ def test_skipping_the_lease_check_is_caught(monkeypatch):
     assert_caught(where=lambda scenario: scenario.troubles.get("hanging", 0) > 0.1)
 
 
-def test_keeping_the_changes_of_a_failed_attempt_is_caught(monkeypatch):
+def test_keeping_the_changes_of_a_failed_attempt_is_caught(monkeypatch, assert_caught):
     monkeypatch.setattr(Journal, "rollback", lambda self: self.undo.clear() or True)
     assert_caught("a handler gets the fold of what committed")
 
 
-def test_accepting_a_resend_again_is_caught(monkeypatch):
+def test_accepting_a_resend_again_is_caught(monkeypatch, assert_caught):
     def open_and_forget_tickets(*arguments):
         session = open_session(*arguments)
         session.record.last_ticket = 0
@@ -90,12 +74,12 @@ def test_accepting_a_resend_again_is_caught(monkeypatch):
     assert_caught(where=controller_crashes)
 
 
-def test_ignoring_ids_is_caught(monkeypatch):
+def test_ignoring_ids_is_caught(monkeypatch, assert_caught):
     monkeypatch.setattr(dedupe, "filter_new", lambda *arguments: [True] * len(arguments[-1]))
     assert_caught()
 
 
-def test_forgetting_at_a_restart_what_was_done_is_caught(monkeypatch):
+def test_forgetting_at_a_restart_what_was_done_is_caught(monkeypatch, assert_caught):
     def recover_without_skips(*arguments):
         box = recover(*arguments)
         box.skip.clear()
@@ -106,15 +90,15 @@ def test_forgetting_at_a_restart_what_was_done_is_caught(monkeypatch):
     assert_caught("the backlog is what waits", controller_crashes)
 
 
-def test_forgetting_calls_at_a_restart_is_caught(monkeypatch):
+def test_forgetting_calls_at_a_restart_is_caught(monkeypatch, assert_caught):
     monkeypatch.setattr(calls, "recover", lambda world: None)
     assert_caught("a call", controller_crashes)
 
 
-def test_a_drain_that_waits_only_for_the_first_node_is_caught(monkeypatch):
+def test_a_drain_that_waits_only_for_the_first_node_is_caught(monkeypatch, assert_caught):
     def stop_after_one(world, drain):
         if drain.mark:
-            drain.ahead.clear()
+            drain.visited.update(drain.relay.stages)
         move_on(world, drain)
 
     move_on = retirement._move_on
@@ -122,12 +106,12 @@ def test_a_drain_that_waits_only_for_the_first_node_is_caught(monkeypatch):
     assert_caught("a drain waits")
 
 
-def test_blaming_bystanders_for_a_death_is_caught(monkeypatch):
+def test_blaming_bystanders_for_a_death_is_caught(monkeypatch, assert_caught):
     monkeypatch.setattr(isolation, "FATAL_STRIKES", 2)
     assert_caught("a dead letter is the input's own doing", lambda scenario: "killing" in scenario.troubles)
 
 
-def test_an_idempotency_key_that_changes_is_caught(monkeypatch):
+def test_an_idempotency_key_that_changes_is_caught(monkeypatch, assert_caught):
     numbers = count()
     monkeypatch.setattr(Tape, "idempotency_key", lambda self, position: str(next(numbers)))
     assert_caught("an idempotency key is the same")

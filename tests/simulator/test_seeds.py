@@ -6,22 +6,34 @@ from collections import Counter
 from tasuki_testkit.simulator import __main__ as command
 from tasuki_testkit.simulator import checks, scenario
 from tasuki_testkit.simulator.history import require
+from tasuki_testkit.simulator.moments import MOMENTS
 from tasuki_testkit.simulator.run import simulate
 
 RARE_PATHS = [
+    "Cell deleted",
     "Cells evicted",
+    "backlog full",
+    "blocked by schema.migration_refused",
+    "blocked by schema.too_old",
+    "dead letter cell.limit",
     "dead letter handler.timeout",
     "dead letter host.died",
     "hold released",
     "host isolated",
     "host.silent",
+    "idle Cell deleted",
+    "log of mixed versions restored",
     "read of a trimmed offset",
     "redriven",
     "result fenced",
     "run blocked",
+    "run no_snapshot",
     "run unloaded",
+    "seed restored",
     "senders paused",
+    "senders paused through a router",
     "session resumed",
+    "snapshot in several chunks",
     "spill",
     "unsynced batches lost",
     "window full",
@@ -30,13 +42,14 @@ RARE_PATHS = [
 
 def test_the_promises_hold_through_every_fault_and_rare_path():
     counts = Counter()
-    for seed in range(50):
+    for seed in range(70):
         try:
             counts += simulate(seed).counts
         except Exception as error:
             error.add_note(f"Run it again: {command.COMMAND} --first {seed} --seeds 1 --trace")
             raise
     expected = [f"fault: {fault}" for fault in scenario.FAULTS] + [f"path: {path}" for path in RARE_PATHS]
+    assert [moment for moment in MOMENTS if not any(name.startswith(f"inside {moment}:") for name in counts)] == []
     assert [name for name in expected if not counts[name]] == []
 
 

@@ -2,9 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 from tasuki_proto.v1 import admin_pb2, client_pb2
+from tasuki_testkit.simulator import lives
 from tasuki_testkit.simulator.history import Execution, require, uid_of
 from tasuki_testkit.simulator.model import CONFLICT, Arrival, Model, consequences
 
@@ -16,7 +17,7 @@ def nothing_runs_without_a_committed_cause(model: Model) -> None:
     for arrival in model.arrivals:
         for execution in arrival.executions:
             require(execution.cause == arrival.cause, "only the lease holder's values are passed on, once", arrival)
-            require(execution.key == arrival.key, "an input goes to the Cell of its key", arrival)
+            require(execution.key == (arrival.key or ""), "an input goes to the Cell of its key", arrival)
 
 
 def ids_admit_one_input(model: Model) -> None:
@@ -47,30 +48,6 @@ def senders_keep_their_order(model: Model) -> None:
                 last[arrival.sender] = arrival
 
 
-def states_are_folds_of_what_committed(model: Model) -> None:
-    folds: dict[tuple[str, str], list[list[int]]] = {}
-    for cell, commits in model.cells.items():
-        folds[cell] = list(accumulate((execution.changes for _, execution in commits), initial=list[int]()))
-        for (arrival, execution), state in zip(commits, folds[cell], strict=False):
-            require(execution.saw == state, "a handler gets the fold of what committed before it", state, arrival)
-    witnessed = model.history.witnessed
-    for read in model.history.state_reads:
-        stateful = model.scenario.nodes[read.node].stateful
-        for key, seen in read.states.items():
-            prefixes = folds.get((read.node, key), [])
-            require(seen in prefixes if stateful else prefixes, "a read shows a committed state", key, read, prefixes)
-        for (node, key), commits in model.cells.items():
-            if node == read.node and read.key in (None, key):
-                for _, execution in commits:
-                    if witnessed.get(execution.id, read.asked_step) < read.asked_step:
-                        shown = key in read.states and set(execution.changes) <= set(read.states[key] or ())
-                        require(shown, "a read shows all that was seen before it", key, read, execution)
-    last_reads = {read.node: read.states for read in model.history.state_reads}
-    for (node, key), prefixes in folds.items():
-        final = prefixes[-1] if model.scenario.nodes[node].stateful else None
-        require(last_reads[node].get(key, "absent") == final, "a state is the fold of all that committed", node, key)
-
-
 def _values_for(model: Model, output: str, arrival: Arrival, execution: Execution) -> list[bytes]:
     edges = model.scenario.outputs.get(output, [])
     return [value for port, value in execution.emitted if (arrival.node.name, port) in edges]
@@ -82,7 +59,7 @@ def outputs_have_each_value_once(model: Model) -> None:
         require(sorted(seen) == list(range(len(seen))), "offsets have no gaps", output)
         offsets = {record: offset for offset, record in seen.items()}
         expected = 0
-        for commits in model.cells.values():
+        for (node, _), commits in model.cells.items():
             records = [
                 (execution.key if arrival.node.keyed else None, value)
                 for arrival, execution in commits
@@ -90,7 +67,8 @@ def outputs_have_each_value_once(model: Model) -> None:
             ]
             missing = [record for record in records if record not in offsets]
             require(not missing, "the lease holder's values reach their output", output, missing)
-            require(records == sorted(records, key=offsets.__getitem__), "a Cell's values keep their order", records)
+            in_order = records == sorted(records, key=offsets.__getitem__)
+            require(in_order or model.scenario.nodes[node].concurrency > 1, "a Cell's values keep their order", records)
             expected += len(records)
         require(len(seen) == expected, "an output has each committed value once, and nothing else", output, seen)
 
@@ -135,6 +113,11 @@ def idempotency_keys_name_one_input(model: Model) -> None:
             require(owners.setdefault(key, arrival) is arrival, "inputs differ in their idempotency keys", key)
 
 
+def _keys_at(model: Model, node: str) -> set[str]:
+    keys = {arrival.key for arrival in model.arrivals if arrival.node.name == node and arrival.key is not None}
+    return keys | {key for name, key in model.scenario.seeds if name == node}
+
+
 def attempts_are_spent_only_by_failing(model: Model) -> None:
     """A fault that keeps the controller waiting cannot be told from a handler that hangs, so it excuses an attempt."""
     for arrival in model.arrivals:
@@ -152,7 +135,8 @@ def attempts_are_spent_only_by_failing(model: Model) -> None:
         for letter in arrival.letters:
             record = letter.record
             earned = {
-                "input.bad_key": arrival.key is None,
+                "input.bad_key": arrival.strays if node.routed else arrival.key is None,
+                "cell.limit": 0 < node.max_cells < len(_keys_at(model, node.name)),
                 "input.invalid": not arrival.decodable,
                 "handler.non_retryable": failures,
                 "handler.failed": record.attempts == node.attempts <= failures + stalls,
@@ -168,7 +152,8 @@ CHECKS: list[Callable[[Model], None]] = [
     nothing_runs_without_a_committed_cause,
     ids_admit_one_input,
     senders_keep_their_order,
-    states_are_folds_of_what_committed,
+    lives.states_are_folds_of_what_committed,
+    lives.only_idle_cells_expire,
     outputs_have_each_value_once,
     calls_get_what_they_caused,
     drains_wait_for_all_that_was_accepted,
@@ -186,15 +171,19 @@ def reports_match(model: Model, status: admin_pb2.DescribeRelayResponse, letters
         edge for edges in (*scenario.outputs.values(), *(n.after for n in scenario.nodes.values())) for edge in edges
     }
     dead = Counter(letter.record.node for letter in kept)
+    living = Counter(name for (name, _), life in lives.lives(model).items() if life.states[-1] is not None)
     for node in status.nodes:
         cells = [commits for (name, _), commits in model.cells.items() if name == node.name]
         ports = [port for commits in cells for _, execution in commits for port, _ in execution.emitted]
-        buried = sum(len(arrival.letters) for arrival in model.arrivals if arrival.node.name == node.name)
+        arrivals = [each for each in model.arrivals if each.node.name == node.name and not each.at_router]
+        buried = [letter.record.code for arrival in arrivals for letter in arrival.letters]
         expected = {
             "backlog": 0,
             "parked_cells": 0,
-            "cells": len(cells),
-            "settled": sum(map(len, cells)) + buried,
+            "cells": living[node.name],
+            "over_limit": buried.count("cell.limit"),
+            "expired": sum(len(each) for (name, _), each in model.history.expiries.items() if name == node.name),
+            "settled": sum(map(len, cells)) + len(buried),
             "dead_letters": dead[node.name],
             "unconsumed": sum((node.name, port) not in wired for port in ports),
         }

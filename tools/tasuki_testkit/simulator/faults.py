@@ -1,10 +1,12 @@
 """Breaks things at random moments. Every fault heals by itself."""
 
 from collections.abc import Callable
+from functools import partial
 from random import Random
 
 from tasuki_controller.core.machine import Event, Turn
 from tasuki_testkit.simulator.clock import Future
+from tasuki_testkit.simulator.moments import MOMENTS
 from tasuki_testkit.simulator.system import System
 
 # Below the controller's patience with a silent host, which cannot answer work that a sync is holding back.
@@ -17,27 +19,38 @@ async def inject(system: System) -> None:
     for _ in range(scenario.fault_count if scenario.faults else 0):
         # Work outlasts the sending, so the faults do too.
         await system.clock.sleep(random.expovariate(scenario.fault_count / (scenario.storm_ms + 300)))
-        if random.random() < 0.7:
-            await _next_write(system)
+        aim = random.random()
+        if aim < 0.55:
+            await _next_turn(system, partial(_is_delicate, system, random.sample(MOMENTS, 2)))
+            await system.clock.sleep(random.random() ** 2 * (system.controller.sync_ms + scenario.latency_ms))
+        elif aim < 0.85:
+            # A fault does most harm between a write and its acknowledgement.
+            await _next_turn(system, lambda turn: bool(turn.batch))
             await system.clock.sleep(random.random() * system.controller.sync_ms)
         name = random.choice(scenario.faults)
         system.history.counts[f"fault: {name}"] += 1
         if system.network.log:
             system.network.log(f"fault: {name}")
+        under_way = system.moments.under_way()
         _FAULTS[name](system, random)
+        hit = dict.fromkeys(moment for moment, link in under_way if link not in system.network.links)
+        system.history.counts.update(f"inside {moment}: {name}" for moment in hit)
 
 
-async def _next_write(system: System) -> None:
-    """A fault does most harm between a write and its acknowledgement."""
-    written, observers = Future(), system.controller.observers
+def _is_delicate(system: System, wanted: list[str], turn: Turn) -> bool:
+    return any(moment in wanted for moment, _ in system.moments.under_way())
+
+
+async def _next_turn(system: System, fits: Callable[[Turn], bool]) -> None:
+    found, observers = Future(), system.controller.observers
 
     def observe(events: list[Event], turn: Turn) -> None:
-        if turn.batch:
-            written.set_result()
+        if fits(turn):
+            found.set_result()
 
     observers.append(observe)
-    system.clock.after(100, written.set_result)
-    await written
+    system.clock.after(100, found.set_result)
+    await found
     observers.remove(observe)
 
 
@@ -58,7 +71,9 @@ def _freeze_host(system: System, random: Random) -> None:
 
 
 def _crash_host(system: System, random: Random) -> None:
-    host, late_ms = random.choice(system.hosts), _notice_ms(random)
+    links = [link for _, link in system.moments.under_way()]
+    busy = [host for host in system.hosts if host.end and host.end.link in links]
+    host, late_ms = random.choice(busy or system.hosts), _notice_ms(random)
     if host.end:
         link = host.end.link
         link.disturbed, link.stalled = True, link.stalled or late_ms > 10

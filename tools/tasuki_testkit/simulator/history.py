@@ -10,7 +10,7 @@ from tasuki_controller.core.store import Batch
 from tasuki_testkit.simulator.clock import Clock
 from tasuki_testkit.simulator.network import Link
 
-# A node, and the uid of one of its inputs.
+# A node, and the uid of one of its inputs. Each copy that `cells_for` makes has a uid of its own.
 Visit = tuple[str, str]
 
 
@@ -31,12 +31,16 @@ def uid_of(body: bytes) -> str:
     return msgspec.json.decode(body, type=_Named).uid
 
 
+def copy_uid(uid: str, key: str | None) -> str:
+    return uid if key is None else f"{uid}@{key}"
+
+
 @dataclass(slots=True, eq=False)
 class Execution:
-    """One call of a handler."""
+    """One call of a handler, or of `cells_for`."""
 
     id: int
-    step: int
+    ms: int
     lease: int
     key: str
     attempt: int
@@ -48,11 +52,21 @@ class Execution:
     changes: list[int] = field(default_factory=list)
     # Ports and values.
     emitted: list[tuple[str, bytes]] = field(default_factory=list)
+    deletes: bool = False
     raised: bool = False
     hung: bool = False
     killed: bool = False
     # When the controller first heard about its run.
     reported_step: int | None = None
+
+
+@dataclass(slots=True)
+class Expiry:
+    """The deletion of a Cell that no handler asked for."""
+
+    ms: int
+    # No later lease had been granted.
+    lease: int
 
 
 @dataclass(slots=True)
@@ -76,6 +90,7 @@ class Operation:
     # The error that it was built to get.
     doomed: str = ""
     resolved_step: int | None = None
+    resolved_ms: int = 0
     error: str = ""
     answer: list[bytes] | None = None
 
@@ -86,7 +101,7 @@ class StateRead:
     node: str
     # None if every Cell was read.
     key: str | None
-    states: dict[str, list[int] | None]
+    states: dict[str, list[int]]
 
 
 class History:
@@ -101,6 +116,9 @@ class History:
         self.dispatches: defaultdict[Visit, list[tuple[int, Link]]] = defaultdict(list)
         self.letters: defaultdict[Visit, list[Letter]] = defaultdict(list)
         self._letters_by_key: dict[bytes, Letter] = {}
+        # By node and key; and those that will count if their batch becomes durable.
+        self.expiries: dict[tuple[str, str], list[Expiry]] = {}
+        self.unsynced_expiries: list[tuple[Batch, tuple[str, str], Expiry]] = []
         # Ids of dead letters that an operator asked to drop.
         self.dropped: set[int] = set()
         # When each was asked for and answered.
@@ -113,6 +131,10 @@ class History:
 
     def note_durable(self, batch: Batch) -> None:
         """Dead letters can come and go between two listings, so they are watched on the disk."""
+        for written, cell, expiry in self.unsynced_expiries:
+            if written is batch:
+                self.expiries.setdefault(cell, []).append(expiry)
+                self.counts["path: idle Cell deleted"] += 1
         for key, data in batch.writes.items():
             if not key.startswith(keys.DEAD_LETTER):
                 continue
@@ -122,5 +144,6 @@ class History:
             require(key not in self._letters_by_key, "a dead letter's id is used once", key)
             record = records.decode(records.DeadLetter, data)
             letter = self._letters_by_key[key] = Letter(keys.last_number(key), self._clock.step, record)
-            self.letters[record.node, uid_of(record.body)].append(letter)
+            uid = copy_uid(uid_of(record.body), record.key if record.routed else None)
+            self.letters[record.node, uid].append(letter)
             self.counts[f"path: dead letter {record.code}"] += 1

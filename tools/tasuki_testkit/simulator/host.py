@@ -4,17 +4,20 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from random import Random
 from typing import Any
+from unittest.mock import patch
 
 from tasuki.context import Ctx
 from tasuki.definition import Definition
 from tasuki_host.attachment import PULSE_SECONDS, Attachment, WorkQueue
 from tasuki_host.tape import Tape
+from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import host_pb2 as pb
 from tasuki_testkit.simulator.clock import Clock
 from tasuki_testkit.simulator.controller import Controller
 from tasuki_testkit.simulator.history import require
 from tasuki_testkit.simulator.network import End
+from tasuki_testkit.simulator.scenario import Scenario
 from tasuki_testkit.simulator.tasklets import Stage
 
 TICK_MS = 8
@@ -41,12 +44,18 @@ class Steppers:
 
     def _step(self, tape: Tape, attempts: Iterator[tuple[Any, Any, Ctx]]) -> None:
         host = self._host
-        if (arguments := next(attempts, None)) is None:
+        if tape.batch.work.snapshot and host.stage.fails_a_snapshot():
+            with patch.object(limits, "SNAPSHOT_BYTES", 0):
+                arguments = next(attempts, None)
+        else:
+            arguments = next(attempts, None)
+        if arguments is None:
             self._writing.remove(tape)
             host.after(host.random.random(), partial(host.finished, tape))
             self._start()
             return
-        host.stage.lease = tape.batch.work.lease
+        assert tape.run is not None
+        host.stage.prepare(tape.batch.work.lease, tape.batch.keys[tape.run], arguments[2])
         try:
             self._run(*arguments)
         except (TasukiError, ConnectionError) as error:
@@ -65,10 +74,10 @@ class Host:
     """Restarts a moment after it ends, as under a supervisor."""
 
     def __init__(
-        self, name: str, clock: Clock, random: Random, controller: Controller, stage: Stage, cached_cells: int
+        self, name: str, clock: Clock, random: Random, controller: Controller, stage: Stage, scenario: Scenario
     ) -> None:
         self._clock, self.random, self._controller, self.stage = clock, random, controller, stage
-        self._name, self._cached_cells = name, cached_cells
+        self._name, self._scenario = name, scenario
         self._life = 0
         self._frozen: list[Callable[[], None]] | None = None
         self._draining = self._ticking = False
@@ -78,7 +87,9 @@ class Host:
         self.attachment: Attachment | None = None
 
     def start(self) -> None:
-        self._workers = [Steppers(self, each, self.random.randint(1, 3)) for each in self.stage.definitions]
+        self.release = self.random.choice(self.stage.releases)
+        self._hello, self._definitions = self.stage.build(self.release)
+        self._workers = [Steppers(self, each, self.random.randint(1, 3)) for each in self._definitions]
         self._attach()
 
     def after(self, delay_ms: float, action: Callable[[], None]) -> None:
@@ -93,10 +104,11 @@ class Host:
                 self._frozen.append(action)
 
     def _attach(self) -> None:
-        self.attachment = Attachment(self.stage.definitions, [*self._workers], self._offload, self._cached_cells * 700)
+        cache_bytes, message_bytes = self._scenario.host_cache * 700, self._scenario.message_bytes
+        self.attachment = Attachment(self._definitions, [*self._workers], self._offload, cache_bytes, message_bytes)
         self.end = end = self._controller.connect(self._name)
         end.receiver = lambda message: self._act(self._life, partial(self._receive, end, message))
-        end.send(pb.AttachRequest(hello=self.stage.hello))
+        end.send(pb.AttachRequest(hello=self._hello))
 
     def _receive(self, end: End, message: pb.AttachResponse | TasukiError | None) -> None:
         if end is not self.end or self.attachment is None:
@@ -118,7 +130,7 @@ class Host:
 
     def _flush(self) -> None:
         if self.attachment and self.end:
-            if request := self.attachment.take(self._clock.ms / 1000):
+            while request := self.attachment.take(self._clock.ms / 1000):
                 self.end.send(request)
             if self._draining and not self.attachment.batches:
                 self._exit()

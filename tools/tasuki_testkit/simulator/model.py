@@ -10,19 +10,20 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from tasuki_testkit.simulator.history import Execution, History, Letter, Operation, require, uid_of
+from tasuki_testkit.simulator.history import Execution, History, Letter, Operation, copy_uid, require, uid_of
 from tasuki_testkit.simulator.scenario import NodePlan, Scenario
+from tasuki_testkit.simulator.tasklets import keys_of
 
 CONFLICT = "input.id_conflict"
 
 
 @dataclass(slots=True, eq=False)
 class Arrival:
-    """One input at one node."""
+    """One input at one node, or at its router."""
 
     node: NodePlan
     uid: str
-    # None if it has no usable key.
+    # None if it has no usable key, or is at a router.
     key: str | None
     decodable: bool
     cause: int
@@ -32,6 +33,9 @@ class Arrival:
     # By lease.
     executions: list[Execution]
     letters: list[Letter]
+    at_router: bool
+    # Its `cells_for` names a key outside `cell_keys`.
+    strays: bool
     committed: Execution | None = None
     children: list["Arrival"] = field(default_factory=list)
 
@@ -53,23 +57,31 @@ class Model:
 
         # By node and key, in the order committed.
         self.cells: defaultdict[tuple[str, str], list[tuple[Arrival, Execution]]] = defaultdict(list)
-        commits = [(arrival, arrival.committed) for arrival in self.arrivals if arrival.committed]
+        commits = [
+            (arrival, arrival.committed) for arrival in self.arrivals if arrival.committed and not arrival.at_router
+        ]
         for arrival, execution in sorted(commits, key=lambda commit: _order(commit[1])):
             self.cells[arrival.node.name, execution.key].append((arrival, execution))
 
-    def _arrive(self, node: NodePlan, body: bytes, sender: object, place: tuple[int, ...]) -> Arrival:
+    def _arrive(
+        self, node: NodePlan, body: bytes, sender: object, place: tuple[int, ...], routed_to: str | None = None
+    ) -> Arrival:
         item = msgspec.json.decode(body)
-        visit = node.name, item["uid"]
+        visit = node.name, copy_uid(item["uid"], routed_to)
+        at_router = node.routed and routed_to is None
+        keys = dict.fromkeys(keys_of(item.get("key", ""), item.get("also", [])) if at_router else ())
         arrival = Arrival(
             node=node,
-            uid=item["uid"],
-            key=item.get("key") if node.keyed else "",
+            uid=visit[1],
+            key=routed_to if node.routed else item.get("key") if node.keyed else "",
             decodable=item.get("padding") != [],
             cause=item.get("cause", 0),
-            sender=sender,
+            sender=sender if node.concurrency == 1 else None,
             place=place,
             executions=sorted(self.history.executions.get(visit, ()), key=_order),
             letters=self.history.letters.get(visit, []),
+            at_router=at_router,
+            strays=bool(node.cell_keys) and any(key not in node.cell_keys for key in keys),
         )
         self.arrivals.append(arrival)
         require(all(letter.record.body == body for letter in arrival.letters), "a dead letter keeps its input", arrival)
@@ -78,10 +90,14 @@ class Model:
         require(arrival.executions, "an accepted input is applied or is a dead letter", arrival)
         arrival.committed = execution = arrival.executions[-1]
         require(not (execution.raised or execution.killed), "an input that failed is retried or kept", arrival)
+        require(not arrival.strays, "a key outside cell_keys makes a dead letter", arrival)
+        for key in keys:
+            arrival.children.append(self._arrive(node, body, None if arrival.letters else sender, place, key))
+        emitter = (node.name, execution.key) if node.concurrency == 1 else None
         for index, (port, value) in enumerate(execution.emitted):
             for target in self.scenario.nodes.values():
                 if (node.name, port) in target.after:
-                    child = self._arrive(target, value, (node.name, execution.key), (*_order(execution), index))
+                    child = self._arrive(target, value, emitter, (*_order(execution), index))
                     arrival.children.append(child)
         return arrival
 

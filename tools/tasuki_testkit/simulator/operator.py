@@ -3,8 +3,7 @@
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import admin_pb2
 from tasuki_proto.v1 import client_pb2 as pb
-from tasuki_testkit.simulator.history import require, uid_of
-from tasuki_testkit.simulator.scenario import RELAY
+from tasuki_testkit.simulator.history import copy_uid, require, uid_of
 from tasuki_testkit.simulator.system import System
 
 
@@ -12,10 +11,13 @@ class Operator:
     def __init__(self, system: System) -> None:
         self._system, self._history = system, system.history
         self._random, self.client = system.random("operator"), system.client("operator")
+        self._relay = system.scenario.relay
         self.on_call = True
 
     async def describe(self) -> admin_pb2.DescribeRelayResponse:
-        status: admin_pb2.DescribeRelayResponse = await self.client.ask(admin_pb2.DescribeRelayRequest(relay=RELAY))
+        status: admin_pb2.DescribeRelayResponse = await self.client.ask(
+            admin_pb2.DescribeRelayRequest(relay=self._relay)
+        )
         return status
 
     async def keep_unparking(self) -> None:
@@ -25,7 +27,8 @@ class Operator:
             for node, cell in parked:
                 if cell.reason == admin_pb2.PARK_REASON_HELD:
                     await self._release(node, cell.key)
-            if any(cell.reason == admin_pb2.PARK_REASON_BLOCKED for _, cell in parked):
+            if codes := [cell.error.code for _, cell in parked if cell.reason == admin_pb2.PARK_REASON_BLOCKED]:
+                self._history.counts.update(f"path: blocked by {code}" for code in codes)
                 self._random.choice(self._system.hosts).drain(100)
 
     async def _release(self, node: str, key: str) -> None:
@@ -36,7 +39,7 @@ class Operator:
                 if visit[0] == node and executions[-1].key == key:
                     self._system.stage.cure(*visit)
         try:
-            await self.client.ask(admin_pb2.ReleaseCellRequest(relay=RELAY, node=node, key=key, skip=skip))
+            await self.client.ask(admin_pb2.ReleaseCellRequest(relay=self._relay, node=node, key=key, skip=skip))
             self._history.counts["path: hold skipped" if skip else "path: hold released"] += 1
         except TasukiError as error:
             # The request may have been sent twice.
@@ -48,7 +51,7 @@ class Operator:
             await self._system.clock.sleep(random.random() * (self._system.scenario.storm_ms + 300) / 2)
             letters = await self.dead_letters()
             chosen = [letter for letter in letters if random.random() < 0.7]
-            request = pb.ResolveDeadLettersRequest(relay=RELAY, drop=random.random() < 0.2)
+            request = pb.ResolveDeadLettersRequest(relay=self._relay, drop=random.random() < 0.2)
             if request.drop or random.random() < 0.5:
                 request.ids.extend(letter.id for letter in chosen)
             elif letters:
@@ -57,7 +60,8 @@ class Operator:
             if request.drop:
                 self._history.dropped.update(request.ids)
             for letter in chosen:
-                self._system.stage.cure(letter.node, uid_of(letter.input))
+                is_copy = self._system.scenario.nodes[letter.node].routed and letter.HasField("key")
+                self._system.stage.cure(letter.node, copy_uid(uid_of(letter.input), letter.key if is_copy else None))
             await self._resolve(request)
 
     async def _resolve(self, request: pb.ResolveDeadLettersRequest) -> None:
@@ -72,7 +76,7 @@ class Operator:
         letters: list[pb.DeadLetter] = []
         while True:
             after = letters[-1].id if letters else 0
-            page = await self.client.ask(pb.ListDeadLettersRequest(relay=RELAY, after=after))
+            page = await self.client.ask(pb.ListDeadLettersRequest(relay=self._relay, after=after))
             letters += page.dead_letters
             if not page.more:
                 return letters

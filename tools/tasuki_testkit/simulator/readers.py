@@ -4,17 +4,19 @@ import msgspec
 
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import client_pb2 as pb
+from tasuki_testkit.simulator.builds import executions_in
 from tasuki_testkit.simulator.history import StateRead, require
-from tasuki_testkit.simulator.scenario import RELAY
 from tasuki_testkit.simulator.system import System
 
 _CURSOR = "reader"
+_NO_FIT_HOST = "host.unavailable", "state.unreadable", "schema.too_old", "schema.too_new", "schema.migration_refused"
 
 
 class Reader:
     def __init__(self, system: System) -> None:
         self._system, self._clock, self._history = system, system.clock, system.history
         self._random, self._client = system.random("reader"), system.client("reader")
+        self._relay = system.scenario.relay
         # By output, the last position that the controller has confirmed.
         self._cursors = dict.fromkeys(system.scenario.outputs, 0)
 
@@ -32,7 +34,7 @@ class Reader:
 
     async def read_page(self, output: str, *, wait: bool = False) -> bool:
         """Read on from the cursor and move it. Returns whether there may be more."""
-        request = pb.ReadRequest(relay=RELAY, output=output, reader=_CURSOR, wait=wait)
+        request = pb.ReadRequest(relay=self._relay, output=output, reader=_CURSOR, wait=wait)
         page = await self._client.ask(request, 300 if wait else None)
         if page is None:
             return True
@@ -40,14 +42,16 @@ class Reader:
         self._note_page(output, page)
         if page.values:
             offset = page.start + len(page.values)
-            await self._client.ask(pb.MoveCursorRequest(relay=RELAY, output=output, reader=_CURSOR, offset=offset))
+            await self._client.ask(
+                pb.MoveCursorRequest(relay=self._relay, output=output, reader=_CURSOR, offset=offset)
+            )
             self._cursors[output] = offset
         return bool(self._cursors[output] < page.end)
 
     async def _reread(self, output: str) -> None:
         start = self._random.randint(0, self._cursors[output])
         try:
-            page = await self._client.ask(pb.ReadRequest(relay=RELAY, output=output, start=start))
+            page = await self._client.ask(pb.ReadRequest(relay=self._relay, output=output, start=start))
         except TasukiError as error:
             trimmable = self._system.scenario.retention_seconds is not None and start < self._cursors[output]
             require(error.code == "output.trimmed" and trimmable, "only what is old and passed is trimmed", error)
@@ -74,22 +78,21 @@ class Reader:
     async def read_states(self, node: str, key: str | None = None, patience_ms: float | None = None) -> bool:
         """Returns whether there was an answer."""
         read = StateRead(self._clock.step, node, key, {})
-        request = pb.ReadCellsRequest(relay=RELAY, node=node)
+        request = pb.ReadCellsRequest(relay=self._relay, node=node)
         if key is not None:
             request.key = key
         while True:
             try:
                 page = await self._client.ask(request, patience_ms)
             except TasukiError as error:
-                require(error.code in ("host.unavailable", "state.unreadable"), "a state can be read", error)
+                require(error.code in _NO_FIT_HOST, "a state can be read", error)
                 return False
             if page is None:
                 return False
             for cell_key, data in zip(page.keys, page.states, strict=True):
                 require(cell_key not in read.states, "a listing has each Cell once", node, cell_key)
-                state = msgspec.json.decode(data)
-                read.states[cell_key] = executions = state and state["executions"]
-                for execution in executions or ():
+                read.states[cell_key] = executions = executions_in(msgspec.json.decode(data))
+                for execution in executions:
                     self._history.witnessed.setdefault(execution, self._clock.step)
             if not page.more:
                 self._history.state_reads.append(read)
@@ -103,5 +106,5 @@ class Reader:
 
     async def drain(self, patience_ms: float | None = None) -> None:
         asked_step = self._clock.step
-        if await self._client.ask(pb.DrainRequest(relay=RELAY), patience_ms) is not None:
+        if await self._client.ask(pb.DrainRequest(relay=self._relay), patience_ms) is not None:
             self._history.drains.append((asked_step, self._clock.step))

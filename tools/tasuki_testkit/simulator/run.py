@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import msgspec
+
 from tasuki_controller.core.settings import RETENTION_SECONDS
 from tasuki_proto.v1 import client_pb2
-from tasuki_testkit.simulator import audits, checks, faults, scenario
+from tasuki_testkit.simulator import audits, checks, faults, scenario, upgrade
 from tasuki_testkit.simulator.history import require
 from tasuki_testkit.simulator.model import Model
 from tasuki_testkit.simulator.operator import Operator
@@ -63,6 +65,11 @@ class _Run:
             host.start()
         while not any(host.attachment and host.attachment.store_id for host in system.hosts):
             await self._clock.sleep(10)
+        if system.scenario.relay != scenario.RELAY:
+            request = client_pb2.CreateRelayRequest(relay=scenario.RELAY, instance=system.scenario.relay)
+            for (node, key), executions in system.scenario.seeds.items():
+                request.seeds.add(node=node, keys=[key], states=[msgspec.json.encode({"executions": executions})])
+            await self._operator.client.ask(request)
         # The first read places the cursor, without which records could be trimmed unseen.
         for output in system.scenario.outputs:
             await self._reader.read_page(output)
@@ -74,6 +81,8 @@ class _Run:
         self._onlookers += [spawn(reader.keep_inspecting()), spawn(reader.keep_draining())]
         self._workers = [spawn(sender.run()) for sender in self._senders]
         self._workers.append(spawn(self._operator.keep_resolving()))
+        if system.scenario.upgrades:
+            self._workers.append(spawn(upgrade.roll_out(system)))
         await faults.inject(system)
         self.deadline_ms = self._clock.ms + HEALING_MS
 
@@ -82,6 +91,8 @@ class _Run:
         for worker in self._workers:
             await worker
         system.stage.restores_may_fail = False
+        if system.scenario.upgrades:
+            await upgrade.finish(system)
         await self._reader.drain()
         system.stormy = False
         for onlooker in self._onlookers:
@@ -91,6 +102,9 @@ class _Run:
         await self._reader.drain()
         self._operator.on_call = False
         await self._unparking
+        plans = system.scenario.nodes
+        while any(node.cells and plans[node.name].idle_seconds for node in (await self._operator.describe()).nodes):
+            await self._clock.sleep(500)
 
     async def _quiet(self) -> None:
         controller, links = self._system.controller, self._system.network.links
@@ -109,7 +123,7 @@ class _Run:
         for check in checks.CHECKS:
             check(model)
         checks.reports_match(model, await self._operator.describe(), await self._operator.dead_letters())
-        listed = await self._operator.client.ask(client_pb2.ListSourcesRequest(relay=scenario.RELAY))
+        listed = await self._operator.client.ask(client_pb2.ListSourcesRequest(relay=system.scenario.relay))
         positions = {sender.client.name: len(sender.source) for sender in self._senders if sender.source}
         require({each.name: each.position for each in listed.sources} == positions, "sources keep their place", listed)
 

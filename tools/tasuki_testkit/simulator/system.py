@@ -8,6 +8,7 @@ from tasuki_testkit.simulator.controller import Controller
 from tasuki_testkit.simulator.disk import FakeDisk
 from tasuki_testkit.simulator.history import History
 from tasuki_testkit.simulator.host import Host
+from tasuki_testkit.simulator.moments import Moments
 from tasuki_testkit.simulator.network import Network
 from tasuki_testkit.simulator.scenario import Scenario
 from tasuki_testkit.simulator.tasklets import Stage
@@ -21,9 +22,11 @@ class System:
         self.network = Network(clock, self.random("network"), scenario.latency_ms)
         disk = FakeDisk(self.history.note_durable)
         self.controller = Controller(self.network, disk, self.random("controller"), scenario.tuning, scenario.sync_ms)
+        self.moments = Moments(self.controller)
+        self.controller.observers.append(self.moments)
         self.stage = Stage(scenario, clock, self.history)
         self.hosts = [
-            Host(name, clock, self.random(name), self.controller, self.stage, scenario.host_cache)
+            Host(name, clock, self.random(name), self.controller, self.stage, scenario)
             for name in (f"host {index}" for index in range(scenario.hosts))
         ]
         # Inputs, faults and reads are still coming.

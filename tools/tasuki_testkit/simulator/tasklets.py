@@ -1,38 +1,22 @@
 """The user code under test. Each call follows a script drawn for its node and input, and is written down."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import count
 from random import Random
-from types import new_class
 from typing import Any
 
 import msgspec
 
-from tasuki import App, Ctx, Node, NonRetryable, Relay, Retry, State, Tasklet, change
+from tasuki import Ctx, NonRetryable
+from tasuki_testkit.simulator import builds
+from tasuki_testkit.simulator.builds import Item
 from tasuki_testkit.simulator.clock import Clock
-from tasuki_testkit.simulator.history import Execution, History, Visit
-from tasuki_testkit.simulator.scenario import RELAY, NodePlan, Scenario
+from tasuki_testkit.simulator.history import Execution, History, Visit, copy_uid
+from tasuki_testkit.simulator.scenario import NodePlan, Scenario
 
 _HANDLER_TROUBLES = ("flaky", "failing", "refused", "slow", "hanging", "killing")
-
-
-class Item(msgspec.Struct):
-    # The root input's number, then a node and an index for each hop.
-    uid: str
-    key: str = ""
-    # The execution that emitted it.
-    cause: int = 0
-    padding: str = ""
-
-
-class Trail(State):
-    """The executions that changed the Cell, one entry per change."""
-
-    executions: list[int] = []
-
-    @change
-    def passed(self, execution: int) -> None:
-        self.executions.append(execution)
 
 
 @dataclass(slots=True)
@@ -42,11 +26,14 @@ class Script:
     bad_attempts: int
     changes: int
     emits: list[tuple[str, dict[str, Any]]]
+    deletes: bool
 
 
 def make_item(random: Random, scenario: Scenario, uid: str) -> dict[str, Any]:
     # Squaring makes some keys hot.
     item: dict[str, Any] = {"uid": uid, "key": f"k{int(random.random() ** 2 * scenario.keys)}"}
+    if random.random() < 0.15:
+        item["also"] = [f"k{random.randrange(scenario.keys)}" for _ in range(random.randint(1, 3))]
     if random.random() < 0.1:
         item["padding"] = "x" * random.randint(1, 400)
     if random.random() < scenario.troubles.get("keyless", 0):
@@ -56,28 +43,27 @@ def make_item(random: Random, scenario: Scenario, uid: str) -> dict[str, Any]:
     return item
 
 
+def keys_of(key: str, also: list[str]) -> list[str]:
+    """What `cells_for` returns, which may name a key twice."""
+    return [key, *also] if key else []
+
+
 class Stage:
-    """The app that every host runs. A host sets `lease` before a call, and obeys `takes_ms` and `kills` after it."""
+    """What user code does. A host calls `prepare` before each call, and obeys `takes_ms` and `kills` after it."""
 
     def __init__(self, scenario: Scenario, clock: Clock, history: History) -> None:
         self._scenario, self._clock, self._history = scenario, clock, history
         self._random = Random(f"{scenario.seed} tasklets")
         self._scripts: dict[Visit, Script] = {}
         self._ids = count(1)
-        self.lease, self.takes_ms, self.kills = 0, 0.0, False
+        self.takes_ms, self.kills = 0.0, False
         self.restores_may_fail = False
-        self.hello, self.definitions = App(self._relay()).describe("host")
+        # A host that starts runs one of these.
+        self.releases = [builds.OLD]
+        self.build = cache(partial(builds.build, self, scenario))
 
-    def _relay(self) -> Relay:
-        scenario, relay = self._scenario, Relay.flow(RELAY)
-        nodes: dict[str, Node] = {}
-        for plan in scenario.nodes.values():
-            after = [nodes[name].port(port) for name, port in plan.after]
-            nodes[plan.name] = relay.add(_tasklet(self, plan), after=after or None)
-        for output, edges in scenario.outputs.items():
-            ports = [nodes[name].port(port) for name, port in edges]
-            relay.output(output, ports, retention_seconds=scenario.retention_seconds)
-        return relay
+    def prepare(self, lease: int, run_key: str, ctx: Ctx) -> None:
+        self._lease, self._run_key, self._ctx = lease, run_key, ctx
 
     def cure(self, node: str, uid: str) -> None:
         """Someone has fixed what made this input fail."""
@@ -88,26 +74,49 @@ class Stage:
         if self.restores_may_fail and self._random.random() < self._scenario.troubles.get("unrestorable", 0):
             raise ValueError("this host cannot read the state")
 
-    def perform(self, plan: NodePlan, item: Item, state: Trail | None, ctx: Ctx) -> None:
-        visit, random = (plan.name, item.uid), self._random
-        script = self._scripts.get(visit) or self._scripts.setdefault(visit, self._write_script(*visit))
-        saw = [] if state is None else list(state.executions)
+    def fails_a_snapshot(self) -> bool:
+        return self._random.random() < self._scenario.troubles.get("unsnapshottable", 0)
+
+    def route(self, plan: NodePlan, item: Item) -> list[str]:
+        self._misbehave(plan, *self._begin((plan.name, item.uid), item, []))
+        return keys_of(item.key, item.also)
+
+    def _begin(self, visit: Visit, item: Item, saw: list[int]) -> tuple[Script, Execution]:
+        script, ctx = self._scripts.get(visit) or self._scripts.setdefault(visit, self._write_script(*visit)), self._ctx
         execution = Execution(
-            next(self._ids), self._clock.step, self.lease, ctx.key, ctx.attempt, ctx.idempotency_key, item.cause, saw
+            next(self._ids),
+            self._clock.epoch_ms,
+            self._lease,
+            ctx.key,
+            ctx.attempt,
+            ctx.idempotency_key,
+            item.cause,
+            saw,
         )
         self._history.executions[visit].append(execution)
-        self._history.unreported[self.lease, ctx.key].append(execution)
-        if state is not None:
+        self._history.unreported[self._lease, self._run_key].append(execution)
+        return script, execution
+
+    def perform(
+        self, plan: NodePlan, item: Item, saw: list[int], record: Callable[[int], object] | None, ctx: Ctx
+    ) -> None:
+        script, execution = self._begin((plan.name, copy_uid(item.uid, ctx.key if plan.routed else None)), item, saw)
+        if script.deletes:
+            ctx.delete_cell()
+            execution.deletes = True
+        if record:
             for _ in range(script.changes):
-                state.passed(execution.id)
+                record(execution.id)
                 execution.changes.append(execution.id)
         for port, template in script.emits:
             value = template | {"cause": execution.id}
             ctx.emit(value, port)
             execution.emitted.append((port, msgspec.json.encode(value)))
+        self._misbehave(plan, script, execution)
 
-        trouble = script.trouble
-        if trouble in ("flaky", "hanging") and ctx.attempt > script.bad_attempts:
+    def _misbehave(self, plan: NodePlan, script: Script, execution: Execution) -> None:
+        trouble, random = script.trouble, self._random
+        if trouble in ("flaky", "hanging") and execution.attempt > script.bad_attempts:
             trouble = ""
         self.kills = execution.killed = trouble == "killing"
         slow = trouble == "slow" or (self.kills and random.random() < 0.3)
@@ -125,34 +134,5 @@ class Stage:
         trouble = next((name for name in _HANDLER_TROUBLES if random.random() < troubles.get(name, 0)), "")
         ports = random.choices(("out", "side", "unwired"), (14, 5, 1), k=random.choice((0, 1, 1, 1, 1, 2, 3)))
         emits = [(port, make_item(random, self._scenario, f"{uid}.{node}{i}")) for i, port in enumerate(ports)]
-        return Script(trouble, random.choice((1, 1, 2, 3)), random.choice((0, 1, 1, 1, 2)), emits)
-
-
-class _Scripted(Tasklet):
-    def __init__(self, stage: Stage, plan: NodePlan) -> None:
-        self._stage, self._plan = stage, plan
-
-
-class _Stateful(_Scripted):
-    def init_state(self, key: str | None) -> Trail:
-        self._stage.restore()
-        return Trail()
-
-    def run(self, input: Item, state: Trail, ctx: Ctx) -> None:
-        self._stage.perform(self._plan, input, state, ctx)
-
-
-class _Stateless(_Scripted):
-    def run(self, input: Item, state: None, ctx: Ctx) -> None:
-        self._stage.perform(self._plan, input, None, ctx)
-
-
-def _tasklet(stage: Stage, plan: NodePlan) -> object:
-    options = {
-        "name": plan.name,
-        "key_by": "key" if plan.keyed else None,
-        "retry": Retry(plan.attempts, initial_seconds=0.02, max_seconds=0.06),
-        "timeout_seconds": plan.timeout_ms / 1000,
-        "on_failure": "hold" if plan.holds else "dead_letter",
-    }
-    return new_class(plan.name, (_Stateful if plan.stateful else _Stateless,), options)(stage, plan)
+        deletes = random.random() < troubles.get("deleting", 0)
+        return Script(trouble, random.choice((1, 1, 2, 3)), random.choice((0, 1, 1, 1, 2)), emits, deletes)

@@ -8,7 +8,6 @@ from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import client_pb2 as pb
 from tasuki_testkit.simulator.clock import Future
 from tasuki_testkit.simulator.history import Operation
-from tasuki_testkit.simulator.scenario import RELAY
 from tasuki_testkit.simulator.system import System
 from tasuki_testkit.simulator.tasklets import make_item
 
@@ -18,6 +17,7 @@ class Sender:
         self._system, self._history, self._number = system, system.history, number
         self._random = system.random(f"sender {number}")
         self.client = system.client(f"sender {number}")
+        self._relay = system.scenario.relay
         self._serials = count()
         self._left = system.scenario.inputs // system.scenario.clients
         self._pending: list[Future] = []
@@ -87,7 +87,7 @@ class Sender:
                 body, doomed = self._body(), "input.id_conflict"
             inputs.append((body, id))
         bodies, ids = [body for body, _ in inputs], [id for _, id in inputs]
-        self.client.outbox.add_many(RELAY, bodies, ids, None, self._track(bodies, ids, None, doomed))
+        self.client.outbox.add_many(self._relay, bodies, ids, None, self._track(bodies, ids, None, doomed))
 
     def _send_from_source(self) -> None:
         random, source, doomed = self._random, self.source, ""
@@ -98,10 +98,12 @@ class Sender:
             source += [self._body() for _ in range(random.randint(start == len(source), 8))]
             bodies, position = source[start:], len(source)
         mark = pb.Source(name=self.client.name, position=position)
-        self.client.outbox.add_many(RELAY, bodies, [], mark, self._track(bodies, [""] * len(bodies), None, doomed))
+        self.client.outbox.add_many(
+            self._relay, bodies, [], mark, self._track(bodies, [""] * len(bodies), None, doomed)
+        )
 
     def _submit(self, body: bytes, id: str, output: str | None, doomed: str = "") -> None:
-        route = pb.VERB_SEND if output is None else pb.VERB_CALL, RELAY, output or "", None
+        route = pb.VERB_SEND if output is None else pb.VERB_CALL, self._relay, output or "", None
         self.client.outbox.add(route, body, id, self._track([body], [id], output, doomed))
 
     def _track(self, bodies: list[bytes], ids: list[str], output: str | None, doomed: str) -> Future:
@@ -115,4 +117,4 @@ class Sender:
             operation.answer = await waiter
         except TasukiError as error:
             operation.error = error.code
-        operation.resolved_step = self._system.clock.step
+        operation.resolved_step, operation.resolved_ms = self._system.clock.step, self._system.clock.epoch_ms
