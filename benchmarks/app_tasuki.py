@@ -1,10 +1,12 @@
 """Tasuki handlers: plain `def`, with the state guard on. Settings are at their defaults, but for the cap on keys."""
 
 import time
+from datetime import timedelta
 
 import msgspec
 
-from tasuki import App, Ctx, NonRetryable, Relay, State, Tasklet, change
+from tasuki import App, Ctx, NonRetryable, Relay, State, Tasklet, TimerFiring, change
+from tasuki.windows import Tumbling
 
 
 class Add(msgspec.Struct):
@@ -38,6 +40,33 @@ class Routed(Counting):
         return input.key
 
 
+class Reading(Add):
+    time: int
+
+
+class Sums(Tumbling, name="sums", key_by="key", size=timedelta(minutes=1), lateness=timedelta(0)):
+    def event_time(self, input: Reading) -> int:
+        return input.time
+
+    def value(self, input: Reading) -> int:
+        return input.amount
+
+
+class Forward(Tasklet, name="forward", key_by="key"):
+    def run(self, input: Reading, state: None, ctx: Ctx) -> None:
+        ctx.emit(input)
+
+
+class Alarm(Tasklet, name="alarm", key_by="key", max_cells=2_000_000):
+    """Sets a timer for the epoch millisecond `amount`, and emits how late it fired."""
+
+    def run(self, input: Add, state: None, ctx: Ctx) -> None:
+        ctx.set_timer("ring", at=input.amount)
+
+    def on_timer(self, firing: TimerFiring, state: None, ctx: Ctx) -> None:
+        ctx.emit(time.time() * 1000 - firing.scheduled_at)
+
+
 class Sleeper(Tasklet, name="sleeper", key_by="key"):
     def run(self, input: Add, state: None, ctx: Ctx) -> None:
         if input.amount:
@@ -48,4 +77,7 @@ class Sleeper(Tasklet, name="sleeper", key_by="key"):
 brief = Relay.flow("brief")
 brief.output("out", brief.add(Counter()), retention_seconds=2)
 
-app = App(Relay.flow("counter", Counter()), Relay.flow("routed", Routed()), Relay.flow("sleeper", Sleeper()), brief)
+relays = {"counter": Counter(), "routed": Routed(), "sleeper": Sleeper(), "sums": Sums(), "alarm": Alarm()}
+app = App(
+    brief, Relay.flow("reordered", Forward(), Sums()), *(Relay.flow(name, tasklet) for name, tasklet in relays.items())
+)

@@ -1,14 +1,15 @@
 """Tasuki: one controller and one host, driven through the public client. Run it with the project's own Python."""
 
+import itertools
 import sys
 from typing import ClassVar
 
-from harness import HOST, Peer, free_ports, main
+from harness import HOST, INPUTS, PERIOD, WINDOW_MS, Peer, free_ports, main
 from tasuki import Client
 
 
 class Tasuki(Peer):
-    defaults: ClassVar = {"batch": "4000", "sync_ms": "0", "hosts": "1", "relay": "counter"}
+    defaults: ClassVar = {"batch": "4000", "sync_ms": "0", "hosts": "1", "relay": "counter", "windows": "sums"}
 
     async def start(self) -> None:
         self.address, self.relay = f"{HOST}:{free_ports(1)[0]}", self.knobs["relay"]
@@ -40,6 +41,14 @@ class Tasuki(Peer):
 
     async def send(self, inputs: list[tuple[str, int]]) -> None:
         await self.client.send_many(self.relay, ({"key": key, "amount": amount} for key, amount in inputs))
+
+    async def sum_windows(self, times: range) -> dict[tuple[str, int], int]:
+        relay = self.knobs["windows"]
+        inputs = zip(times, itertools.islice(itertools.cycle(INPUTS), times.start % PERIOD, None), strict=False)
+        await self.client.send_many(relay, ({"key": key, "amount": amount, "time": i} for i, (key, amount) in inputs))
+        await self.client.advance(relay, times.stop + -times.stop % WINDOW_MS)
+        await self.client.drain(relay)
+        return {(r.key, r.value["start"]): r.value["value"] async for r in self.client.read(relay, reader="sums")}
 
     async def totals(self) -> dict[str, int]:
         await self.client.drain(self.relay)

@@ -1,4 +1,4 @@
-"""Runs Tasuki and Restate in turn, several times, and prints the medians as a Markdown table."""
+"""Runs Tasuki, Restate and Bytewax in turn, several times, and prints the medians as a Markdown table."""
 
 import argparse
 import json
@@ -28,14 +28,14 @@ class Case:
     def metric(self) -> str:
         return "p50_ms" if self.workload.endswith("latency") else "ops_per_s"
 
-    def measure(self, home: Path, seconds: float) -> tuple[float, float]:
+    def measure(self, home: Path, seconds: float) -> tuple[float, object]:
         """The figure, and the cores that a hypervisor took meanwhile."""
         python = sys.executable if self.peer == "tasuki" else home / "venv/bin/python"
         command = [python, "-B", HERE / f"bench_{self.peer}.py", "--home", home, "--workload", self.workload]
         command += ["--seconds", str(seconds * self.longer), *(f"--knob={knob}" for knob in self.knobs)]
         done = subprocess.run(command, env=os.environ | self.environment, stdout=subprocess.PIPE, check=True)
         result = json.loads(done.stdout)
-        return result[self.metric], result["cpu_cores"]["steal"]
+        return result[self.metric], result.get("cpu_cores", {}).get("steal", "unknown")
 
 
 def cases() -> list[Case]:
@@ -44,6 +44,7 @@ def cases() -> list[Case]:
         rival = found[f"restate {workload}"] = Case(f"Restate `{workload}`", "restate", workload)
         found[workload] = Case(f"Tasuki `{workload}`", "tasuki", workload, rival)
     stream, latency = found["counter_stream"], found["counter_latency"]
+    windows = Case("Tasuki `window_stream`", "tasuki", "window_stream", stream)
     return [
         *found.values(),
         Case("Stream, 5 ms added to each sync", "tasuki", stream.workload, stream, knobs=("sync_ms=5",)),
@@ -51,6 +52,10 @@ def cases() -> list[Case]:
         Case("Stream, 100,000 keys", "tasuki", stream.workload, stream, (), {"BENCH_KEYS": "100000"}, longer=4),
         Case("Stream, 1% failing", "tasuki", stream.workload, stream, environment={"BENCH_FAIL_EVERY": "100"}),
         Case("Stream, routed by `cells_for`", "tasuki", stream.workload, stream, knobs=("relay=routed",)),
+        windows,
+        Case("Windows after a keyed stage", "tasuki", windows.workload, windows, knobs=("windows=reordered",)),
+        Case("Bytewax `counter_stream`", "bytewax", stream.workload, stream),
+        Case("Bytewax `window_stream`", "bytewax", windows.workload, windows),
         Case("Latency, 5 ms added to each sync", "tasuki", latency.workload, knobs=("sync_ms=5",)),
     ]
 
@@ -75,7 +80,7 @@ def main() -> None:
         median, compared = statistics.median(measured), ""
         if case.base:
             ratio = median / statistics.median(figures[case.base])
-            if case.base.peer == case.peer:
+            if case.base.peer == "tasuki":
                 compared = f"{ratio:.0%} of {case.base.label}"
             else:
                 compared = f"{1 / ratio:.1f}x lower" if case.metric == "p50_ms" else f"{ratio:.1f}x"

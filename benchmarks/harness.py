@@ -35,6 +35,7 @@ FAIL_EVERY = int(os.environ.get("BENCH_FAIL_EVERY", 0))
 CHILDREN = 1_000
 CONCURRENCY = 64
 MAX_STREAM_OPS = 3_000_000
+WINDOW_MS = 60_000
 WARMUP_SECONDS = 1.0
 GRACE_SECONDS = 120.0
 
@@ -102,6 +103,10 @@ class Peer(ABC):
     async def run(self, workflow: str, arg: int) -> Any:
         """Run `task3`, `saga` or `fanout` and return its result. The counter workloads do not need it."""
         raise NotImplementedError(f"{type(self).__name__} cannot run {workflow}")
+
+    async def sum_windows(self, times: range) -> dict[tuple[str, int], int]:
+        """Send counter input i with event time i, close every window, and return the sums by key and start."""
+        raise NotImplementedError(f"{type(self).__name__} has no windows")
 
     async def post(self, url: str, body: object) -> Any:
         async with self.http.post(url, json=body, headers={"accept": "application/json"}) as reply:
@@ -223,6 +228,14 @@ def counter_totals(count: int) -> dict[str, int]:
     return dict(totals)
 
 
+def window_sums(times: range) -> dict[tuple[str, int], int]:
+    sums: Counter[tuple[str, int]] = Counter()
+    for i in times:
+        key, amount = INPUTS[i % PERIOD]
+        sums[key, i - i % WINDOW_MS] += amount
+    return dict(sums)
+
+
 def stream_size(rate: float, seconds: float) -> int:
     return min(max(int(rate * seconds), KEYS), MAX_STREAM_OPS)
 
@@ -281,6 +294,16 @@ async def counter_stream(peer: Peer, seconds: float) -> Metrics:
     }
 
 
+async def window_stream(peer: Peer, seconds: float) -> Metrics:
+    start, warm = perf_counter(), 3 * WINDOW_MS
+    await peer.sum_windows(range(warm))
+    times = range(warm, warm + stream_size(warm / (perf_counter() - start), seconds))
+    with timed(peer) as metrics:
+        sums = await peer.sum_windows(times)
+    expect("window sums", sums, window_sums(times))
+    return metrics | {"ops": len(times), "ops_per_s": round(len(times) / metrics["seconds"], 1)}
+
+
 async def task3(peer: Peer, seconds: float, concurrency: int) -> Metrics:
     async def op(i: int) -> None:
         expect(f"task3({i})", await peer.run("task3", i), i + 3)
@@ -310,6 +333,7 @@ WORKLOADS: dict[str, Callable[[Peer, float], Awaitable[Metrics]]] = {
     "counter_call": partial(counter_call, concurrency=CONCURRENCY),
     "counter_latency": partial(counter_call, concurrency=1),
     "counter_stream": counter_stream,
+    "window_stream": window_stream,
     "task3": partial(task3, concurrency=CONCURRENCY),
     "task3_latency": partial(task3, concurrency=1),
     "saga": saga,

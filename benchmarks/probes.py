@@ -7,11 +7,15 @@ import re
 import statistics
 import subprocess
 import sys
+import time
 from collections import Counter
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from time import perf_counter
+
+import psutil
 
 import harness
 from bench_tasuki import Tasuki
@@ -129,6 +133,42 @@ async def disk(peer: Tasuki, seconds: float) -> Metrics:
     return {"ops": sent, "peak_mib_in_each_eighth": peaks}
 
 
+async def timers(peer: Tasuki, seconds: float) -> Metrics:
+    """A million timers on as many Cells; with those pending, CPU while idle, lone timers, and 100,000 due together."""
+    [controller] = [psutil.Process(process.pid) for role, process in peer.processes if role == "server"]
+    records = peer.client.read("alarm", follow=True)
+
+    async def set_timers(keys: Iterable[str], in_seconds: float) -> float:
+        at = round((time.time() + in_seconds) * 1000)
+        await peer.client.send_many("alarm", ({"key": key, "amount": at} for key in keys))
+        await peer.client.drain("alarm")
+        return at / 1000
+
+    start = perf_counter()
+    await set_timers((f"k{i}" for i in range(1_000_000)), 86_400)
+    metrics: Metrics = {"set_per_s": round(1_000_000 / (perf_counter() - start))}
+    await asyncio.sleep(5)
+    before = sum(controller.cpu_times()[:2])
+    await asyncio.sleep(10)
+    metrics["idle_cores"] = round((sum(controller.cpu_times()[:2]) - before) / 10, 4)
+
+    late_ms = []
+    for _ in range(40):
+        await set_timers(["lone"], 0.23)
+        late_ms.append((await anext(records)).value)
+    metrics["late_ms"] = {
+        name: round(f(late_ms), 1) for name, f in (("min", min), ("p50", statistics.median), ("max", max))
+    }
+
+    due = await set_timers((f"burst{i}" for i in range(100_000)), 6)
+    expect("set before they were due", time.time() < due, True)
+    fired = {(await anext(records)).key for _ in range(100_000)}
+    metrics["fired_per_s"] = round(100_000 / (time.time() - due))
+    status = (await peer.client.admin.describe_relay("alarm")).nodes["alarm"]
+    expect("fired and pending", (len(fired), status.timers), (100_000, 1_000_000))
+    return metrics | {"controller_peak_mib": peak_mib(peer, "server")}
+
+
 async def interfaces(peer: Tasuki, seconds: float) -> Metrics:
     """The counter through SyncClient and the commands, and reading its output back."""
     records = [{"key": key, "amount": amount} for key, amount in INPUTS]
@@ -173,6 +213,6 @@ async def interfaces(peer: Tasuki, seconds: float) -> Metrics:
 if __name__ == "__main__":
     harness.WORKLOADS.clear()
     harness.WORKLOADS.update(
-        {probe.__name__: probe for probe in (backlog, blocking, million_cells, restore, disk, interfaces)}
+        {probe.__name__: probe for probe in (backlog, blocking, million_cells, restore, disk, timers, interfaces)}
     )
     harness.main(Tasuki)

@@ -64,8 +64,10 @@ def test_links_between_pages_lead_somewhere():
 
 def test_every_error_code_is_explained():
     sources = [path for top in ("controller", "host", "proto", "sdk", "tools") for path in (ROOT / top).rglob("*.py")]
-    families = "app|call|cell|client|controller|ctx|file|handler|host|input|limit|listen|output|protocol|relay|request"
-    pattern = rf'"((?:{families}|schema|session|source|state|storage|topology|value)\.[a-z_]+)"'
+    families = (
+        "app|call|cell|client|clock|controller|ctx|file|handler|host|input|limit|listen|output|protocol|relay|request"
+    )
+    pattern = rf'"((?:{families}|schema|session|source|state|storage|timer|topology|value|window)\.[a-z_]+)"'
     raised = {code for path in sources for code in re.findall(pattern, path.read_text())}
     explained = set(re.findall(r"`(\w+\.\w+)`", (ROOT / "docs/errors.md").read_text()))
     assert raised - explained == set()

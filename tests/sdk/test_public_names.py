@@ -11,16 +11,17 @@ def public(cls):
 
 def test_the_package_exports_these_names():
     names = "App CellState Client Ctx DeadLetter Node NonRetryable Port Record Relay Remote Retry State SyncClient"
-    assert sorted(tasuki.__all__) == [*names.split(), "Tasklet", "TasukiError", "change"]
+    assert sorted(tasuki.__all__) == [*names.split(), "Tasklet", "TasukiError", "TimerFiring", "change"]
     assert all(hasattr(tasuki, name) for name in tasuki.__all__)
 
 
 def test_ctx_offers_these_names():
-    assert public(Ctx) == {"apply", "attempt", "cancelled", "delete_cell", "emit", "idempotency_key", "key", "now"}
+    names = "apply attempt cancel_timer cancelled delete_cell emit idempotency_key is_consumed is_late key now"
+    assert public(Ctx) == {*names.split(), "set_event_timer", "set_timer"}
 
 
 def test_both_clients_have_the_same_methods_and_parameters():
-    methods = "call cells close create_relay dead_letters drain read redrive send send_many state"
+    methods = "advance call cells close create_relay dead_letters drain read redrive send send_many state"
     assert public(SyncClient) == public(Client) - {"operations"} == {"admin", *methods.split()}
     for name in "__init__", *methods.split():
         ours, theirs = (inspect.signature(getattr(cls, name)) for cls in (Client, SyncClient))

@@ -27,17 +27,25 @@ from tasuki_proto.v1 import admin_pb2
 
 POLL_SECONDS = 0.05
 DEAD_LETTERS_SHOWN = 5
+TIMER_ROUNDS = 64
 
 
 def run(
-    reference: str, file: loads.File, relay: str | None, output: str | None, data: Path | None, *, keep_going: bool
+    reference: str,
+    file: loads.File,
+    relay: str | None,
+    output: str | None,
+    data: Path | None,
+    *,
+    keep_going: bool,
+    final: bool,
 ) -> int:
     """Returns the exit code."""
     terminal.log_to_stderr(logging.WARNING)
     with ExitStack() as stack:
         stdout = stack.enter_context(_own_stdout())
         app = load_app(reference)
-        load = _Load(_choose_relay(app, relay), file, output, stdout, keep_going=keep_going)
+        load = _Load(_choose_relay(app, relay), file, output, stdout, keep_going=keep_going, final=final or not data)
         directory = data or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tasuki-")))
         runtime.run(_serve(app, directory, load))
     return load.summarize()
@@ -79,9 +87,11 @@ async def _serve(app: App, directory: Path, load: "_Load") -> None:
 
 
 class _Load:
-    def __init__(self, relay: str, file: loads.File, output: str | None, stdout: BinaryIO, *, keep_going: bool) -> None:
+    def __init__(
+        self, relay: str, file: loads.File, output: str | None, stdout: BinaryIO, *, keep_going: bool, final: bool
+    ) -> None:
         self._relay, self._file, self._output, self._stdout = relay, file, output, stdout
-        self._keep_going = keep_going
+        self._keep_going, self._final = keep_going, final
         self._started = time.monotonic()
         self._tally = loads.Tally()
         self._offsets: dict[str, int] = {}
@@ -133,6 +143,9 @@ class _Load:
             if node.unconsumed:
                 values = terminal.count(node.unconsumed, "value")
                 self._notes.append(f"{node.name} has emitted {values} on ports that nothing consumes")
+            if node.timers:
+                advice = "" if self._final else "; --final ends event time"
+                self._notes.append(f"{node.name} has {terminal.count(node.timers, 'timer')} that did not fire{advice}")
         if self._earlier_dead_letters:
             self._notes.append(f"still kept from before: {terminal.count(self._earlier_dead_letters, 'dead letter')}")
         if self._interrupted:
@@ -161,6 +174,18 @@ class _Load:
                 raise
             self._file_error = error
         await operations.drain(self._relay)
+        if self._final and not self._file_error:
+            await self._end_event_time(operations)
+
+    async def _end_event_time(self, operations: Operations) -> None:
+        """Timers may set timers, and one that always does would never let the watermark reach infinity."""
+        for _ in range(TIMER_ROUNDS):
+            nodes = (await operations.describe(self._relay)).nodes
+            pending = [node.latest_event_timer_ms for node in nodes if node.HasField("latest_event_timer_ms")]
+            if not pending:
+                return
+            await operations.advance(self._relay, max(pending))
+            await operations.drain(self._relay)
 
     async def _print(self, operations: Operations, output: str) -> None:
         async for page in operations.read((self._relay, output, ""), self._offsets.get(output), False, msgspec.Raw):

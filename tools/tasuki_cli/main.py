@@ -48,6 +48,7 @@ def run(
     output: Annotated[str | None, flag("output", "Print only this output.")] = None,
     data: Annotated[Path | None, flag("data", "Keep state here, for the next run.", metavar="DIR")] = None,
     keep_going: Annotated[bool, flag("keep-going", "Do not stop at the first dead letter.")] = False,
+    final: Annotated[bool, flag("final", "With --data: end event time, which closes every open window.")] = False,
     again: Again = False,
     null: Nulls = None,
     encoding: Encoding = ENCODING,
@@ -62,7 +63,7 @@ def run(
     from tasuki_cli.loads import File
 
     file = File(input, ReadOptions(tuple(null or ()), encoding, format, delimiter, decimal, date_order), again)
-    raise typer.Exit(embedded.run(app, file, relay, output, data, keep_going=keep_going))
+    raise typer.Exit(embedded.run(app, file, relay, output, data, keep_going=keep_going, final=final))
 
 
 @cli.command()

@@ -49,20 +49,22 @@ def evict(world: World) -> None:
 
 
 def _is_idle(cell: Cell) -> bool:
-    return not (cell.queue or cell.spill or cell.setback or cell.lease or cell.pauses or cell.listed is not None)
+    return not (
+        cell.queue or cell.spill or cell.setback or cell.due or cell.lease or cell.pauses or cell.listed is not None
+    )
 
 
 def wake(world: World, node: Node, cell: Cell) -> None:
     """List the Cell at its host if it can run. With no host, placement lists it when one comes."""
     if cell.listed is not None or cell.lease or cell.pauses or not node.owners:
         return
-    if not (cell.queue or cell.spill or cell.compacting):
+    if not (cell.queue or cell.spill or cell.due or cell.compacting):
         return
     seat = node.owners[cell.slot]
     if cell.holder is not seat:
         found = seat_for(node, cell)
         if isinstance(found, TasukiError):
-            if cell.depth:
+            if cell.depth or cell.due:
                 _block(world, node, cell, found)
             return
         seat, head = found, cell.head

@@ -66,9 +66,7 @@ def _read(world: World, node: Node, cell: Cell) -> Iterator[Entry]:
     if snapshot := head.snapshot:
         kind = pb.RECORD_KIND_SEED if snapshot.seed else pb.RECORD_KIND_SNAPSHOT
         for number in range(snapshot.first_chunk, snapshot.next_chunk):
-            chunk = world.store.need(
-                records.SnapshotChunk, keys.of_cell(keys.SNAPSHOT_CHUNK, node.id, cell.key, number)
-            )
+            chunk = world.store.need(records.Blob, keys.of_cell(keys.SNAPSHOT_CHUNK, node.id, cell.key, number))
             yield kind, snapshot.schema_version, snapshot.change_seq, chunk.data
     for first in range(head.first_record, head.next_record, _RECORDS_PER_READ):
         numbers = range(first, min(first + _RECORDS_PER_READ, head.next_record))

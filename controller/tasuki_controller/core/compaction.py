@@ -23,6 +23,7 @@ def solicit(world: World, seat: Seat, cells: list[Cell]) -> None:
     for cell in cells:
         # Until it succeeds. A snapshot that fails, or kills its host, must not be asked for over and over.
         cell.compacting, cell.snapshot_after, cell.flying = False, 2 * cell.head.log_bytes + 1, 0
+        cell.plan = None
     abandon(world, seat.node, cells)
     leases.grant(world, seat, cells, records.Chunk(), snapshot=True)
 
@@ -71,7 +72,7 @@ def seed(world: World, node: Node, cell: Cell, state: bytes) -> None:
 def _stage(world: World, node: Node, cell: Cell, data: bytes) -> None:
     snapshot = cell.head.snapshot = cell.head.snapshot or records.Snapshot()
     key = keys.of_cell(keys.SNAPSHOT_CHUNK, node.id, cell.key, snapshot.next_chunk + snapshot.staged_chunks)
-    world.store.put(key, records.SnapshotChunk(data))
+    world.store.put(key, records.Blob(data))
     snapshot.staged_chunks += 1
     snapshot.staged_size += len(data)
 

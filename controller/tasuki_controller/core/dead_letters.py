@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from tasuki_controller.core import calls, inbox, keys, records
+from tasuki_controller.core import calls, inbox, keys, records, watermarks
 from tasuki_controller.core.model import Cell, Node, Peer, Relay, World
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
@@ -27,7 +27,9 @@ def bury(
         message=error.message[: limits.ERROR_CHARACTERS],
         attempts=attempts,
         failed_at_ms=world.now_ms,
-        routed=node.router is not None,
+        routed=node.router is not None and node.settings.tasklet.cells_for,
+        event_ms=tag.event_ms if tag else 0,
+        is_firing=tag is not None and tag.firing_key is not None,
     )
     relay.counters.last_dead_letter += 1
     world.store.put(keys.numbered(keys.DEAD_LETTER, relay.id, relay.counters.last_dead_letter), letter)
@@ -72,14 +74,23 @@ def resolve(world: World, peer: Peer, request: pb.ResolveDeadLettersRequest) -> 
         world.store.delete(key)
         _count(world, relay, letter.node, -1)
         if not request.drop:
-            node, tags = relay.nodes[letter.node], {0: records.Tag(origin=letter.origin)}
-            # An input that went to several Cells goes back only to the one where it failed.
-            if node.router and letter.routed and letter.key is not None:
-                inbox.append(world, node, [letter.body], tags, None, [letter.key])
-            else:
-                inbox.append(world, node.entry, [letter.body], tags, None)
+            _redrive(world, relay.nodes[letter.node], letter)
     last = keys.last_number(page[-1][0]) if page else 0
     world.reply(peer, pb.ResolveDeadLettersResponse(count=len(page), more=more, last=last, through=through))
+
+
+def _redrive(world: World, node: Node, letter: records.DeadLetter) -> None:
+    """It comes as if it had been accepted just now. A copy, or a firing, goes straight to the Cell where it failed."""
+    tag, cells_for = records.Tag(origin=letter.origin), node.settings.tasklet.cells_for
+    if node.relay.reordering:
+        [tag.root] = watermarks.new_roots(world, node.relay, 1)
+    if letter.is_firing or (cells_for and letter.routed):
+        key = letter.key or ""
+        tag.event_ms, tag.watermark_ms = letter.event_ms, node.counters.watermark_ms
+        tag.firing_key = key if letter.is_firing else None
+        inbox.append(world, node, [letter.body], {0: tag}, None, [key] if cells_for else [])
+    else:
+        inbox.append(world, node.entry, [letter.body], {0: tag}, None)
 
 
 def drop_all(world: World, relay: Relay, node_name: str) -> None:

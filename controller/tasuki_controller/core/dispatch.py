@@ -1,6 +1,6 @@
 """Hands listed Cells to their hosts, in turn, as far as each host has credit."""
 
-from tasuki_controller.core import changelog, compaction, lanes, leases, mailbox, routing
+from tasuki_controller.core import changelog, compaction, firings, lanes, leases, mailbox, routing
 from tasuki_controller.core.model import Cell, Node, Seat, World
 from tasuki_controller.core.records import Chunk
 
@@ -35,6 +35,7 @@ def _send_work(world: World, seat: Seat) -> None:
         ready.extendleft(_hurried(seat, room // 2))
     # While every body is small, a count bounds the bytes well enough and nothing is weighed per Cell.
     heavy = node.inbox.largest * room > room_bytes
+    timed = node.settings.timed
     runs: list[Cell] = []
     seqs: list[int] = []
     weighed_runs: list[Cell] = []
@@ -53,7 +54,7 @@ def _send_work(world: World, seat: Seat) -> None:
                 compacting.append(cell)
                 room -= 1
                 continue
-        if heavy or cell.spill:
+        if heavy or cell.spill or (timed and firings.may_fire(node, cell)):
             room_bytes -= add_run(world, node, cell, cell.quota, room_bytes, weighed)
             weighed_runs.append(cell)
         else:
@@ -61,7 +62,7 @@ def _send_work(world: World, seat: Seat) -> None:
             cell.flying = len(run)
             seqs += run
             runs.append(cell)
-        room -= cell.flying
+        room -= cell.flying or 1
     if runs or weighed_runs:
         bodies = list(map(node.inbox.bodies.__getitem__, seqs))
         inputs = Chunk(seqs + weighed.seqs, bodies + weighed.bodies, weighed.tags)
@@ -81,9 +82,12 @@ def _hurried(seat: Seat, room: int) -> list[Cell]:
 def add_run(world: World, node: Node, cell: Cell, most: int, most_bytes: int, inputs: Chunk) -> int:
     """Add the Cell's next run to `inputs`, and return its size in bytes."""
     run = mailbox.peek(world, node, cell, most, most_bytes)
-    cell.flying = len(run.seqs)
-    inputs.seqs += run.seqs
-    inputs.bodies += run.bodies
+    count, size = len(run.seqs), 0
+    if node.settings.timed and firings.may_fire(node, cell):
+        count, size = firings.plan(world, node, cell, run, most_bytes)
+    cell.flying = count
+    inputs.seqs += run.seqs[:count]
+    inputs.bodies += run.bodies[:count]
     if cell.spill:
         inputs.tags |= run.tags
-    return sum(map(len, run.bodies))
+    return size + sum(map(len, run.bodies[:count]))

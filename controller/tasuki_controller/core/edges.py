@@ -2,6 +2,9 @@
 
 from itertools import accumulate, chain, compress, pairwise, repeat
 from typing import TypeVar
+from zlib import crc32
+
+from msgspec.structs import replace
 
 from tasuki_controller.core import calls, cells, inbox, outputs
 from tasuki_controller.core.model import Action, Cell, Node, World
@@ -46,7 +49,10 @@ def pass_on(world: World, node: Node, report: Report, settled: Chunk) -> None:
             if chosen := _on_ports(values, ports, wanted):
                 keys = [cell.key for cell in _on_ports(emitters, ports, wanted)] if node.settings.keyed else []
                 outputs.append(world, output, chosen, keys)
-        tags = _inherited_tags(report, callers) if node.targets else []
+        if node.feeds_order:
+            tags = _placed_tags(node, report, settled, emitters)
+        else:
+            tags = _inherited_tags(report, callers) if node.targets else []
         for target, wanted in node.targets:
             if chosen := _on_ports(values, ports, wanted):
                 chosen_tags = {index: tag for index, tag in enumerate(_on_ports(tags, ports, wanted)) if tag}
@@ -73,6 +79,16 @@ def _inherited_tags(report: Report, callers: list[tuple[int, Tag]]) -> list[Tag 
     for index, tag in callers:
         start, end = report.value_ends[index], report.value_ends[index + 1]
         tags[start:end] = repeat(tag, end - start)
+    return tags
+
+
+def _placed_tags(node: Node, report: Report, settled: Chunk, emitters: list[Cell]) -> list[Tag | None]:
+    """Each value takes its cause's place in the accepted order."""
+    tags: list[Tag | None] = []
+    for seq, (start, end) in zip(settled.seqs, pairwise(report.value_ends), strict=True):
+        if start < end:
+            cause, emitter = settled.tags.get(seq) or Tag(), node.id << 32 | crc32(emitters[start].key.encode())
+            tags += repeat(replace(cause, origin="", event_ms=0, emitter=emitter, firing_key=None), end - start)
     return tags
 
 

@@ -1,9 +1,9 @@
-"""What happens when the first input of a mailbox fails: a retry, a hold or a dead letter. Also timeouts."""
+"""What happens when a Cell's next input or firing fails: a retry, a hold or a dead letter. Also timeouts."""
 
 from functools import partial
 from zlib import crc32
 
-from tasuki_controller.core import cells, dead_letters, keys, leases, mailbox, records, retirement
+from tasuki_controller.core import cells, dead_letters, firings, keys, leases, mailbox, records, retirement
 from tasuki_controller.core.model import Cell, Node, Peer, World
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
@@ -11,10 +11,13 @@ from tasuki_proto.v1 import admin_pb2
 
 
 def fail(world: World, node: Node, cell: Cell, error: TasukiError, *, retryable: bool) -> None:
-    """Spend an attempt. The Cell has no lease, and the caller wakes it."""
+    """Spend an attempt at the next item of the Cell's run. The Cell has no lease, and the caller wakes it."""
+    timer = firings.next_firing(world, node, cell)
+    if timer is None and not cell.flying:
+        return
     tasklet = node.settings.tasklet
     attempts = 1 + (cell.setback.attempts if cell.setback else 0)
-    setback = records.Setback(attempts, error.code, error.message[: limits.ERROR_CHARACTERS])
+    setback = records.Setback(attempts, error.code, error.message[: limits.ERROR_CHARACTERS], timer=timer)
     if retryable and attempts < tasklet.retry_attempts:
         seconds = min(tasklet.retry_initial_seconds * 2 ** min(attempts - 1, 64), tasklet.retry_max_seconds)
         jitter = 1 - crc32(cell.head_key, world.now_ms & 0xFFFFFFFF) % 1000 / 4000
@@ -22,9 +25,9 @@ def fail(world: World, node: Node, cell: Cell, error: TasukiError, *, retryable:
     elif tasklet.hold_on_failure:
         setback.held = True
     else:
-        _give_up(world, node, cell, error, attempts)
+        _give_up(world, node, cell, setback)
         return
-    if not (node.settings.keyed or cell.spill):
+    if timer is None and not (node.settings.keyed or cell.spill):
         # A restart may deal inputs out to other lanes, so pin this one to the Cell that counts its attempts.
         mailbox.spill_out(world, node, cell, 1)
     world.store.put(keys.named(keys.SETBACK, node.id, cell.key), setback)
@@ -39,9 +42,11 @@ def suffer(world: World, node: Node, cell: Cell, setback: records.Setback) -> No
         world.at(setback.retry_at_ms, partial(cells.unpark, world, node, cell))
 
 
-def _give_up(world: World, node: Node, cell: Cell, error: TasukiError, attempts: int) -> None:
-    settled = retirement.retire(world, node, retirement.advance(world, node, cell, 1))
-    dead_letters.bury(world, node, cell, settled, 0, error, attempts)
+def _give_up(world: World, node: Node, cell: Cell, setback: records.Setback) -> None:
+    settled = retirement.retire(world, node, retirement.advance(world, node, cell, int(setback.timer is None), 1))
+    if setback.timer is not None:
+        settled = firings.discard(world, node, cell, setback.timer)
+    dead_letters.bury(world, node, cell, settled, 0, TasukiError(setback.code, setback.message), setback.attempts)
     cell.head.active_ms = world.now_ms
     if cell.stored and node.settings.idle_ms:
         world.store.put(cell.head_key, cell.head)
@@ -55,8 +60,8 @@ def release_hold(world: World, peer: Peer, request: admin_pb2.ReleaseCellRequest
     if not request.skip:
         cell.setback = None
         world.store.delete(keys.named(keys.SETBACK, node.id, cell.key))
-    elif cell.depth:
-        _give_up(world, node, cell, TasukiError(cell.setback.code, cell.setback.message), cell.setback.attempts)
+    elif cell.depth or cell.setback.timer is not None:
+        _give_up(world, node, cell, cell.setback)
     else:
         raise TasukiError("host.unavailable", f"node {node.name!r} has not reloaded its inputs yet. Start a host.")
     cells.unpark(world, node, cell)
@@ -77,8 +82,7 @@ def _time_out(world: World, node: Node, alarm_ms: int) -> None:
     for cell in [cell for cell, deadline_ms in node.stalled.items() if deadline_ms <= world.now_ms]:
         assert cell.lease is not None
         leases.revoke(world, cell, cell.lease)
-        if cell.flying:
-            fail(world, node, cell, timeout(node), retryable=True)
+        fail(world, node, cell, timeout(node), retryable=True)
         cells.wake(world, node, cell)
     if node.stalled:
         watch_timeouts(world, node, min(node.stalled.values()))

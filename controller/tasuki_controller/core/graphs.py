@@ -1,6 +1,6 @@
 """Stores relays' graphs, and builds from them the nodes and outputs that run."""
 
-from tasuki_controller.core import cells, failures, inbox, keys, leases, population, records, wiping
+from tasuki_controller.core import cells, failures, inbox, keys, leases, population, records, watermarks, wiping
 from tasuki_controller.core.model import Node, Output, Relay, World
 from tasuki_controller.core.settings import MAX_BACKLOG_BYTES, RETENTION_SECONDS, Settings
 from tasuki_proto import topology
@@ -81,7 +81,7 @@ def define(world: World, node: Node, tasklet: pb.Tasklet) -> bool:
             if cell.lease:
                 leases.revoke(world, cell, cell.lease)
                 cells.wake(world, node, cell)
-    if not tasklet.cells_for:
+    if not (tasklet.cells_for or tasklet.event_time):
         record.routed_id = 0
     elif not record.routed_id:
         # Whatever was accepted before the tasklet was known is now in the router's inbox.
@@ -130,7 +130,24 @@ def _build(world: World, relay: Relay) -> None:
         node.targets = [(relay.nodes[n.name].entry, ports) for n in graph.nodes if (ports := _ports(n, name))]
         node.outputs = [(relay.outputs[o.name], ports) for o in graph.outputs if (ports := _ports(o, name))]
         node.ports = frozenset().union(*(ports for _, ports in [*node.targets, *node.outputs]))
+    _trace_event_time(relay)
     world.stirred.update(dict.fromkeys(relay.stages))
+
+
+def _trace_event_time(relay: Relay) -> None:
+    ancestors: dict[Node, list[Node]] = {}
+    for node in relay.nodes.values():
+        found = {other for feeder in node.entry.feeders for other in (feeder, *ancestors[feeder])}
+        ancestors[node] = before = [other for other in relay.nodes.values() if other in found]
+        node.sources, node.reorders, node.feeds_order, node.keeps_history = [], False, False, False
+        if node.settings.tasklet.event_time:
+            node.sources = [other for other in before if other.sources == [other]] or [node]
+            node.upstream = [stage for other in before for stage in (other.router, other) if stage] + [node.entry]
+            node.reorders = bool(before or node.counters.held)
+            for other in before:
+                other.feeds_order = True
+                other.keeps_history = other.sources == [other]
+    relay.reordering = [node for node in relay.nodes.values() if node.reorders]
 
 
 def _build_node(world: World, relay: Relay, spec: pb.Node, loaded: dict[int, Node]) -> Node:
@@ -172,7 +189,10 @@ def _load_stage(world: World, relay: Relay, name: str, node_id: int, settings: S
     store = world.store
     counters = store.get(records.NodeCounters, keys.owned(keys.NODE_COUNTERS, node_id)) or records.NodeCounters()
     node = Node(node_id, name, relay, counters, inbox.recover(world, node_id, counters), settings)
-    if not counters.backlog:
+    node.active_ms = world.now_ms
+    if settings.tasklet.event_time:
+        watermarks.recover_history(world, node)
+    if not (counters.backlog or counters.timers):
         return node
     for key, spill in store.scan(records.Spill, keys.owned(keys.SPILL, node_id)):
         cells.load(world, node, [keys.name_in(key)])[0].spill = spill

@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from tasuki_controller.core import cells, keys, population, records
+from tasuki_controller.core import cells, clocks, keys, population, records
 from tasuki_controller.core.model import IdleSweep, Node, World
 
 # A pass reads every head, so passes over many Cells are spaced out: 100 s for a million.
@@ -17,23 +17,27 @@ def sweep(world: World, node: Node) -> bool:
         return False
     state = node.idle_sweep
     if state is None:
-        router_seq = node.router.counters.next_seq if node.router else 0
-        state = node.idle_sweep = IdleSweep(world.now_ms - idle_ms, router_seq, world.now_ms)
-    if not _has_caught_up(node, state):
+        state = node.idle_sweep = IdleSweep(clocks.intake_now(world, node), node.relay.counters.next_root, world.now_ms)
+    # An input that has not reached its mailbox may be for any Cell, and a Cell with input is not idle.
+    if not clocks.has_arrived(node, state.intake) or (node.counters.held and node.released_root < state.root):
         return False
+    cutoff_ms = state.intake.at_ms - idle_ms
 
     since_ms, most = node.relay.record.nodes[node.name].idle_since_ms, 4 * world.tuning.page_records
     page = list(islice(world.store.scan(records.Head, keys.owned(keys.HEAD, node.id), state.next_key), most))
     old = []
     for key, head in page:
         active_ms = max(head.active_ms, since_ms)
-        if active_ms <= state.cutoff_ms:
+        if head.timers:
+            # Its last timer can go only with an input or a firing, which is activity.
+            continue
+        if active_ms <= cutoff_ms:
             old.append(keys.name_in(key))
         else:
             state.earliest_ms = min(state.earliest_ms, active_ms)
     for cell in cells.load(world, node, old):
         if cell.depth or cell.lease or cell.listed is not None:
-            state.earliest_ms = state.cutoff_ms
+            state.earliest_ms = cutoff_ms
         else:
             population.delete(world, node, cell)
             node.counters.expired += 1
@@ -44,12 +48,3 @@ def sweep(world: World, node: Node) -> bool:
     pause_ms = node.counters.cells // _CELLS_PER_MS_BETWEEN_PASSES
     node.idle_sweep_at_ms = max(state.earliest_ms + idle_ms, world.now_ms + pause_ms)
     return False
-
-
-def _has_caught_up(node: Node, state: IdleSweep) -> bool:
-    """An input that has not reached its mailbox may be for any Cell, and a Cell with input is not idle."""
-    if state.seq is None:
-        if node.router and node.router.counters.next_seq - node.router.counters.backlog < state.router_seq:
-            return False
-        state.seq = node.counters.next_seq
-    return node.inbox.routed_seq >= state.seq or not node.counters.backlog

@@ -28,8 +28,8 @@ def append(
     counters.backlog_bytes += sum(map(len, bodies))
     incoming.bodies += bodies
     incoming.keys += routed
-    for index, tag in tags.items():
-        incoming.tags[first + index] = tag
+    if tags:
+        incoming.tags.update(zip(map(first.__add__, tags), tags.values(), strict=True))
     if sender:
         node.inbox.senders.append((first, counters.next_seq, sender))
     world.stirred[node] = None

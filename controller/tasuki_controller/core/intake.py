@@ -3,7 +3,7 @@
 from collections import Counter
 from itertools import compress
 
-from tasuki_controller.core import calls, dedupe, inbox, sessions
+from tasuki_controller.core import calls, dedupe, inbox, sessions, watermarks
 from tasuki_controller.core.model import Action, Peer, Relay, Session, World, violation
 from tasuki_controller.core.records import Answer, Tag
 from tasuki_proto import limits
@@ -118,7 +118,8 @@ def _enter(
     ids: list[str],
     tickets: list[int],
 ) -> None:
-    tags, receipt = {}, None
+    tags: dict[int, Tag] = {}
+    receipt = None
     if submit.verb == pb.VERB_CALL:
         output = submit.output
         for index, ticket in enumerate(tickets):
@@ -128,6 +129,9 @@ def _enter(
                 calls.step(world, relay, tag, len(relay.roots), Answer())
     else:
         receipt = _Receipt(world, session, tickets, len(relay.roots))
+    if relay.reordering:
+        for index, root in enumerate(watermarks.new_roots(world, relay, len(bodies))):
+            tags.setdefault(index, Tag()).root = root
     for node in relay.roots:
         inbox.append(world, node, bodies, tags, receipt)
     if receipt and relay.backlog_bytes > relay.max_backlog_bytes:

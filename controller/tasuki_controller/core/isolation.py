@@ -5,7 +5,7 @@ At two, those inputs run a few at a time; from three, one at a time with nothing
 dead letter, so that input has by then killed two hosts alone. Strikes are not stored and are not attempts.
 """
 
-from tasuki_controller.core import cells, dispatch, failures, leases
+from tasuki_controller.core import cells, dispatch, failures, firings, leases
 from tasuki_controller.core.model import Cell, Host, Node, World
 from tasuki_controller.core.records import Chunk
 from tasuki_proto.errors import TasukiError
@@ -15,10 +15,10 @@ FATAL_STRIKES = 5
 
 def strike(world: World, node: Node, cell: Cell) -> None:
     """The Cell's host died, and its lease has been released."""
-    if not cell.flying:
+    if not cell.flying and firings.next_firing(world, node, cell) is None:
         return
     cell.strikes += 1
-    cell.suspects = cell.flying
+    cell.suspects = max(1, cell.flying + (len(cell.plan.firings) if cell.plan else 0))
     if cell.strikes == FATAL_STRIKES:
         cell.strikes = 0
         message = (
@@ -54,7 +54,7 @@ def _try(world: World, host: Host, *, alone: bool) -> None:
             cells.wake(world, seat.node, cell)
         elif not cell.pauses:
             room_bytes -= dispatch.add_run(world, seat.node, cell, min(room, cell.suspects), room_bytes, inputs)
-            room -= cell.flying
+            room -= cell.flying or 1
             runs.append(cell)
     if runs:
-        host.probe = leases.grant(world, seat, runs, inputs)
+        host.probe = leases.grant(world, seat, runs, inputs, single=alone)

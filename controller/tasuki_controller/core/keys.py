@@ -9,6 +9,9 @@ FORMAT_VERSION = 1
 
 _U32 = Struct(">I").pack
 _U64 = Struct(">Q").pack
+_HELD = Struct(">cIQQQQ").pack
+# Times may be before the epoch.
+_TIME_BIAS = 2**63
 
 META = b"!"
 
@@ -33,7 +36,16 @@ SNAPSHOT_CHUNK = b"s"  # + sized Cell key + number
 SPILL = b"w"  # + Cell key
 SPILL_CHUNK = b"m"  # + sized Cell key + number
 SETBACK = b"r"  # + Cell key
-NODE_TABLES = (NODE_COUNTERS, INBOX_SEGMENT, INBOX_DONE, HEAD, LOG_RECORD, SNAPSHOT_CHUNK, SPILL, SPILL_CHUNK, SETBACK)
+TIMER_SET = b"t"  # + Cell key
+TIMER_PAYLOAD = b"p"  # + sized Cell key + timer name
+WALL_TIMERS = b"u"  # + time + Cell key
+EVENT_TIMERS = b"e"  # + time + Cell key
+HELD = b"h"  # + root + watermark + emitter + number
+WATERMARKS = b"k"  # + the last one
+NODE_TABLES = (
+    *(NODE_COUNTERS, INBOX_SEGMENT, INBOX_DONE, HEAD, LOG_RECORD, SNAPSHOT_CHUNK, SPILL, SPILL_CHUNK, SETBACK),
+    *(TIMER_SET, TIMER_PAYLOAD, WALL_TIMERS, EVENT_TIMERS, HELD, WATERMARKS),
+)
 
 # Owned by the shard.
 SESSION = b"$"  # + session
@@ -62,6 +74,23 @@ def name_in(key: bytes) -> str:
 def of_cell(table: bytes, node: int, cell_key: str, number: int) -> bytes:
     name = cell_key.encode()
     return b"".join((table, _U32(node), _U32(len(name)), name, _U64(number)))
+
+
+def timer_payload(node: int, cell_key: str, name: str) -> bytes:
+    return of_cell(TIMER_PAYLOAD, node, cell_key, 0) + name.encode()
+
+
+def timed(table: bytes, node: int, time_ms: int, cell_key: str) -> bytes:
+    return b"".join((table, _U32(node), _U64(time_ms + _TIME_BIAS), cell_key.encode()))
+
+
+def time_in(key: bytes) -> tuple[int, str]:
+    """The time and the Cell key in a key made by `timed`."""
+    return int.from_bytes(key[5:13]) - _TIME_BIAS, key[13:].decode()
+
+
+def held(node: int, root: int, watermark_ms: int, emitter: int, number: int) -> bytes:
+    return _HELD(HELD, node, root, watermark_ms + _TIME_BIAS, emitter, number)
 
 
 def of_session(table: bytes, session: bytes, *numbers: int) -> bytes:

@@ -1,11 +1,13 @@
 """Grants, checks and ends leases. A Cell has at most one, and only results under that one are committed."""
 
-from tasuki_controller.core import changelog
+from tasuki_controller.core import changelog, firings
 from tasuki_controller.core.model import Cell, Host, Lease, Seat, World
 from tasuki_controller.core.records import Chunk
 
 
-def grant(world: World, seat: Seat, runs: list[Cell], inputs: Chunk, *, snapshot: bool = False) -> Lease:
+def grant(
+    world: World, seat: Seat, runs: list[Cell], inputs: Chunk, *, snapshot: bool = False, single: bool = False
+) -> Lease:
     """Send a host the first `cell.flying` inputs of each Cell, which `inputs` holds in the same order."""
     host, node = seat.host, seat.node
     lease = Lease(world.token(), seat, runs, len(runs), len(runs), sum(map(len, inputs.bodies)), snapshot)
@@ -38,12 +40,20 @@ def grant(world: World, seat: Seat, runs: list[Cell], inputs: Chunk, *, snapshot
         bodies=inputs.bodies,
         seqs=inputs.seqs,
         snapshot=snapshot,
+        single=single,
+        consumed_ports=sorted(node.ports),
     )
     for tags in inputs.tags, node.inbox.tags:
         if tags:
             for seq in filter(tags.__contains__, inputs.seqs):
                 if tags[seq].origin:
                     work.origins[seq] = tags[seq].origin
+                    if tags[seq].firing_key is not None:
+                        work.firing_seqs.append(seq)
+    if node.settings.timed and not snapshot:
+        size = firings.describe(node, runs, inputs, work)
+        lease.bytes += size
+        seat.bytes += size
     world.end_message(host)
     return lease
 

@@ -17,25 +17,23 @@ from tasuki_controller.core import (
     cells,
     dead_letters,
     dedupe,
-    dispatch,
+    drains,
     failures,
     graphs,
     hosts,
     idle,
-    inbox,
     inspection,
     instances,
     intake,
-    isolation,
     keys,
     outputs,
+    pump,
     records,
-    retirement,
-    routing,
     sessions,
     status,
+    watermarks,
 )
-from tasuki_controller.core.model import Node, Peer, World
+from tasuki_controller.core.model import Peer, World
 from tasuki_controller.core.store import Batch, Storage, Store
 from tasuki_controller.core.tuning import Tuning
 from tasuki_proto.errors import TasukiError
@@ -50,7 +48,8 @@ Effect = tuple[Peer, Message | TasukiError]
 HANDLERS: dict[type[Message], Callable[[World, Peer, Any], None]] = {
     host_pb2.AttachRequest: hosts.receive,
     client_pb2.SessionRequest: intake.receive,
-    client_pb2.DrainRequest: retirement.start_drain,
+    client_pb2.DrainRequest: drains.start,
+    client_pb2.AdvanceRequest: watermarks.request_advance,
     client_pb2.ReadRequest: outputs.read,
     client_pb2.MoveCursorRequest: outputs.move_cursor,
     client_pb2.ReadCellsRequest: inspection.start,
@@ -113,7 +112,7 @@ class Core:
             due.append(heapq.heappop(world.alarms)[2])
         for action in due:
             action()
-        _move_work(world)
+        pump.move_work(world)
         sessions.flush(world)
         dedupe.schedule_expiry(world)
         cells.evict(world)
@@ -141,33 +140,6 @@ def _part(world: World, peer: Peer) -> None:
         undo()
 
 
-def _move_work(world: World) -> None:
-    """Route before dispatching, so that a Cell which has just filled a mailbox downstream is paused in time."""
-    if world.inspections:
-        inspection.advance(world)
-    moved: dict[Node, None] = {}
-    while True:
-        nodes = [node for node in world.stirred if not node.gone]
-        for node in nodes:
-            routing.route(world, node)
-        for host in world.hosts.values():
-            if host.suspects or host.culprits or host.isolated:
-                isolation.probe(world, host)
-        for node in nodes:
-            del world.stirred[node]
-            dispatch.dispatch(world, node)
-        moved.update(dict.fromkeys(nodes))
-        if all(node.gone for node in world.stirred):
-            break
-    world.stirred.clear()
-    for node in moved:
-        inbox.trim(world, node)
-        if node.drains:
-            retirement.move_drains(world, node)
-        if node.relay.waiters:
-            intake.release_backlog(node.relay)
-
-
 def _watch_hosts(world: World) -> None:
     """Silence is counted in these calls, so they must not speed up as `_sweep` does when it has much to do."""
     hosts.cut_off_silent(world)
@@ -181,6 +153,7 @@ def _sweep(world: World) -> None:
             more |= outputs.trim(world, output)
         for node in relay.nodes.values():
             more |= idle.sweep(world, node)
+            watermarks.advance_if_idle(world, node)
     world.at(world.now_ms + (1 if more else world.tuning.sweep_ms), partial(_sweep, world))
 
 

@@ -6,6 +6,7 @@ A dict whose values are None is a set with a repeatable order.
 from __future__ import annotations
 
 import heapq
+from array import array
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from typing import Any, Protocol
 import msgspec
 from google.protobuf.message import Message
 
-from tasuki_controller.core import records
+from tasuki_controller.core import keys, records
 from tasuki_controller.core.settings import Settings
 from tasuki_controller.core.store import Store
 from tasuki_controller.core.tuning import Tuning
@@ -58,6 +59,13 @@ class Cell(msgspec.Struct, eq=False, gc=False):
     # Where its committed state is cached.
     holder: Seat | None = None
 
+    # It has a timer that its node's clock has passed.
+    due: bool = False
+    # Its wall timers up to this time fire after its inputs before this seq.
+    ringing: tuple[int, int] | None = None
+    # The firings that go with `flying`.
+    plan: Plan | None = None
+
     # Hosts that died while running its first `suspects` inputs.
     strikes: int = 0
     suspects: int = 0
@@ -68,6 +76,46 @@ class Cell(msgspec.Struct, eq=False, gc=False):
     @property
     def depth(self) -> int:
         return len(self.queue) + (self.spill.count if self.spill else 0)
+
+
+class Plan(msgspec.Struct, gc=False):
+    horizon_ms: int
+    # With their names and payloads.
+    firings: list[tuple[str, records.Timer, bytes]]
+
+
+@dataclass(slots=True, eq=False)
+class TimerIndex:
+    """One of a node's clocks, and how far it has read the Cells' earliest timers."""
+
+    table: bytes
+    now_ms: int = records.ALWAYS
+    # No entry that has not been read is earlier.
+    next_ms: int = records.ALWAYS
+    cursor: bytes = b""
+
+
+@dataclass(slots=True, eq=False)
+class Intake:
+    """How much a node had accepted at some moment: at its router, and once those are through, in its own inbox."""
+
+    at_ms: int
+    router_seq: int
+    seq: int | None = None
+
+
+@dataclass(slots=True, eq=False)
+class History:
+    """The steps of a first event-time node's watermark, and the key and length of each record of them."""
+
+    roots: array[int] = field(default_factory=lambda: array("q"))
+    watermarks: array[int] = field(default_factory=lambda: array("q"))
+    parts: deque[tuple[bytes, int]] = field(default_factory=deque)
+
+    def extend(self, key: bytes, roots: list[int], watermarks: list[int]) -> None:
+        self.roots.extend(roots)
+        self.watermarks.extend(watermarks)
+        self.parts.append((key, len(roots)))
 
 
 class Sender(Protocol):
@@ -95,6 +143,7 @@ class Inbox:
     segments: deque[tuple[int, int, int]] = field(default_factory=deque)
     segment_bytes: int = 0
     largest: int = 0
+    routed_watermark_ms: int = records.ALWAYS
     # The highest seq in each stored done list.
     done_highs: deque[int] = field(default_factory=deque)
     # Inputs that were done before a restart, which routing must pass over.
@@ -109,7 +158,7 @@ class Inbox:
 
 @dataclass(slots=True, eq=False)
 class Node:
-    """A node of a relay. One with `cells_for` is two of these: a router, with a single Cell, feeds the other."""
+    """A node of a relay. With `cells_for` or `event_time` it is two of these: a one-Cell router feeds the other."""
 
     id: int
     name: str
@@ -149,6 +198,30 @@ class Node:
     idle_sweep: IdleSweep | None = None
     idle_sweep_at_ms: int = 0
 
+    wall: TimerIndex = field(default_factory=lambda: TimerIndex(keys.WALL_TIMERS))
+    event: TimerIndex = field(default_factory=lambda: TimerIndex(keys.EVENT_TIMERS))
+    due: dict[Cell, None] = field(default_factory=dict)
+    wall_alarm_ms: int = records.NEVER
+    # What must reach the mailboxes before the wall clock can move.
+    awaited_intake: Intake | None = None
+
+    # With event time: the first event-time nodes upstream, or itself if there are none; and every stage upstream.
+    sources: list[Node] = field(default_factory=list)
+    upstream: list[Node] = field(default_factory=list)
+    # It puts its inputs back in the accepted order; a node after it does; a node after it follows its watermark.
+    reorders: bool = False
+    feeds_order: bool = False
+    keeps_history: bool = False
+    history: History = field(default_factory=History)
+    # All values from roots before the first have arrived, and those before the second are in its inbox.
+    arrived_root: int = 0
+    released_root: int = 0
+    held_from: bytes = b""
+    # A drain of its own is on its way.
+    wave: bool = False
+    # When it last had input.
+    active_ms: int = 0
+
     @property
     def entry(self) -> Node:
         return self.router or self
@@ -162,11 +235,10 @@ class Node:
 class IdleSweep:
     """One pass over a node's heads, which starts once all that was accepted before it has reached a mailbox."""
 
-    cutoff_ms: int
-    router_seq: int
+    intake: Intake
+    root: int
     # The earliest activity among the Cells that it has kept.
     earliest_ms: int
-    seq: int | None = None
     next_key: bytes = b""
 
 
@@ -195,6 +267,7 @@ class Relay:
     # The same with their routers.
     stages: list[Node] = field(default_factory=list)
     roots: list[Node] = field(default_factory=list)
+    reordering: list[Node] = field(default_factory=list)
     outputs: dict[str, Output] = field(default_factory=dict)
     max_backlog_bytes: int = 0
     # Sends that wait for the backlog to fall below that.
@@ -208,7 +281,7 @@ class Relay:
 
     @property
     def backlog_bytes(self) -> int:
-        return sum(stage.counters.backlog_bytes for stage in self.stages)
+        return sum(stage.counters.backlog_bytes + stage.counters.held_bytes for stage in self.stages)
 
     def node(self, name: str) -> Node:
         if name not in self.nodes:
@@ -297,11 +370,16 @@ class Call:
 class Drain:
     """Waits at one node for the inputs before `mark`, then moves to the next. The graph may change meanwhile."""
 
-    peer: Peer
     relay: Relay
+    # The relay's next root when it began.
+    root: int
+    done: Action
+    # It goes only through what is upstream of this node.
+    before: Node | None = None
     visited: set[Node] = field(default_factory=set)
-    mark: int = 0
+    mark: int | None = None
     remaining: int = 0
+    watermark_ms: int = records.ALWAYS
 
 
 @dataclass(slots=True, eq=False)

@@ -21,7 +21,8 @@ def _fit_handler(world: World, host: Host, node: Node) -> int | None:
         return None
     offered, needed = Settings.of(host.hello.tasklets[handler], world.tuning), (node.routes_to or node).settings
     same_codec = offered.tasklet.state_codec == needed.tasklet.state_codec
-    return handler if same_codec and offered.key_rule == needed.key_rule else None
+    can_fire = offered.tasklet.on_timer or not needed.tasklet.on_timer
+    return handler if same_codec and can_fire and offered.key_rule == needed.key_rule else None
 
 
 def _seat(world: World, host: Host, node: Node, handler: int) -> Seat:

@@ -1,17 +1,18 @@
 """Which Cells a node has: the static ones, the cap on dynamic ones, and deletion."""
 
-from tasuki_controller.core import cells, changelog, compaction, records
+from tasuki_controller.core import cells, changelog, clocks, compaction, records, timersets
 from tasuki_controller.core.model import Cell, Node, World
 from tasuki_proto.errors import TasukiError
 
 
 def create(world: World, node: Node, cell: Cell) -> None:
-    """Store a Cell that has run nothing."""
+    """Store the Cell's head, which makes it exist if it did not."""
     cell.head.active_ms = world.now_ms
     world.store.put(cell.head_key, cell.head)
     if not cell.stored:
         cell.stored = True
         node.counters.cells += 1
+        node.unborn.discard(cell.key)
         world.stirred[node] = None
 
 
@@ -48,9 +49,12 @@ def over_limit(node: Node) -> TasukiError:
 
 
 def delete(world: World, node: Node, cell: Cell) -> None:
-    """Forget the Cell's state. Any input that it still has starts from the initial one."""
+    """Forget the Cell's state and timers. Any input that it still has starts from the initial one."""
     compaction.discard_staged(world, node, cell)
     changelog.erase(world, node, cell)
+    if cell.head.timers:
+        timersets.store(world, node, cell, timersets.load(world, node, cell), {})
+        clocks.notice(node, cell)
     cell.head = records.Head()
     cell.holder, cell.refusals, cell.compacting, cell.snapshot_after = None, None, False, 0
     node.alerts.pop(cell.key, None)

@@ -8,6 +8,10 @@ from typing import TypeVar
 
 import msgspec
 
+# Before and after every time.
+ALWAYS = -(2**62)
+NEVER = 2**62
+
 encode = msgspec.msgpack.Encoder().encode
 
 
@@ -64,6 +68,16 @@ class RelayRecord(Record):
 class RelayCounters(Record):
     last_dead_letter: int = 0
     dead_letters: dict[str, int] = {}
+    # Inputs are numbered as they are accepted only if some node has to put them back in that order.
+    next_root: int = 1
+
+
+class Advance(Record):
+    """A request to raise the watermark, which waits for the inputs before `place`: a router's seq, or a root."""
+
+    place: int
+    root: int
+    to_ms: int
 
 
 class NodeCounters(Record):
@@ -79,10 +93,20 @@ class NodeCounters(Record):
     over_limit: int = 0
     expired: int = 0
     snapshots: int = 0
+    timers: int = 0
+    event_timer_cells: int = 0
+    latest_event_timer_ms: int = ALWAYS
+    # After the last input that has been stamped.
+    watermark_ms: int = ALWAYS
+    advances: list[Advance] = []
+    # Inputs that wait to be put in order.
+    held: int = 0
+    held_bytes: int = 0
+    next_held: int = 0
 
 
-class Tag(Record):
-    """What few inputs carry besides their body."""
+class Tag(Record, omit_defaults=True):
+    """What some inputs carry besides their body."""
 
     # The call that waits for it, if `session` is not empty.
     session: bytes = b""
@@ -91,6 +115,55 @@ class Tag(Record):
     id: str = ""
     # Its identity from before a redrive.
     origin: str = ""
+    event_ms: int = 0
+    # At an event-time node, the watermark that it runs under; after one, that under which it was emitted.
+    watermark_ms: int = ALWAYS
+    # Its place in the accepted order, and among values of the same place, a number for the Cell that emitted it.
+    root: int = 0
+    emitter: int = 0
+    # It is a redriven firing, for this Cell.
+    firing_key: str | None = None
+
+
+class Held(Record):
+    body: bytes
+    tag: Tag
+    key: str | None
+
+
+class Watermarks(Record):
+    """The roots at which a watermark rose, and what to."""
+
+    roots: list[int]
+    watermarks: list[int]
+
+
+class Timer(Record):
+    is_event: bool
+    at_ms: int
+    # None if it has a record of its own.
+    payload: bytes | None
+    cause: int
+    # The place of what set it.
+    root: int
+    watermark_ms: int
+
+
+class TimerSet(Record):
+    timers: dict[str, Timer]
+
+
+class TimerSummary(Record):
+    count: int = 0
+    # The earliest of each kind.
+    wall_ms: int = NEVER
+    event_ms: int = NEVER
+    # The encoded `TimerSet`, unless it has a record of its own.
+    inline: bytes = b""
+
+
+class Mark(Record):
+    """The value of a key that says it all."""
 
 
 class Segment(Record):
@@ -134,6 +207,8 @@ class Setback(Record):
     message: str
     retry_at_ms: int = 0
     held: bool = False
+    # What failed was this timer's firing instead.
+    timer: str | None = None
 
 
 class Snapshot(Record):
@@ -167,9 +242,12 @@ class Head(Record):
     tail: bytes = b""
     active_ms: int = 0
     snapshot: Snapshot | None = None
+    timers: TimerSummary | None = None
 
 
-class SnapshotChunk(Record):
+class Blob(Record):
+    """A chunk of a snapshot, or a timer's payload."""
+
     data: bytes
 
 
@@ -192,6 +270,8 @@ class DeadLetter(Record):
     failed_at_ms: int
     # `key` came from a router.
     routed: bool = False
+    event_ms: int = 0
+    is_firing: bool = False
 
 
 class OutputCounters(Record):

@@ -105,8 +105,10 @@ def _definition_problems(world: World, node: Node, offered: Settings) -> Iterato
         return
     owner, codec = f"node {node.name!r} of relay {node.relay.name!r}", node.settings.tasklet.state_codec
     if offered.key_rule != node.settings.key_rule and (data := _data_in(world, node, dead_letters=False)):
-        message = f"{owner} holds {data} under another key rule. Keep the rule, or {_DROP}."
+        message = f"{owner} holds {data} under another key rule or clock. Keep those, or {_DROP}."
         yield TasukiError("topology.key_rule_changed", message)
+    if node.counters.timers and not offered.tasklet.on_timer:
+        yield TasukiError("topology.node_has_data", f"{owner} has pending timers. Keep its on_timer, or {_DROP}.")
     if codec and offered.tasklet.state_codec != codec and _stateful_cells(world, node):
         message = f"{owner} has state stored as {codec!r}, which this tasklet cannot read. Keep its form, or {_DROP}."
         yield TasukiError("topology.codec_changed", message)
@@ -115,7 +117,10 @@ def _definition_problems(world: World, node: Node, offered: Settings) -> Iterato
 def _data_in(world: World, node: Node, *, dead_letters: bool) -> str:
     counts = {
         "Cells": _stateful_cells(world, node),
-        "waiting inputs": node.counters.backlog + (node.router.counters.backlog if node.router else 0),
+        "timers": node.counters.timers,
+        "waiting inputs": node.counters.backlog
+        + node.counters.held
+        + (node.router.counters.backlog if node.router else 0),
         "dead letters": node.relay.counters.dead_letters.get(node.name, 0) if dead_letters else 0,
     }
     return " and ".join(f"{count:,} {kind}" for kind, count in counts.items() if count)

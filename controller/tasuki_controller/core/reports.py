@@ -1,13 +1,17 @@
 """A host's `Result` as plain lists, checked, so that settling can trust it."""
 
-from dataclasses import dataclass
-from itertools import accumulate, compress, pairwise
+from bisect import bisect_right
+from dataclasses import dataclass, field
+from itertools import accumulate, compress
+from typing import TypeVar
 
-from tasuki_controller.core.model import Cell, Lease, violation
+from tasuki_controller.core.model import Cell, Lease, Node, violation
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import common_pb2
 from tasuki_proto.v1 import host_pb2 as pb
+
+T = TypeVar("T")
 
 DEFAULT_PORT = "out"
 FAILURES = pb.STOP_KIND_FAILED, pb.STOP_KIND_REJECTED
@@ -15,18 +19,24 @@ FAILURES = pb.STOP_KIND_FAILED, pb.STOP_KIND_REJECTED
 
 @dataclass(slots=True)
 class Report:
-    # By run.
+    # By run: its items that are done, and how many of those are inputs instead of firings.
     cells: list[Cell]
     counts: list[int]
+    input_counts: list[int]
     stops: dict[Cell, pb.Stop]
     deleted: list[Cell]
-    # By input, each after a leading zero: input i has the changes from change_ends[i] to change_ends[i + 1].
+    # By item, each after a leading zero: item i has the changes from change_ends[i] to change_ends[i + 1].
     change_ends: list[int]
     value_ends: list[int]
     rejections: dict[int, TasukiError]
     changes: list[bytes]
     values: list[bytes]
     ports: list[str]
+    fired: dict[int, str] = field(default_factory=dict)
+    timer_ops: dict[int, list[pb.Timer]] = field(default_factory=dict)
+    event_times: list[int] = field(default_factory=list)
+    # Runs that the controller has cut short, so that the host's state is ahead of the log.
+    voided: list[Cell] = field(default_factory=list)
 
 
 def error_of(error: common_pb2.Error) -> TasukiError:
@@ -39,6 +49,7 @@ def read(result: pb.Result, lease: Lease, holders: list[Cell | None]) -> Report:
     report = Report(
         cells=[cell for cell in holders if cell is not None],
         counts=counts,
+        input_counts=counts,
         stops={},
         deleted=[],
         change_ends=[0, *result.change_ends],
@@ -60,14 +71,63 @@ def read(result: pb.Result, lease: Lease, holders: list[Cell | None]) -> Report:
         report.deleted += filter(None, [holders[run]])
     if report.changes and not lease.seat.node.settings.tasklet.state_codec:
         raise violation("a tasklet with no state codec recorded changes")
-    if lease.seat.node.routes_to:
+    node = lease.seat.node
+    if node.routes_to:
         _check_keys(report.values)
+        report.event_times = list(result.event_times)
+        _check_times(report.event_times, sum(counts) if node.routes_to.settings.tasklet.event_time else 0)
+    if result.fired or result.timers:
+        _read_timers(result, node, report)
     if len(report.cells) < len(holders):
         held = [cell is not None for cell in holders]
         change_seqs = list(compress(change_seqs, held))
-        _keep_runs(report, held)
-    _check_runs(report, change_seqs)
+        _keep_items(report, [count * is_held for count, is_held in zip(counts, held, strict=True)])
+        report.counts, report.input_counts = list(compress(counts, held)), list(compress(report.input_counts, held))
+    _check_runs(report, change_seqs, timed=node.settings.timed)
     return report
+
+
+def _check_times(times: list[int], count: int) -> None:
+    if len(times) != count or max(map(abs, times), default=0) > limits.TIME_MS:
+        raise violation("a result's times are out of range, or do not match its inputs")
+
+
+def _read_timers(result: pb.Result, node: Node, report: Report) -> None:
+    report.fired, ops, items = dict(result.fired), list(result.timers), len(report.value_ends) - 1
+    kinds = [pb.TIMER_KIND_WALL, pb.TIMER_KIND_AFTER, pb.TIMER_KIND_CANCEL]
+    kinds += [pb.TIMER_KIND_EVENT] if node.settings.tasklet.event_time else []
+    for op in ops:
+        is_whole = op.kind == pb.TIMER_KIND_CANCEL or 0 < len(op.payload) <= limits.VALUE_BYTES
+        if (
+            op.kind not in kinds
+            or not is_whole
+            or len(op.name.encode()) > limits.KEY_BYTES
+            or op.at in report.rejections
+        ):
+            raise violation("a timer is of a kind that the node does not have, or is past a limit")
+        report.timer_ops.setdefault(op.at, []).append(op)
+    _check_times([op.time_ms for op in ops], len(ops))
+    if not node.settings.timed or max([*report.fired, *report.timer_ops]) >= items:
+        raise violation("a result's timers do not match its items")
+    report.input_counts = _input_counts(report)
+
+
+def _input_counts(report: Report) -> list[int]:
+    ends, counts = list(accumulate(report.counts)), list(report.counts)
+    for item in report.fired:
+        counts[bisect_right(ends, item)] -= 1
+    return counts
+
+
+def cut_short(report: Report, cuts: list[int | None], error: TasukiError) -> None:
+    """By run: refuse the item at that index for good, and void those after it."""
+    _keep_items(report, [count if cut is None else cut for count, cut in zip(report.counts, cuts, strict=True)])
+    for cell, cut in zip(report.cells, cuts, strict=True):
+        if cut is not None:
+            message = common_pb2.Error(code=error.code, message=error.message)
+            report.stops[cell] = pb.Stop(kind=pb.STOP_KIND_REJECTED, error=message)
+            report.deleted = [other for other in report.deleted if other is not cell]
+            report.voided.append(cell)
 
 
 def _check_keys(keys: list[bytes]) -> None:
@@ -92,21 +152,28 @@ def _check_inputs(report: Report) -> None:
         raise violation("a result's ports do not match its values")
 
 
-def _check_runs(report: Report, change_seqs: list[int]) -> None:
+def _check_runs(report: Report, change_seqs: list[int], *, timed: bool) -> None:
     cells = report.cells
     if change_seqs != [cell.head.change_seq for cell in cells] or len(set(cells)) < len(cells):
         raise violation("a result builds on a state that is not the Cell's latest")
-    stops = report.stops
-    for cell, count in zip(cells, report.counts, strict=True):
+    # After its last input, a run can fail only in a firing.
+    stops = {} if timed else report.stops
+    for cell, count in zip(cells, report.input_counts, strict=True):
         if count >= cell.flying and (count > cell.flying or (stops and cell in stops and stops[cell].kind in FAILURES)):
             raise violation("a result covers more inputs than were sent")
 
 
-def _keep_runs(report: Report, kept: list[bool]) -> None:
-    spans = compress(pairwise(accumulate(report.counts, initial=0)), kept)
-    inputs = [index for start, end in spans for index in range(start, end)]
-    report.counts = list(compress(report.counts, kept))
-    report.rejections = {new: report.rejections[old] for new, old in enumerate(inputs) if old in report.rejections}
+def _keep_items(report: Report, counts: list[int]) -> None:
+    """Keep that many of each run's first items."""
+    starts = accumulate(report.counts, initial=0)
+    inputs = [index for start, count in zip(starts, counts, strict=False) for index in range(start, start + count)]
+
+    def renumbered(by_item: dict[int, T]) -> dict[int, T]:
+        return {new: by_item[old] for new, old in enumerate(inputs) if old in by_item}
+
+    report.rejections, report.fired = renumbered(report.rejections), renumbered(report.fired)
+    report.timer_ops, report.counts = renumbered(report.timer_ops), counts
+    report.input_counts = _input_counts(report)
     report.change_ends, changes = _select(report.change_ends, inputs)
     report.value_ends, values = _select(report.value_ends, inputs)
     report.changes = [report.changes[index] for index in changes]

@@ -1,4 +1,4 @@
-"""`cells_for`: takes the keys that a host has worked out, and gives a copy of the input to each.
+"""Takes the keys and event times that a host has worked out, and gives a copy of the input to each key.
 
 A router is a node of its own with one Cell, so it keeps order and has retries, timeouts and dead letters like any
 other. It never waits for a full mailbox, which would stop every key. It makes the input's own sender wait instead.
@@ -7,7 +7,9 @@ other. It never waits for a full mailbox, which would stop every key. It makes t
 from bisect import bisect_left
 from itertools import pairwise
 
-from tasuki_controller.core import calls, dead_letters, inbox
+from msgspec.structs import replace
+
+from tasuki_controller.core import calls, dead_letters, inbox, ordering, watermarks
 from tasuki_controller.core.model import Action, Node, Sender, World
 from tasuki_controller.core.records import Answer, Chunk, Tag
 from tasuki_controller.core.reports import Report
@@ -45,42 +47,71 @@ class _Origins:
 def pass_on(world: World, router: Node, node: Node, report: Report, settled: Chunk) -> None:
     if not settled.seqs:
         return
-    keys, static = list(map(bytes.decode, report.values)), node.settings.static_keys
-    one_each = report.value_ends == list(range(len(report.value_ends)))
-    if one_each and not (static and not all(map(static.__contains__, keys))):
+    keys, times, static = list(map(bytes.decode, report.values)), report.event_times, node.settings.static_keys
+    if node.settings.tasklet.cells_for:
+        is_plain = report.value_ends == list(range(len(report.value_ends)))
+        is_plain = is_plain and not (static and not all(map(static.__contains__, keys)))
+    else:
+        is_plain, keys = not report.rejections, []
+    if is_plain and max(times, default=0) <= world.now_ms + watermarks.FUTURE_MS:
         seqs, bodies = settled.seqs, settled.bodies
     else:
-        seqs, bodies, keys = _copies(world, router, node, report, settled, keys)
+        items, keys = _copies(world, router, node, report, settled, keys)
+        seqs, bodies = [settled.seqs[item] for item in items], [settled.bodies[item] for item in items]
+        times = times and [times[item] for item in items]
 
     tags: dict[int, Tag] = {}
     for seq, tag in settled.tags.items():
+        copies = range(bisect_left(seqs, seq), bisect_left(seqs, seq + 1))
         if tag.session:
-            copies = range(bisect_left(seqs, seq), bisect_left(seqs, seq + 1))
-            tags |= dict.fromkeys(copies, tag)
             calls.step(world, node.relay, tag, len(copies), Answer())
+        for index in copies:
+            # Copies must not share an idempotency key, and none has run under the old one.
+            tags[index] = replace(tag, origin="" if keys else tag.origin)
+    if times:
+        tags = _timed(world, node, seqs, times, tags)
 
     senders, whole = router.inbox.senders, []
     while senders and senders[0][1] <= settled.seqs[-1] + 1:
         whole.append(senders.popleft())
     origins = _Origins(seqs, whole, [senders[0]] if senders else [])
-    if bodies:
+    if bodies and not node.reorders:
         inbox.append(world, node, bodies, tags, origins, keys)
+        return
+    if bodies:
+        ordering.hold(world, node, bodies, list(tags.values()), keys)
+    origins.placed()
+
+
+def _timed(world: World, node: Node, seqs: list[int], times: list[int], tags: dict[int, Tag]) -> dict[int, Tag]:
+    """A tag for every input, in order. A node that reorders its inputs stamps them later."""
+    timed = [tags.get(index) or Tag() for index in range(len(seqs))] if tags else [Tag() for _ in seqs]
+    if node.reorders:
+        stamps = [tag.watermark_ms for tag in timed]
     else:
-        origins.placed()
+        stamps = watermarks.stamp(world, node, times, seqs, [tag.root for tag in timed] if tags else [0] * len(seqs))
+    for tag, event_ms, watermark_ms in zip(timed, times, stamps, strict=True):
+        tag.event_ms, tag.watermark_ms = event_ms, watermark_ms
+    return dict(enumerate(timed))
 
 
 def _copies(
     world: World, router: Node, node: Node, report: Report, settled: Chunk, keys: list[str]
-) -> tuple[list[int], list[bytes], list[str]]:
-    static, seqs, bodies = node.settings.static_keys, [], []
+) -> tuple[list[int], list[str]]:
+    """The item behind each copy, and the copies' keys if the router gives those."""
+    static, cells_for, times = node.settings.static_keys, node.settings.tasklet.cells_for, report.event_times
+    items: list[int] = []
     routed: list[str] = []
-    for index, (start, end) in enumerate(pairwise(report.value_ends)):
+    for item, (start, end) in enumerate(pairwise(report.value_ends)):
         own = dict.fromkeys(keys[start:end])
-        if static and (strays := [key for key in own if key not in static]):
+        if item in report.rejections:
+            continue
+        if times and times[item] > world.now_ms + watermarks.FUTURE_MS:
+            dead_letters.bury(world, router, None, settled, item, watermarks.future_error(times[item], world.now_ms), 0)
+        elif static and (strays := [key for key in own if key not in static]):
             message = f"cells_for gave the key {strays[0]!r}, which is not in cell_keys. Add it, or fix cells_for."
-            dead_letters.bury(world, router, None, settled, index, TasukiError("input.bad_key", message), 0)
+            dead_letters.bury(world, router, None, settled, item, TasukiError("input.bad_key", message), 0)
         else:
-            seqs += [settled.seqs[index]] * len(own)
-            bodies += [settled.bodies[index]] * len(own)
+            items += [item] * (len(own) if cells_for else 1)
             routed += own
-    return seqs, bodies, routed
+    return items, routed

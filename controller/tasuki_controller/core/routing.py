@@ -6,12 +6,15 @@ Routing is not stored. A restart does it again, for the inputs that are not done
 from bisect import bisect_left
 from collections import deque
 from itertools import compress
+from operator import attrgetter
 
 from tasuki_controller.core import cells, dead_letters, inbox, keys, lanes, mailbox, population, records, retirement
 from tasuki_controller.core.model import Cell, Node, World
 from tasuki_proto.errors import TasukiError
 
 HURRIED_CELLS = 256
+
+_origin, _session = attrgetter("origin"), attrgetter("session")
 
 
 def route(world: World, node: Node) -> None:
@@ -39,7 +42,10 @@ def route(world: World, node: Node) -> None:
 
 
 def has_room(world: World, node: Node) -> bool:
-    return len(node.inbox.bodies) < world.tuning.window_inputs and node.inbox.bytes < world.tuning.window_bytes
+    inputs, tuning = len(node.inbox.bodies), world.tuning
+    if inputs >= tuning.window_cells and sum(len(seat.ready) for seat in node.seats) >= tuning.window_cells:
+        return False
+    return inputs < tuning.window_inputs and node.inbox.bytes < tuning.window_bytes
 
 
 def _route_segment(world: World, node: Node, segment: records.Segment) -> None:
@@ -48,7 +54,12 @@ def _route_segment(world: World, node: Node, segment: records.Segment) -> None:
     if reader := node.settings.keys:
         cell_keys, failures = reader.read_all(segment.bodies)
     else:
-        cell_keys = segment.keys if node.router else [""] * len(seqs)
+        cell_keys = segment.keys or [""] * len(seqs)
+    if reader and any(map(_origin, segment.tags.values())):
+        for index, tag in enumerate(map(segment.tags.get, seqs)):
+            if tag and tag.firing_key is not None:
+                cell_keys[index] = tag.firing_key
+                failures.pop(index, None)
     if failures:
         for index, error in failures.items():
             _refuse(world, node, None, seqs[index], error)
@@ -68,7 +79,7 @@ def _route_segment(world: World, node: Node, segment: records.Segment) -> None:
         touched = dict.fromkeys(targets)
     if seqs:
         _enqueue(world, node, seqs, targets, touched)
-    if segment.tags and len(node.inbox.bodies) > world.tuning.credit_inputs:
+    if len(node.inbox.bodies) > world.tuning.credit_inputs and any(map(_session, segment.tags.values())):
         _hurry_calls(node, seqs, targets, segment.tags)
     if not node.routes_to:
         _place_senders(node, node.inbox.routed_seq)
@@ -83,6 +94,8 @@ def _load(node: Node, segment: records.Segment) -> tuple[list[int], records.Segm
     box.segments.append((box.routed_seq, size, largest))
     box.segment_bytes += size
     box.largest = max(box.largest, largest)
+    if node.settings.tasklet.event_time:
+        box.routed_watermark_ms = segment.tags[seqs[-1]].watermark_ms
     if box.skip:
         live = [seq not in box.skip for seq in seqs]
         tags = {seq: tag for seq, tag in segment.tags.items() if seq not in box.skip}
@@ -120,7 +133,7 @@ def _hurry_calls(node: Node, seqs: list[int], targets: list[Cell], tags: dict[in
     """Someone waits for a call, so a few may go ahead of a long line. The Cell's place further back lapses."""
     for seq, cell in zip(seqs, targets, strict=True):
         seat = node.owners[cell.slot]
-        if seq in tags and cell.listed is seat.ready and len(seat.hurried) < HURRIED_CELLS:
+        if seq in tags and tags[seq].session and cell.listed is seat.ready and len(seat.hurried) < HURRIED_CELLS:
             seat.hurried.append(cell)
 
 

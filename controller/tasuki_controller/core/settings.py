@@ -20,6 +20,7 @@ _DEFAULTS = pb.Tasklet(
     timeout_seconds=300,
     concurrency=1,
     max_cells=100_000,
+    max_timers_per_cell=10_000,
     compact_after_bytes=8 * MIB,
 )
 
@@ -28,9 +29,12 @@ _DEFAULTS = pb.Tasklet(
 class Settings:
     tasklet: pb.Tasklet
     keys: KeyReader | None = None
-    # Hosts must agree on this to share a node.
+    # How inputs reach Cells. Hosts must agree on this to share a node.
     key_rule: tuple[object, ...] = ()
     static_keys: dict[str, None] = field(default_factory=dict)
+    keyed: bool = False
+    # It has timers or event time.
+    timed: bool = False
 
     @staticmethod
     def of(declared: pb.Tasklet, tuning: Tuning) -> "Settings":
@@ -41,6 +45,7 @@ class Settings:
         tasklet = pb.Tasklet()
         tasklet.CopyFrom(self.tasklet)
         tasklet.state_codec, tasklet.hold_on_failure, tasklet.idle_ttl_seconds = "", False, 0
+        tasklet.event_time = tasklet.on_timer = False
         tasklet.mailbox_capacity = 2**32 - 1
         return Settings(tasklet)
 
@@ -48,12 +53,8 @@ class Settings:
         return self.keys.respell(key) if self.keys else key
 
     @property
-    def keyed(self) -> bool:
-        return bool(self.key_rule)
-
-    @property
     def dynamic(self) -> bool:
-        return bool(self.key_rule) and not self.static_keys
+        return self.keyed and not self.static_keys
 
     @property
     def timeout_ms(self) -> int:
@@ -62,6 +63,10 @@ class Settings:
     @property
     def idle_ms(self) -> int:
         return self.tasklet.idle_ttl_seconds * 1000
+
+    @property
+    def lateness_ms(self) -> int:
+        return round(self.tasklet.max_lateness_seconds * 1000)
 
     @property
     def versions(self) -> range:
@@ -75,7 +80,12 @@ def _settings(declared: bytes, mailbox_capacity: int) -> Settings:
     tasklet = pb.Tasklet(mailbox_capacity=mailbox_capacity)
     tasklet.MergeFrom(_DEFAULTS)
     tasklet.MergeFromString(declared)
-    if tasklet.key_by:
-        key_type = schema.key_type(tasklet.input_schema, tasklet.key_by)
-        return Settings(tasklet, KeyReader(tuple(tasklet.key_by), key_type), (*tasklet.key_by, key_type))
-    return Settings(tasklet, None, ("cells_for",) if tasklet.cells_for else (), dict.fromkeys(tasklet.cell_keys))
+    key_type = schema.key_type(tasklet.input_schema, tasklet.key_by) if tasklet.key_by else None
+    return Settings(
+        tasklet,
+        keys=KeyReader(tuple(tasklet.key_by), key_type) if key_type else None,
+        key_rule=(*tasklet.key_by, key_type, tasklet.cells_for, tasklet.event_time),
+        static_keys=dict.fromkeys(tasklet.cell_keys),
+        keyed=bool(tasklet.key_by or tasklet.cells_for),
+        timed=tasklet.event_time or tasklet.on_timer,
+    )

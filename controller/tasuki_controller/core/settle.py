@@ -17,6 +17,7 @@ from tasuki_controller.core import (
     reports,
     retirement,
     routers,
+    timer_ops,
 )
 from tasuki_controller.core.model import Cell, Host, Lease, Seat, World
 from tasuki_controller.core.reports import Report
@@ -32,8 +33,12 @@ def settle(world: World, host: Host, result: pb.Result) -> None:
     if lease is None:
         return
     node, report = lease.seat.node, reports.read(result, lease, holders)
+    replays = timer_ops.replay(world, node, report) if report.fired or report.timer_ops else {}
     rejected = _attribute_rejections(report)
     settled = retirement.retire(world, node, _commit_runs(world, lease.seat, report, _never_ran(report, rejected)))
+    if replays:
+        timer_ops.commit(world, node, replays)
+        settled = timer_ops.interleave(report, replays, settled) if report.fired else settled
     for index, (cell, attempts) in rejected.items():
         dead_letters.bury(world, node, cell, settled, index, report.rejections[index], attempts)
     if node.routes_to:
@@ -77,15 +82,15 @@ def _commit_runs(world: World, seat: Seat, report: Report, never_ran: set[Cell])
     is_transient = node.routes_to is not None or node.settings.tasklet.concurrency > 1
     seqs: list[int] = []
     position = first = 0
-    for cell, count in zip(report.cells, report.counts, strict=True):
-        if not count:
+    for cell, items, count in zip(report.cells, report.counts, report.input_counts, strict=True):
+        if not items:
             continue
         if count < cell.flying:
-            cell.quota = 2 * count
+            cell.quota = 2 * items
         elif count == cell.quota:
             cell.quota = min(4 * count, most)
         if cell.spill or cell.setback or cell.strikes or cell.waiters:
-            seqs += retirement.advance(world, node, cell, count)
+            seqs += retirement.advance(world, node, cell, count, items)
         else:
             queue = cell.queue
             seqs += queue[:count]
@@ -93,7 +98,7 @@ def _commit_runs(world: World, seat: Seat, report: Report, never_ran: set[Cell])
 
         head = cell.head
         head.active_ms = now_ms
-        position += count
+        position += items
         last = ends[position]
         if last > first:
             if head.schema_version != version:
@@ -124,7 +129,7 @@ def _end_runs(world: World, lease: Lease, report: Report) -> None:
     running = {cell for cell, stop in report.stops.items() if stop.kind == pb.STOP_KIND_RUNNING}
     if running:
         over = [cell for cell in over if cell not in running]
-        for cell, count in zip(report.cells, report.counts, strict=True):
+        for cell, count in zip(report.cells, report.input_counts, strict=True):
             if cell in running:
                 leases.keep_running(world, lease, cell, count)
                 failures.watch_timeouts(world, node, node.stalled[cell])
@@ -132,9 +137,14 @@ def _end_runs(world: World, lease: Lease, report: Report) -> None:
     if lease.snapshot:
         compaction.abandon(world, node, over)
 
+    for cell in report.voided:
+        world.to_host(lease.seat.host).revokes.add(lease=lease.token, key=cell.key)
+        cell.holder = None
+    done = dict(zip(report.cells, report.input_counts, strict=True)) if report.stops else {}
     for cell, stop in report.stops.items():
         error = reports.error_of(stop.error)
         if stop.kind in reports.FAILURES:
+            cell.flying -= done[cell]
             failures.fail(world, node, cell, error, retryable=stop.kind == pb.STOP_KIND_FAILED)
         elif stop.kind == pb.STOP_KIND_NO_SNAPSHOT:
             compaction.alert(world, node, cell, error)
@@ -145,5 +155,6 @@ def _end_runs(world: World, lease: Lease, report: Report) -> None:
             if stop.kind == pb.STOP_KIND_BLOCKED:
                 cell.refusals = (cell.refusals or {}) | {lease.seat: error}
     for cell in over:
-        if cell.queue or cell.spill or cell.compacting:
+        cell.plan = None
+        if cell.queue or cell.spill or cell.due or cell.compacting:
             cells.wake(world, node, cell)

@@ -3,6 +3,7 @@
 import heapq
 
 from tasuki_controller.core.model import Cell, Node, Peer, World
+from tasuki_controller.core.records import ALWAYS
 from tasuki_proto.v1 import admin_pb2 as pb
 from tasuki_proto.v1 import common_pb2
 
@@ -30,7 +31,7 @@ def _node_status(node: Node) -> pb.NodeStatus:
         tasklet=node.settings.tasklet if node.defined else None,
         hosts=len(node.seats),
         cells=counters.cells,
-        backlog=sum(stage.counters.backlog for stage in stages),
+        backlog=counters.held + sum(stage.counters.backlog for stage in stages),
         settled=counters.next_seq - counters.backlog,
         dead_letters=node.relay.counters.dead_letters.get(node.name, 0),
         unconsumed=counters.unconsumed,
@@ -39,6 +40,9 @@ def _node_status(node: Node) -> pb.NodeStatus:
         over_limit=counters.over_limit,
         expired=counters.expired,
         snapshots=counters.snapshots,
+        timers=counters.timers,
+        watermark_ms=None if counters.watermark_ms == ALWAYS else counters.watermark_ms,
+        latest_event_timer_ms=counters.latest_event_timer_ms if counters.event_timer_cells else None,
         alerts={key: common_pb2.Error(code=error.code, message=error.message) for key, error in node.alerts.items()},
     )
 

@@ -12,6 +12,7 @@ class Tuning:
     # Inputs that one node keeps in memory. The rest wait on disk.
     window_inputs: int = 256 * 1024
     window_bytes: int = 32 * MIB
+    window_cells: int = 128 * 1024
     # How far past its `max_backlog_bytes` a relay still stores input.
     backlog_slack_bytes: int = 256 * MIB
     # One record of spilled inputs.
@@ -28,7 +29,7 @@ class Tuning:
     probe_inputs: int = 64
 
     # Cells whose bookkeeping stays in memory, over all nodes, besides those with input.
-    cached_cells: int = 250_000
+    cached_cells: int = 200_000
     # Changes stay in the Cell's head record until they pass this size, so most commits write one record.
     tail_bytes: int = 256
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tasuki_controller.core import calls, cells, inbox, keys, leases, records, retirement
+from tasuki_controller.core import calls, cells, drains, inbox, keys, leases, records
 from tasuki_controller.core.model import Node, World
 
 
@@ -17,7 +17,7 @@ def wipe(world: World, node: Node) -> None:
 
 def _fail_calls(world: World, node: Node) -> None:
     answer = records.Answer([], "input.dropped", f"an operator dropped the data of node {node.name!r}. Call again.")
-    for tag in list(_waiting_tags(world, node)) if node.counters.backlog else ():
+    for tag in list(_waiting_tags(world, node)) if node.counters.backlog or node.counters.held else ():
         if tag.session:
             calls.step(world, node.relay, tag, 0, answer)
 
@@ -29,6 +29,7 @@ def _waiting_tags(world: World, node: Node) -> Iterator[records.Tag]:
     unrouted = keys.numbered(keys.INBOX_SEGMENT, node.id, box.routed_seq)
     for _, segment in store.scan(records.Segment, keys.owned(keys.INBOX_SEGMENT, node.id), unrouted):
         yield from (tag for seq, tag in segment.tags.items() if seq not in box.skip)
+    yield from (held.tag for _, held in store.scan(records.Held, keys.owned(keys.HELD, node.id)))
     for cell in node.cells.values():
         if spill := cell.spill:
             for number in range(spill.first_chunk, spill.next_chunk):
@@ -47,7 +48,5 @@ def _release(world: World, node: Node) -> None:
         cells.release_waiters(cell)
     for _, _, sender in node.inbox.senders:
         sender.placed()
-    node.counters.backlog = node.counters.backlog_bytes = 0
-    for drain in node.drains:
-        drain.remaining = 0
-    retirement.move_drains(world, node)
+    node.counters = records.NodeCounters()
+    drains.step(world, node)

@@ -244,7 +244,9 @@ def _fold(served: Served, inspect: pb.Inspect, logs: Logs, states: list[bytes]) 
     try:
         for index in inspect.fresh:
             key = inspect.keys[index]
-            states[index] = served.restore(key, logs.pop(key, []), inspect.change_seqs[index]).journal.to_json()
+            loaded = served.restore(key, logs.pop(key, []), inspect.change_seqs[index])
+            states[index] = loaded.journal.to_json()
+            loaded.discard()
     except TasukiError as error:
         return pb.Inspected(id=inspect.id, error=common_pb2.Error(code=error.code, message=error.message))
     return pb.Inspected(id=inspect.id, states=states)

@@ -3,6 +3,7 @@
 from collections import deque
 from dataclasses import dataclass, field
 from itertools import accumulate
+from typing import NamedTuple
 
 from tasuki.definition import Definition
 from tasuki_host import errors, journals
@@ -11,6 +12,16 @@ from tasuki_proto.v1 import host_pb2 as pb
 
 # By Cell key, oldest first.
 Logs = dict[str, list[journals.Entry]]
+
+
+class Timer(NamedTuple):
+    """A timer that was sent, or a call that set or cancelled one."""
+
+    name: str
+    kind: pb.TimerKind.ValueType
+    time_ms: int
+    payload: bytes
+    cause: int
 
 
 @dataclass(slots=True, eq=False)
@@ -40,9 +51,27 @@ class Batch:
         self.starts = list(accumulate(work.counts, initial=0))
         self.bodies = list(work.bodies)
         self.fresh = set(work.fresh)
+        # Empty unless the tasklet has timers or event time.
+        self.horizons = list(work.horizons)
+        if self.horizons:
+            self._read_clocks(work)
         self.loaded = served.cache.take(self.keys)
         for run in self.fresh:
-            self.loaded[run] = None
+            if stale := self.loaded[run]:
+                stale.discard()
+                self.loaded[run] = None
         self.unclaimed = deque(range(len(self.keys)))
         # Runs that have not been reported as over.
         self.open = len(self.keys)
+
+    def _read_clocks(self, work: pb.Work) -> None:
+        self.event_times, self.watermarks = list(work.event_times), list(work.watermarks)
+        self.seqs, redriven = list(work.seqs), set(work.firing_seqs)
+        self.redriven_firings = {
+            position for position, seq in enumerate(self.seqs if redriven else ()) if seq in redriven
+        }
+        self.timers: dict[int, list[Timer]] = {}
+        for timer in work.timers:
+            self.timers.setdefault(timer.at, []).append(
+                Timer(timer.name, timer.kind, timer.time_ms, timer.payload, timer.cause)
+            )

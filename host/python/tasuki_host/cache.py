@@ -7,6 +7,7 @@ from operator import attrgetter
 import msgspec
 
 from tasuki.reference import ReferenceJournal
+from tasuki.state import Journal
 from tasuki_host.journals import AnyJournal
 from tasuki_proto.errors import TasukiError
 
@@ -25,6 +26,10 @@ class Loaded(msgspec.Struct, gc=False):
     size: int = _CELL_BYTES
     # Bytes of changes that may be recorded before it is weighed again.
     allowance: int = 0
+
+    def discard(self) -> None:
+        if isinstance(self.journal, Journal):
+            self.journal.release()
 
     def weigh(self) -> None:
         """Costs as much as the state is large, so it is repeated only after changes of a like size."""
@@ -69,4 +74,4 @@ class Cache:
             cold.append(key)
             self.size -= loaded.size
         for key in cold:
-            del self.states[key]
+            self.states.pop(key).discard()

@@ -3,6 +3,7 @@
 import traceback
 from types import CodeType
 
+from tasuki import NonRetryable
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 
@@ -23,7 +24,7 @@ _formatted: dict[tuple[tuple[CodeType, int], ...], str] = {}
 
 def from_handler(error: BaseException) -> tuple[TasukiError, bool]:
     """The error to report, and whether to retry."""
-    final = isinstance(error, TasukiError) and error.code in _FINAL_CODES
+    final = isinstance(error, NonRetryable) or (isinstance(error, TasukiError) and error.code in _FINAL_CODES)
     code = error.code if isinstance(error, TasukiError) and final else "handler.failed"
     return TasukiError(code, describe(error)), not final
 

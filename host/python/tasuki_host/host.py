@@ -116,8 +116,8 @@ class Host:
 
     def _workers_for(self, definition: Definition) -> Workers:
         if definition.is_async:
-            return Coroutines(definition.tasklet.run, self._finished)
-        self._threads.append(Threads(definition.tasklet.run, self._finished_on_thread, self._options.threads))
+            return Coroutines(definition.handler, self._finished)
+        self._threads.append(Threads(definition.handler, self._finished_on_thread, self._options.threads))
         return self._threads[-1]
 
     async def _stay_attached(self, stub: "host_pb2_grpc.HostServiceAsyncStub") -> None:

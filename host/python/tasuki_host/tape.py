@@ -5,17 +5,19 @@ has been published, and each step is published by its last append: `change_ends`
 """
 
 import inspect
-from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from itertools import compress, pairwise
-from typing import Any
+from typing import Any, Literal
 
 from tasuki.context import Ctx
+from tasuki.times import TimerFiring
 from tasuki_host import errors
+from tasuki_host.agenda import Agenda
 from tasuki_host.batch import Batch
 from tasuki_host.cache import Loaded
 from tasuki_host.journals import Scratch
 from tasuki_host.outgoing import Outgoing
+from tasuki_host.recording import Recording
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import common_pb2
@@ -24,43 +26,26 @@ from tasuki_proto.v1 import host_pb2 as pb
 Stop = tuple[pb.StopKind.ValueType, TasukiError | None]
 
 
-class Tape:
+class Tape(Recording):
     def __init__(self, batch: Batch) -> None:
-        self.batch = batch
-        self.ctx: Ctx | None = None
+        super().__init__(batch)
         # What the handler raised, set by the worker.
         self.error: BaseException | None = None
-        # The attempt has asked for its Cell to be deleted.
-        self.deleting = False
-        # The run in progress.
-        self.run: int | None = None
         # Stop after the current input.
         self.cut = False
-        self.cancelled = False
         self.on_cancel: Callable[[], object] | None = None
         # When the loop first saw the current run, and whether it has called it slow.
         self.seen: tuple[int | None, float] = None, 0
         self.slow = False
 
-        self.values: list[bytes] = []
-        self.value_bytes = 0
-        self.ports: dict[int, str] = {}
-        self._changes: list[bytes] = []
-        # By input, each after a leading zero.
-        self._value_ends = [0]
-        self._change_ends = [0]
         self._rejections: list[tuple[int, TasukiError]] = []
-        # By run that is over: the inputs done up to its end, after a leading zero; then the run itself.
-        self._ended_at = [0]
+        self._fired: list[tuple[int, str]] = []
+        # The runs that are over.
         self._ended: list[int] = []
         self._stops: dict[int, Stop] = {}
         self._deleted: set[int] = set()
         self._snapshots: dict[int, bytes] = {}
         self._reported_runs = self._reported_inputs = 0
-
-    @property
-    def inputs_done(self) -> int:
-        return len(self._change_ends) - 1
 
     # The worker's side.
 
@@ -72,7 +57,7 @@ class Tape:
         batch, changes, values = self.batch, self._changes, self.values
         starts, bodies, states = batch.starts, batch.bodies, batch.loaded
         keys = batch.keys if batch.served.definition.keyed else [""] * len(states)
-        snapshotting = batch.work.snapshot
+        snapshotting, single, timed = batch.work.snapshot, batch.work.single, bool(batch.horizons)
         claim, decode = batch.unclaimed.popleft, batch.served.definition.decode
         change_ends, value_ends = self._change_ends, self._value_ends
         while not self.cut:
@@ -87,9 +72,11 @@ class Tape:
                 key, journal, first_change = keys[run], loaded.journal, len(changes)
                 journal.log = changes
                 self.run = run
-                for position in range(starts[run], starts[run + 1]):
+                if timed:
+                    self.agenda = Agenda(batch, run, self._timer_ops)
+                for position in self.agenda or range(starts[run], starts[run + 1]):
                     try:
-                        value = decode(bodies[position])
+                        value = decode(bodies[position]) if position >= 0 else self._start_firing()
                     except Exception as error:
                         if not self._fail(run, errors.from_decoder(error), retryable=False):
                             break
@@ -107,18 +94,30 @@ class Tape:
                     change_ends.append(len(changes))
                     if self.value_bytes > limits.BATCH_BYTES:
                         self.cut = True
-                    if self.cut or journal.broken or self.deleting:
+                    if self.cut or journal.broken or self.deleting or single:
                         break
                 journal.log = None
                 loaded.change_seq += len(changes) - first_change
                 self.run = None
                 if self.deleting:
                     self.deleting, states[run] = False, None
+                    loaded.discard()
                 loaded.allowance -= sum(map(len, changes[first_change:]))
                 if loaded.allowance < 0 and states[run]:
                     loaded.weigh()
             self._ended_at.append(len(change_ends) - 1)
             self._ended.append(run)
+
+    def _start_firing(self) -> TimerFiring:
+        agenda, decode = self.agenda, self.batch.served.definition.decode_payload
+        assert agenda is not None and agenda.firing is not None
+        timer = agenda.firing
+        if agenda.position is None:
+            self._fired.append((self.inputs_done, timer.name))
+        if decode is None:
+            raise ValueError("this is a timer's firing, and the tasklet no longer has on_timer")
+        kind: Literal["event", "wall"] = "event" if timer.kind == pb.TIMER_KIND_EVENT else "wall"
+        return TimerFiring(timer.name, kind, timer.time_ms, decode(timer.payload))
 
     def returned(self, value: object) -> None:
         """The handler returned something other than None."""
@@ -161,6 +160,8 @@ class Tape:
         """Erase the attempt. Returns whether the input is done."""
         error, self.error = self.error or RuntimeError("a change was interrupted and could not be undone"), None
         self.deleting = False
+        while self._timer_ops and self._timer_ops[-1][0] == self.inputs_done:
+            self._timer_ops.pop()
         del self._changes[self._change_ends[-1] :]
         for index in range(self._value_ends[-1], len(self.values)):
             self.value_bytes -= len(self.values[index])
@@ -174,28 +175,13 @@ class Tape:
     def _fail(self, run: int, error: TasukiError, *, retryable: bool) -> bool:
         if retryable or self.batch.work.stop_on_failure:
             self._stops[run] = pb.STOP_KIND_FAILED if retryable else pb.STOP_KIND_REJECTED, error
+            if self._fired and self._fired[-1][0] == self.inputs_done:
+                self._fired.pop()
             return False
+        if self.batch.served.definition.gives_event_times:
+            self.event_times.append(0)
         self._rejections.append((self.inputs_done, error))
         return True
-
-    # What a `Ctx` asks.
-
-    def apply(self, change: object) -> Any:
-        loaded = None if self.run is None else self.batch.loaded[self.run]
-        assert loaded is not None
-        return loaded.journal.apply(change)
-
-    def now(self) -> int:
-        return self.batch.work.now_ms
-
-    def attempt(self, position: int) -> int:
-        run = bisect_left(self.batch.starts, position)
-        return 1 + (self.batch.work.failed_attempts.get(run, 0) if self.batch.starts[run] == position else 0)
-
-    def idempotency_key(self, position: int) -> str:
-        work = self.batch.work
-        seq = work.seqs[position]
-        return f"{self.batch.store_id}-{work.origins.get(seq) or f'{work.node}-{seq}'}"
 
     # The loop's side.
 
@@ -255,6 +241,14 @@ class Tape:
         )
         if self.ports:
             result.ports.extend([self.ports.get(index, "out") for index in range(first_value, last_value)])
+        if self.event_times:
+            result.event_times.extend(self.event_times[start:end])
+        for index, name in self._fired[:]:
+            if start <= index < end:
+                result.fired[index - start] = name
+        for index, (name, kind, time_ms, payload, cause) in self._timer_ops[:]:
+            if start <= index < end:
+                result.timers.add(at=index - start, name=name, kind=kind, time_ms=time_ms, payload=payload, cause=cause)
         for index, error in self._rejections[:]:
             if start <= index < end:
                 result.rejections.add(input=index - start, error=_message(error))

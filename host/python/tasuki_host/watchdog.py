@@ -53,7 +53,11 @@ async def watch_loop(
 
 def _culprit(thread: int, definitions: list[Definition]) -> tuple[Definition, str] | None:
     frame = sys._current_frames().get(thread)
-    handlers = {getattr(d.tasklet.run, "__code__", None): d for d in definitions}
+    handlers = {
+        getattr(getattr(d.tasklet, name, None), "__code__", None): d
+        for d in definitions
+        for name in ("run", "on_timer")
+    }
     for caller, line in traceback.walk_stack(frame) if frame else ():
         if definition := handlers.get(caller.f_code):
             place = f"{caller.f_code.co_filename}:{line}"

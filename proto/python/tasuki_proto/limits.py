@@ -9,6 +9,8 @@ VALUE_BYTES = 16 * MIB
 SNAPSHOT_BYTES = 256 * MIB
 KEY_BYTES = KIB
 NESTING = 128
+# Either side of the epoch. Every language holds such a number exactly.
+TIME_MS = 2**52
 ERROR_CHARACTERS = 16 * KIB
 MAILBOX_CAPACITY = 1024 * 1024
 CONCURRENCY = 4096

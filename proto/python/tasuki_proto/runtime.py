@@ -22,6 +22,6 @@ def run(main: Coroutine[Any, Any, T]) -> T:
     # Batches allocate many short-lived objects beside many long-lived Cells, which the default would scan again
     # and again. What has been imported by now is never garbage.
     gc.freeze()
-    gc.set_threshold(100_000, 20, 20)
+    gc.set_threshold(100_000, 10, 5)
     with asyncio.Runner(loop_factory=new_event_loop) as runner:
         return runner.run(main)

@@ -25,6 +25,9 @@ _RANGES: dict[str, tuple[float, float]] = {
     "idle_ttl_seconds": (1, 100 * _YEAR_SECONDS),
     "compact_after_bytes": (1, math.inf),
     "min_readable_schema_version": (1, math.inf),
+    "max_timers_per_cell": (1, math.inf),
+    "max_lateness_seconds": (0, 100 * _YEAR_SECONDS),
+    "watermark_idle_seconds": (0.001, _YEAR_SECONDS),
     "max_backlog_bytes": (1, math.inf),
     "retention_seconds": (0, math.inf),
 }
@@ -48,6 +51,7 @@ def tasklet_problems(tasklet: pb.Tasklet) -> Iterator[TasukiError]:
     yield from name_problems("tasklet", tasklet.name)
     yield from _range_problems(owner, tasklet)
     yield from _routing_problems(owner, tasklet)
+    yield from _clock_problems(owner, tasklet)
     if tasklet.min_readable_schema_version > (version := tasklet.schema_version or 1):
         yield invalid(owner, f"min_readable_schema_version is above its schema_version, {version}")
     if tasklet.key_by:
@@ -72,6 +76,19 @@ def _routing_problems(owner: str, tasklet: pb.Tasklet) -> Iterator[TasukiError]:
         yield invalid(owner, "concurrency is for a tasklet with no state and no key; Cells run in parallel already")
     if tasklet.concurrency > 1 and tasklet.hold_on_failure:
         yield invalid(owner, "concurrency gives up the order that on_failure='hold' keeps; choose one")
+
+
+def _clock_problems(owner: str, tasklet: pb.Tasklet) -> Iterator[TasukiError]:
+    if tasklet.logical_clock and tasklet.event_time:
+        message = f"{owner} has both event_time and logical_clock, and ctx.now() can serve only one. Remove the other."
+        yield TasukiError("topology.two_clocks", message)
+    if tasklet.logical_clock and not tasklet.state_codec:
+        message = f"{owner} has a logical_clock, which counts changes, and records none. Give it a State."
+        yield TasukiError("topology.unservable_clock", message)
+    if not tasklet.event_time and (tasklet.max_lateness_seconds or tasklet.watermark_idle_seconds):
+        yield invalid(owner, "max_lateness_seconds and watermark_idle_seconds need an event_time(input)")
+    if tasklet.concurrency > 1 and (tasklet.event_time or tasklet.on_timer):
+        yield invalid(owner, "timers and event time need the order that concurrency gives up; key the tasklet instead")
 
 
 def relay_problems(relay: pb.Relay) -> Iterator[TasukiError]:

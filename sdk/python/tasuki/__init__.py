@@ -9,6 +9,7 @@ from tasuki.options import Retry
 from tasuki.relay import Node, Port, Relay, Remote
 from tasuki.state import State, change
 from tasuki.tasklet import NonRetryable, Tasklet
+from tasuki.times import TimerFiring
 from tasuki_proto.errors import TasukiError
 
 __all__ = [  # noqa: RUF022
@@ -18,6 +19,7 @@ __all__ = [  # noqa: RUF022
     "Retry",
     "State",
     "Tasklet",
+    "TimerFiring",
     "change",
     # Wiring them together.
     "App",

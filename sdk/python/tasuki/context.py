@@ -1,12 +1,15 @@
 """What a handler can ask and do besides changing its state."""
 
+from datetime import timedelta
 from typing import Any, Protocol
 
 import msgspec
 
+from tasuki.times import Moment, duration_ms, epoch_ms
 from tasuki.values import encode
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
+from tasuki_proto.v1 import host_pb2 as pb
 
 
 class Recorder(Protocol):
@@ -20,10 +23,20 @@ class Recorder(Protocol):
     value_bytes: int
     # By index in `values`, the ports other than "out".
     ports: dict[int, str]
+    # Of a router.
+    event_times: list[int]
 
     def apply(self, change: object) -> Any: ...
 
-    def now(self) -> int: ...
+    def now(self, position: int) -> int: ...
+
+    def is_late(self, position: int) -> bool: ...
+
+    def is_consumed(self, port: str) -> bool: ...
+
+    def set_timer(
+        self, position: int, name: str, kind: pb.TimerKind.ValueType, time_ms: int, payload: bytes
+    ) -> None: ...
 
     def attempt(self, position: int) -> int: ...
 
@@ -36,6 +49,7 @@ class Ctx(msgspec.Struct, eq=False, gc=False):
     key: str
     """The Cell's key; empty when the tasklet is unkeyed."""
     _recorder: Recorder
+    # The input's place in its batch, or -1 for a firing.
     _position: int
 
     def emit(self, value: object, port: str = "out") -> None:
@@ -60,14 +74,57 @@ class Ctx(msgspec.Struct, eq=False, gc=False):
         return self._recorder.apply(change)
 
     def delete_cell(self) -> None:
-        """Delete the Cell's state when this attempt commits. Its next input starts from the initial state."""
+        """Delete the Cell's state and timers when this attempt commits. Its next input starts afresh."""
         if self._recorder.ctx is not self:
             raise _expired()
         self._recorder.deleting = True
 
+    def set_timer(
+        self, name: str, *, after: timedelta | None = None, at: Moment | None = None, payload: object = None
+    ) -> None:
+        """Have `on_timer` called by the wall clock; `after` counts from the commit. A name replaces its timer."""
+        if (after is None) == (at is None):
+            raise TasukiError("handler.invalid", "set_timer takes either after= or at=.")
+        if after is None:
+            self._set_timer(name, pb.TIMER_KIND_WALL, epoch_ms(at, "at", round_up=True), payload)
+        else:
+            self._set_timer(name, pb.TIMER_KIND_AFTER, duration_ms(after, "after"), payload)
+
+    def set_event_timer(self, name: str, at: Moment, payload: object = None) -> None:
+        """Have `on_timer` called when the watermark reaches `at`. The same name replaces a timer."""
+        self._set_timer(name, pb.TIMER_KIND_EVENT, epoch_ms(at, "at", round_up=True), payload)
+
+    def cancel_timer(self, name: str) -> None:
+        """Does nothing if there is no such timer."""
+        self._set_timer(name, pb.TIMER_KIND_CANCEL, 0, None)
+
+    def _set_timer(self, name: str, kind: pb.TimerKind.ValueType, time_ms: int, payload: object) -> None:
+        if self._recorder.ctx is not self:
+            raise _expired()
+        if not (isinstance(name, str) and name.isprintable()):
+            raise TasukiError("value.invalid", f"the timer's name is {name!r:.100}. Give a printable string.")
+        if (size := len(name.encode())) > limits.KEY_BYTES:
+            raise limits.exceeded("the timer's name", size, limits.KEY_BYTES)
+        self._recorder.set_timer(self._position, name, kind, time_ms, b"null" if payload is None else encode(payload))
+
     def now(self) -> int:
-        """Epoch milliseconds at dispatch. It does not move during the attempt."""
-        return self._recorder.now()
+        """The tasklet's clock, fixed for the attempt.
+
+        That is the input's event time if it has `event_time`, the Cell's count of changes with `logical_clock`, and
+        otherwise epoch milliseconds at dispatch. In `on_timer`, the first and last are the scheduled time.
+        """
+        if self._recorder.ctx is not self:
+            raise _expired()
+        return self._recorder.now(self._position)
+
+    @property
+    def is_late(self) -> bool:
+        """Whether the input's event time is behind the watermark."""
+        return self._recorder.is_late(self._position)
+
+    def is_consumed(self, port: str) -> bool:
+        """Whether any node or output comes after this port."""
+        return self._recorder.is_consumed(port)
 
     @property
     def attempt(self) -> int:
@@ -77,6 +134,8 @@ class Ctx(msgspec.Struct, eq=False, gc=False):
     @property
     def idempotency_key(self) -> str:
         """Equal for every attempt at this input at this node, also after a redrive, and for nothing else."""
+        if self._position < 0 and self._recorder.ctx is not self:
+            raise _expired()
         return self._recorder.idempotency_key(self._position)
 
     @property

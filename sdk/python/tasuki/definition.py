@@ -12,6 +12,7 @@ from tasuki.context import Ctx
 from tasuki.options import read_option, read_options
 from tasuki.routing import Router
 from tasuki.state import CODEC, State
+from tasuki.times import TimerFiring
 from tasuki_proto import topology
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import topology_pb2 as pb
@@ -20,6 +21,7 @@ from tasuki_proto.v1 import topology_pb2 as pb
 _SCOPE = "_tasuki_scope"
 _CALLBACKS = {
     "cells_for": ["input"],
+    "event_time": ["input"],
     "init_state": ["key"],
     "state_from_json": ["data"],
     "migrate_state": ["version", "data"],
@@ -35,8 +37,21 @@ class Definition:
     # A changeful tasklet has one of these two.
     state_type: type[State] | None = None
     form: reference.Form | None = None
-    # What runs its `cells_for`.
+    # What runs its `cells_for` and `event_time`; and whether this is a router that does the second.
     router: "Definition | None" = None
+    gives_event_times: bool = False
+    # Set if it has `on_timer`.
+    decode_payload: Callable[[bytes], Any] | None = None
+    logical_clock: bool = False
+
+    @property
+    def handler(self) -> Callable[[Any, Any, Ctx], Any]:
+        """Takes an input or a firing."""
+        run: Callable[[Any, Any, Ctx], Any] = self.tasklet.run
+        if self.decode_payload is None:
+            return run
+        on_timer = self.tasklet.on_timer
+        return lambda item, state, ctx: (run if ctx._position >= 0 else on_timer)(item, state, ctx)
 
     @property
     def is_async(self) -> bool:
@@ -113,8 +128,10 @@ def _define(tasklet: Any, options: Any) -> Definition:
     form = _reference_form(tasklet, owner, declared_state) if hasattr(tasklet, "apply_change") else None
     if not (state_type or declared_state in (type(None), Any) or hasattr(tasklet, "init_state")):
         raise topology.invalid(owner, f"its state is annotated as {declared_state!r}; use a subclass of State, or None")
-    cells_for = getattr(tasklet, "cells_for", None)
+    cells_for, event_time = getattr(tasklet, "cells_for", None), getattr(tasklet, "event_time", None)
+    decode_payload = _payload_decoder(tasklet, owner)
     spec = pb.Tasklet(state_codec=reference.CODEC if form else CODEC if state_type else "", cells_for=bool(cells_for))
+    spec.event_time, spec.on_timer = bool(event_time), bool(decode_payload)
     try:
         decode, spec.input_schema = values.decoder(input_type), schemas.json_schema(input_type)
     except TypeError as error:
@@ -125,8 +142,31 @@ def _define(tasklet: Any, options: Any) -> Definition:
     if problems or isinstance(tasklet, type):
         topology.raise_all([*problems, *topology.tasklet_problems(spec)])
     router_spec = pb.Tasklet(name=spec.name, timeout_seconds=spec.timeout_seconds)
-    router = Definition(Router(cells_for), router_spec, decode) if cells_for else None
-    return Definition(tasklet, spec, decode, state_type, form, router)
+    router = Definition(Router(cells_for, event_time), router_spec, decode, gives_event_times=bool(event_time))
+    return Definition(
+        tasklet,
+        spec,
+        decode,
+        state_type,
+        form,
+        router=router if cells_for or event_time else None,
+        decode_payload=decode_payload,
+        logical_clock=spec.logical_clock,
+    )
+
+
+def _payload_decoder(tasklet: Any, owner: str) -> Callable[[bytes], Any] | None:
+    if getattr(tasklet, "on_timer", None) is None:
+        return None
+    if not (names := _bind(tasklet, "on_timer", 3)) or inspect.isgeneratorfunction(tasklet.on_timer):
+        raise topology.invalid(owner, "it needs the form on_timer(self, firing, state, ctx), with no yield")
+    if inspect.iscoroutinefunction(tasklet.on_timer) != inspect.iscoroutinefunction(tasklet.run):
+        raise topology.invalid(owner, "run and on_timer must both be `def`, or both `async def`")
+    firing = _annotation(tasklet, tasklet.on_timer, names[0])
+    try:
+        return values.decoder(typing.get_args(firing)[0] if typing.get_origin(firing) is TimerFiring else Any)
+    except TypeError as error:
+        raise topology.invalid(owner, f"its timers' payload type is not supported ({error})") from None
 
 
 def _callback_problems(tasklet: Any, owner: str) -> Iterator[TasukiError]:

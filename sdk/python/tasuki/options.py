@@ -36,6 +36,10 @@ class Options(TypedDict, total=False):
     compact_after_bytes: int
     schema_version: int
     min_readable_schema_version: int
+    logical_clock: bool
+    max_timers_per_cell: int
+    max_lateness_seconds: float
+    watermark_idle_seconds: float | None
 
 
 # The options that are fields of the message under the same name.
@@ -76,7 +80,8 @@ def read_options(source: Any, spec: pb.Tasklet, owner: str, input_type: Any) -> 
 
 def _kind_of(name: str) -> str:
     field = pb.Tasklet.DESCRIPTOR.fields_by_name[name]
-    return {field.TYPE_STRING: "a string", field.TYPE_DOUBLE: "a number"}.get(field.type, "a whole number above 0")
+    kinds = {field.TYPE_STRING: "a string", field.TYPE_DOUBLE: "a number", field.TYPE_BOOL: "True or False"}
+    return kinds.get(field.type, "a whole number above 0")
 
 
 def _read_keys(source: Any, spec: pb.Tasklet, owner: str, input_type: Any) -> Iterator[TasukiError]:

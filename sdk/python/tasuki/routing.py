@@ -1,4 +1,4 @@
-"""`cells_for`: runs it as a tasklet of its own, whose values are the keys."""
+"""Runs `cells_for` and `event_time` as a tasklet of their own, whose values are the keys."""
 
 from collections.abc import Callable
 from enum import Enum
@@ -6,6 +6,7 @@ from typing import Any
 from uuid import UUID
 
 from tasuki.context import Ctx
+from tasuki.times import epoch_ms
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 
@@ -17,17 +18,23 @@ def spell(key: object) -> str | None:
 
 
 class Router:
-    def __init__(self, cells_for: Callable[[Any], object]) -> None:
-        self._cells_for = cells_for
+    def __init__(self, cells_for: Callable[[Any], object] | None, event_time: Callable[[Any], object] | None) -> None:
+        self._cells_for, self._event_time = cells_for, event_time
 
     def run(self, input: Any, state: None, ctx: Ctx) -> None:
-        found = self._cells_for(input)
-        if type(found) is str and found.isascii() and len(found) <= limits.KEY_BYTES:
-            ctx._recorder.values.append(found.encode())
-        else:
-            ctx._recorder.values += map(
-                _encoded, found if isinstance(found, list | tuple | set | frozenset) else [found]
-            )
+        if self._cells_for:
+            found = self._cells_for(input)
+            if type(found) is str and found.isascii() and len(found) <= limits.KEY_BYTES:
+                ctx._recorder.values.append(found.encode())
+            else:
+                keys = found if isinstance(found, list | tuple | set | frozenset) else [found]
+                ctx._recorder.values += map(_encoded, keys)
+        # Last, because nothing takes it back if the attempt fails.
+        if self._event_time:
+            time = self._event_time(input)
+            if type(time) is not int or abs(time) > limits.TIME_MS:
+                time = epoch_ms(time, "what event_time returned")
+            ctx._recorder.event_times.append(time)
 
 
 def _encoded(key: object) -> bytes:

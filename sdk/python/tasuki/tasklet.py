@@ -10,10 +10,12 @@ from tasuki_proto.errors import TasukiError
 
 
 class NonRetryable(TasukiError):
-    """Raise this from a handler to fail the input at once, without retries."""
+    """Raise this from a handler to fail the input at once, without retries. `code` is the dead letter's."""
 
-    def __init__(self, reason: object = "the handler refused the input") -> None:
-        super().__init__("handler.non_retryable", str(reason))
+    def __init__(
+        self, reason: object = "the handler refused the input", *, code: str = "handler.non_retryable"
+    ) -> None:
+        super().__init__(code, str(reason))
         self.args = (reason,)
 
 
@@ -21,7 +23,7 @@ class Tasklet:
     """One processing stage. Options are class keywords, and the types come from the annotations of `run`.
 
     Write `run(self, input, state, ctx)`, and optionally `setup(self)` and `teardown(self)`, each `def` or `async def`.
-    The other callbacks are `cells_for`, `init_state`, `state_from_json`, `migrate_state` and `migrate_change`.
+    The other callbacks are `cells_for`, `event_time`, `on_timer`, `init_state`, `state_from_json` and the migrations.
     An instance lives once per host and serves many Cells at once, so keep what belongs to a key in its `State`.
     """
 

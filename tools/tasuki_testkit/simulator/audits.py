@@ -69,7 +69,7 @@ def logs_are_whole(data: dict[bytes, bytes], world: World) -> None:
             log = [keys.of_cell(keys.LOG_RECORD, node.id, key, n) for n in range(head.first_record, head.next_record)]
             require(all(map(data.__contains__, chunks + log)), "a Cell's log is whole", node.name, key, head)
             sizes = (
-                sum(len(records.decode(records.SnapshotChunk, data[each]).data) for each in chunks),
+                sum(len(records.decode(records.Blob, data[each]).data) for each in chunks),
                 sum(len(records.decode(records.LogRecord, data[each]).data) for each in log) + len(head.tail),
             )
             require(sizes == (snapshot.size + snapshot.staged_size, head.log_bytes), "a head knows its size", head)

@@ -145,6 +145,9 @@ class NodeStatus(_message.Message):
     EXPIRED_FIELD_NUMBER: _builtins.int
     SNAPSHOTS_FIELD_NUMBER: _builtins.int
     ALERTS_FIELD_NUMBER: _builtins.int
+    TIMERS_FIELD_NUMBER: _builtins.int
+    WATERMARK_MS_FIELD_NUMBER: _builtins.int
+    LATEST_EVENT_TIMER_MS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     hosts: _builtins.int
     cells: _builtins.int
@@ -161,6 +164,12 @@ class NodeStatus(_message.Message):
     """Cells deleted for being idle."""
     snapshots: _builtins.int
     """Snapshots that have replaced a log."""
+    timers: _builtins.int
+    """Pending, of both kinds."""
+    watermark_ms: _builtins.int
+    """Absent until it has one."""
+    latest_event_timer_ms: _builtins.int
+    """Present while event timers are pending: none is later than this."""
     @_builtins.property
     def tasklet(self) -> _topology_pb2.Tasklet:
         """Absent until a host has served the node."""
@@ -190,12 +199,22 @@ class NodeStatus(_message.Message):
         expired: _builtins.int = ...,
         snapshots: _builtins.int = ...,
         alerts: _abc.Mapping[_builtins.str, _common_pb2.Error] | None = ...,
+        timers: _builtins.int = ...,
+        watermark_ms: _builtins.int | None = ...,
+        latest_event_timer_ms: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["tasklet", b"tasklet"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_latest_event_timer_ms", b"_latest_event_timer_ms", "_watermark_ms", b"_watermark_ms", "latest_event_timer_ms", b"latest_event_timer_ms", "tasklet", b"tasklet", "watermark_ms", b"watermark_ms"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["alerts", b"alerts", "backlog", b"backlog", "cells", b"cells", "dead_letters", b"dead_letters", "expired", b"expired", "hosts", b"hosts", "name", b"name", "over_limit", b"over_limit", "parked", b"parked", "parked_cells", b"parked_cells", "settled", b"settled", "snapshots", b"snapshots", "tasklet", b"tasklet", "unconsumed", b"unconsumed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_latest_event_timer_ms", b"_latest_event_timer_ms", "_watermark_ms", b"_watermark_ms", "alerts", b"alerts", "backlog", b"backlog", "cells", b"cells", "dead_letters", b"dead_letters", "expired", b"expired", "hosts", b"hosts", "latest_event_timer_ms", b"latest_event_timer_ms", "name", b"name", "over_limit", b"over_limit", "parked", b"parked", "parked_cells", b"parked_cells", "settled", b"settled", "snapshots", b"snapshots", "tasklet", b"tasklet", "timers", b"timers", "unconsumed", b"unconsumed", "watermark_ms", b"watermark_ms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__latest_event_timer_ms: _TypeAlias = _typing.Literal["latest_event_timer_ms"]  # noqa: Y015
+    _WhichOneofArgType__latest_event_timer_ms: _TypeAlias = _typing.Literal["_latest_event_timer_ms", b"_latest_event_timer_ms"]  # noqa: Y015
+    _WhichOneofReturnType__watermark_ms: _TypeAlias = _typing.Literal["watermark_ms"]  # noqa: Y015
+    _WhichOneofArgType__watermark_ms: _TypeAlias = _typing.Literal["_watermark_ms", b"_watermark_ms"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__latest_event_timer_ms) -> _WhichOneofReturnType__latest_event_timer_ms | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__watermark_ms) -> _WhichOneofReturnType__watermark_ms | None: ...
 
 Global___NodeStatus: _TypeAlias = NodeStatus  # noqa: Y015
 

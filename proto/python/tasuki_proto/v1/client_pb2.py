@@ -25,15 +25,15 @@ _sym_db = _symbol_database.Default()
 from tasuki_proto.v1 import common_pb2 as tasuki_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16tasuki/v1/client.proto\x12\ttasuki.v1\x1a\x16tasuki/v1/common.proto\"c\n\x0eSessionRequest\x12\x0c\n\x04open\x18\x01 \x01(\x0c\x12\x10\n\x08received\x18\x02 \x01(\x04\x12\"\n\x07submits\x18\x03 \x03(\x0b\x32\x11.tasuki.v1.Submit\x12\r\n\x05\x63lose\x18\x04 \x01(\x08\"\x9c\x01\n\x06Submit\x12\x14\n\x0c\x66irst_ticket\x18\x01 \x01(\x04\x12\x1d\n\x04verb\x18\x02 \x01(\x0e\x32\x0f.tasuki.v1.Verb\x12\r\n\x05relay\x18\x03 \x01(\t\x12\x0e\n\x06\x62odies\x18\x04 \x03(\x0c\x12\x0b\n\x03ids\x18\x05 \x03(\t\x12\x0e\n\x06output\x18\x06 \x01(\t\x12!\n\x06source\x18\x07 \x01(\x0b\x32\x11.tasuki.v1.Source\"6\n\x06Source\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08position\x18\x02 \x01(\x04\x12\x0c\n\x04mark\x18\x03 \x01(\x0c\"\xfa\x01\n\x0fSessionResponse\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.tasuki.v1.Error\x12!\n\x07welcome\x18\x02 \x01(\x0b\x32\x10.tasuki.v1.Shard\x12\x0f\n\x07resumed\x18\x03 \x01(\x08\x12\x0e\n\x06serial\x18\x04 \x01(\x04\x12$\n\x08refusals\x18\x05 \x03(\x0b\x32\x12.tasuki.v1.Refusal\x12\x10\n\x08\x61\x63\x63\x65pted\x18\x06 \x03(\x04\x12\x10\n\x08\x61nswered\x18\x07 \x03(\x04\x12\x14\n\x0cvalue_counts\x18\x08 \x03(\r\x12\x0e\n\x06values\x18\t \x03(\x0c\x12\x12\n\nquick_sync\x18\n \x01(\x08\":\n\x07Refusal\x12\x0e\n\x06ticket\x18\x01 \x01(\x04\x12\x1f\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x10.tasuki.v1.Error\"6\n\x0bSendRequest\x12\r\n\x05relay\x18\x01 \x01(\t\x12\x0c\n\x04json\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\t\"\x0e\n\x0cSendResponse\"V\n\x0b\x43\x61llRequest\x12\r\n\x05relay\x18\x01 \x01(\t\x12\x0c\n\x04json\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\t\x12\x13\n\x06output\x18\x04 \x01(\tH\x00\x88\x01\x01\x42\t\n\x07_output\"\x1c\n\x0c\x43\x61llResponse\x12\x0c\n\x04json\x18\x01 \x03(\t\"\x1d\n\x0c\x44rainRequest\x12\r\n\x05relay\x18\x01 \x01(\t\"\x0f\n\rDrainResponse\"h\n\x0bReadRequest\x12\r\n\x05relay\x18\x01 \x01(\t\x12\x0e\n\x06output\x18\x02 \x01(\t\x12\x12\n\x05start\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\x0e\n\x06reader\x18\x04 \x01(\t\x12\x0c\n\x04wait\x18\x05 \x01(\x08\x42\x08\n\x06_start\"Y\n\x0cReadResponse\x12\r\n\x05start\x18\x01 \x01(\x04\x12\x0e\n\x06values\x18\x02 \x03(\x0c\x12\x0c\n\x04keys\x18\x03 \x03(\t\x12\x0f\n\x07unkeyed\x18\x04 \x03(\r\x12\x0b\n\x03\x65nd\x18\x05 \x01(\x04\"R\n\x11MoveCursorRequest\x12\r\n\x05relay\x18\x01 \x01(\t\x12\x0e\n\x06output\x18\x02 \x01(\t\x12\x0e\n\x06reader\x18\x03 \x01(\t\x12\x0e\n\x06offset\x18\x04 \x01(\x04\"\x14\n\x12MoveCursorResponse\"W\n\x10ReadCellsRequest\x12\r\n\x05relay\x18\x01 \x01(\t\x12\x0c\n\x04node\x18\x02 \x01(\t\x12\r\n\x03key\x18\x03 \x01(\tH\x00\x12\x0f\n\x05\x61\x66ter\x18\x04 \x01(\tH\x00\x42\x06\n\x04\x66rom\"N\n\x11ReadCellsResponse\x12\x0c\n\x04keys\x18\x01 \x03(\t\x12\x0e\n\x06states\x18\x02 \x03(\x0c\x12\r\n\x05keyed\x18\x03 \x01(\x08\x12\x0c\n\x04more\x18\x04 \x01(\x08\"6\n\x16ListDeadLettersRequest\x12\r\n\x05relay\x18\x01 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x02 \x01(\x04\"T\n\x17ListDeadLettersResponse\x12+\n\x0c\x64\x65\x61\x64_letters\x18\x01 \x03(\x0b\x32\x15.tasuki.v1.DeadLetter\x12\x0c\n\x04more\x18\x02 \x01(\x08\"\x98\x01\n\nDeadLetter\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0c\n\x04node\x18\x02 \x01(\t\x12\x10\n\x03key\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\r\n\x05input\x18\x04 \x01(\x0c\x12\x1f\n\x05\x65rror\x18\x05 \x01(\x0b\x32\x10.tasuki.v1.Error\x12\x10\n\x08\x61ttempts\x18\x06 \x01(\r\x12\x14\n\x0c\x66\x61iled_at_ms\x18\x07 \x01(\x03\x42\x06\n\x04_key\"r\n\x19ResolveDeadLettersRequest\x12\r\n\x05relay\x18\x01 \x01(\t\x12\x0b\n\x03ids\x18\x02 \x03(\x04\x12\x0b\n\x03\x61ll\x18\x03 \x01(\x08\x12\r\n\x05\x61\x66ter\x18\x04 \x01(\x04\x12\x0f\n\x07through\x18\x05 \x01(\x04\x12\x0c\n\x04\x64rop\x18\x06 \x01(\x08\"X\n\x1aResolveDeadLettersResponse\x12\r\n\x05\x63ount\x18\x01 \x01(\r\x12\x0c\n\x04more\x18\x02 \x01(\x08\x12\x0c\n\x04last\x18\x03 \x01(\x04\x12\x0f\n\x07through\x18\x04 \x01(\x04\"V\n\x12\x43reateRelayRequest\x12\r\n\x05relay\x18\x01 \x01(\t\x12\x10\n\x08instance\x18\x02 \x01(\t\x12\x1f\n\x05seeds\x18\x03 \x03(\x0b\x32\x10.tasuki.v1.Seeds\"3\n\x05Seeds\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x0c\n\x04keys\x18\x02 \x03(\t\x12\x0e\n\x06states\x18\x03 \x03(\x0c\"\x15\n\x13\x43reateRelayResponse\"3\n\x12ListSourcesRequest\x12\r\n\x05relay\x18\x01 \x01(\t\x12\x0e\n\x06prefix\x18\x02 \x01(\t\"9\n\x13ListSourcesResponse\x12\"\n\x07sources\x18\x01 \x03(\x0b\x32\x11.tasuki.v1.Source*N\n\x04Verb\x12\x14\n\x10VERB_UNSPECIFIED\x10\x00\x12\r\n\tVERB_SEND\x10\x01\x12\x12\n\x0eVERB_SEND_MANY\x10\x02\x12\r\n\tVERB_CALL\x10\x03\x32\xa8\x06\n\rClientService\x12\x44\n\x07Session\x12\x19.tasuki.v1.SessionRequest\x1a\x1a.tasuki.v1.SessionResponse(\x01\x30\x01\x12\x37\n\x04Send\x12\x16.tasuki.v1.SendRequest\x1a\x17.tasuki.v1.SendResponse\x12\x37\n\x04\x43\x61ll\x12\x16.tasuki.v1.CallRequest\x1a\x17.tasuki.v1.CallResponse\x12:\n\x05\x44rain\x12\x17.tasuki.v1.DrainRequest\x1a\x18.tasuki.v1.DrainResponse\x12\x37\n\x04Read\x12\x16.tasuki.v1.ReadRequest\x1a\x17.tasuki.v1.ReadResponse\x12I\n\nMoveCursor\x12\x1c.tasuki.v1.MoveCursorRequest\x1a\x1d.tasuki.v1.MoveCursorResponse\x12\x46\n\tReadCells\x12\x1b.tasuki.v1.ReadCellsRequest\x1a\x1c.tasuki.v1.ReadCellsResponse\x12X\n\x0fListDeadLetters\x12!.tasuki.v1.ListDeadLettersRequest\x1a\".tasuki.v1.ListDeadLettersResponse\x12\x61\n\x12ResolveDeadLetters\x12$.tasuki.v1.ResolveDeadLettersRequest\x1a%.tasuki.v1.ResolveDeadLettersResponse\x12L\n\x0b\x43reateRelay\x12\x1d.tasuki.v1.CreateRelayRequest\x1a\x1e.tasuki.v1.CreateRelayResponse\x12L\n\x0bListSources\x12\x1d.tasuki.v1.ListSourcesRequest\x1a\x1e.tasuki.v1.ListSourcesResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16tasuki/v1/client.proto\x12\ttasuki.v1\x1a\x16tasuki/v1/common.proto\"c\n\x0eSessionRequest\x12\x0c\n\x04open\x18\x01 \x01(\x0c\x12\x10\n\x08received\x18\x02 \x01(\x04\x12\"\n\x07submits\x18\x03 \x03(\x0b\x32\x11.tasuki.v1.Submit\x12\r\n\x05\x63lose\x18\x04 \x01(\x08\"\x9c\x01\n\x06Submit\x12\x14\n\x0c\x66irst_ticket\x18\x01 \x01(\x04\x12\x1d\n\x04verb\x18\x02 \x01(\x0e\x32\x0f.tasuki.v1.Verb\x12\r\n\x05relay\x18\x03 \x01(\t\x12\x0e\n\x06\x62odies\x18\x04 \x03(\x0c\x12\x0b\n\x03ids\x18\x05 \x03(\t\x12\x0e\n\x06output\x18\x06 \x01(\t\x12!\n\x06source\x18\x07 \x01(\x0b\x32\x11.tasuki.v1.Source\"6\n\x06Source\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08position\x18\x02 \x01(\x04\x12\x0c\n\x04mark\x18\x03 \x01(\x0c\"\xfa\x01\n\x0fSessionResponse\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.tasuki.v1.Error\x12!\n\x07welcome\x18\x02 \x01(\x0b\x32\x10.tasuki.v1.Shard\x12\x0f\n\x07resumed\x18\x03 \x01(\x08\x12\x0e\n\x06serial\x18\x04 \x01(\x04\x12$\n\x08refusals\x18\x05 \x03(\x0b\x32\x12.tasuki.v1.Refusal\x12\x10\n\x08\x61\x63\x63\x65pted\x18\x06 \x03(\x04\x12\x10\n\x08\x61nswered\x18\x07 \x03(\x04\x12\x14\n\x0cvalue_counts\x18\x08 \x03(\r\x12\x0e\n\x06values\x18\t \x03(\x0c\x12\x12\n\nquick_sync\x18\n \x01(\x08\":\n\x07Refusal\x12\x0e\n\x06ticket\x18\x01 \x01(\x04\x12\x1f\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x10.tasuki.v1.Error\"6\n\x0bSendRequest\x12\r\n\x05relay\x18\x01 \x01(\t\x12\x0c\n\x04json\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\t\"\x0e\n\x0cSendResponse\"V\n\x0b\x43\x61llRequest\x12\r\n\x05relay\x18\x01 \x01(\t\x12\x0c\n\x04json\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\t\x12\x13\n\x06output\x18\x04 \x01(\tH\x00\x88\x01\x01\x42\t\n\x07_output\"\x1c\n\x0c\x43\x61llResponse\x12\x0c\n\x04json\x18\x01 \x03(\t\"\x1d\n\x0c\x44rainRequest\x12\r\n\x05relay\x18\x01 \x01(\t\"\x0f\n\rDrainResponse\".\n\x0e\x41\x64vanceRequest\x12\r\n\x05relay\x18\x01 \x01(\t\x12\r\n\x05to_ms\x18\x02 \x01(\x12\"\x11\n\x0f\x41\x64vanceResponse\"h\n\x0bReadRequest\x12\r\n\x05relay\x18\x01 \x01(\t\x12\x0e\n\x06output\x18\x02 \x01(\t\x12\x12\n\x05start\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\x0e\n\x06reader\x18\x04 \x01(\t\x12\x0c\n\x04wait\x18\x05 \x01(\x08\x42\x08\n\x06_start\"Y\n\x0cReadResponse\x12\r\n\x05start\x18\x01 \x01(\x04\x12\x0e\n\x06values\x18\x02 \x03(\x0c\x12\x0c\n\x04keys\x18\x03 \x03(\t\x12\x0f\n\x07unkeyed\x18\x04 \x03(\r\x12\x0b\n\x03\x65nd\x18\x05 \x01(\x04\"R\n\x11MoveCursorRequest\x12\r\n\x05relay\x18\x01 \x01(\t\x12\x0e\n\x06output\x18\x02 \x01(\t\x12\x0e\n\x06reader\x18\x03 \x01(\t\x12\x0e\n\x06offset\x18\x04 \x01(\x04\"\x14\n\x12MoveCursorResponse\"W\n\x10ReadCellsRequest\x12\r\n\x05relay\x18\x01 \x01(\t\x12\x0c\n\x04node\x18\x02 \x01(\t\x12\r\n\x03key\x18\x03 \x01(\tH\x00\x12\x0f\n\x05\x61\x66ter\x18\x04 \x01(\tH\x00\x42\x06\n\x04\x66rom\"N\n\x11ReadCellsResponse\x12\x0c\n\x04keys\x18\x01 \x03(\t\x12\x0e\n\x06states\x18\x02 \x03(\x0c\x12\r\n\x05keyed\x18\x03 \x01(\x08\x12\x0c\n\x04more\x18\x04 \x01(\x08\"6\n\x16ListDeadLettersRequest\x12\r\n\x05relay\x18\x01 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x02 \x01(\x04\"T\n\x17ListDeadLettersResponse\x12+\n\x0c\x64\x65\x61\x64_letters\x18\x01 \x03(\x0b\x32\x15.tasuki.v1.DeadLetter\x12\x0c\n\x04more\x18\x02 \x01(\x08\"\x98\x01\n\nDeadLetter\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0c\n\x04node\x18\x02 \x01(\t\x12\x10\n\x03key\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\r\n\x05input\x18\x04 \x01(\x0c\x12\x1f\n\x05\x65rror\x18\x05 \x01(\x0b\x32\x10.tasuki.v1.Error\x12\x10\n\x08\x61ttempts\x18\x06 \x01(\r\x12\x14\n\x0c\x66\x61iled_at_ms\x18\x07 \x01(\x03\x42\x06\n\x04_key\"r\n\x19ResolveDeadLettersRequest\x12\r\n\x05relay\x18\x01 \x01(\t\x12\x0b\n\x03ids\x18\x02 \x03(\x04\x12\x0b\n\x03\x61ll\x18\x03 \x01(\x08\x12\r\n\x05\x61\x66ter\x18\x04 \x01(\x04\x12\x0f\n\x07through\x18\x05 \x01(\x04\x12\x0c\n\x04\x64rop\x18\x06 \x01(\x08\"X\n\x1aResolveDeadLettersResponse\x12\r\n\x05\x63ount\x18\x01 \x01(\r\x12\x0c\n\x04more\x18\x02 \x01(\x08\x12\x0c\n\x04last\x18\x03 \x01(\x04\x12\x0f\n\x07through\x18\x04 \x01(\x04\"V\n\x12\x43reateRelayRequest\x12\r\n\x05relay\x18\x01 \x01(\t\x12\x10\n\x08instance\x18\x02 \x01(\t\x12\x1f\n\x05seeds\x18\x03 \x03(\x0b\x32\x10.tasuki.v1.Seeds\"3\n\x05Seeds\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x0c\n\x04keys\x18\x02 \x03(\t\x12\x0e\n\x06states\x18\x03 \x03(\x0c\"\x15\n\x13\x43reateRelayResponse\"3\n\x12ListSourcesRequest\x12\r\n\x05relay\x18\x01 \x01(\t\x12\x0e\n\x06prefix\x18\x02 \x01(\t\"9\n\x13ListSourcesResponse\x12\"\n\x07sources\x18\x01 \x03(\x0b\x32\x11.tasuki.v1.Source*N\n\x04Verb\x12\x14\n\x10VERB_UNSPECIFIED\x10\x00\x12\r\n\tVERB_SEND\x10\x01\x12\x12\n\x0eVERB_SEND_MANY\x10\x02\x12\r\n\tVERB_CALL\x10\x03\x32\xea\x06\n\rClientService\x12\x44\n\x07Session\x12\x19.tasuki.v1.SessionRequest\x1a\x1a.tasuki.v1.SessionResponse(\x01\x30\x01\x12\x37\n\x04Send\x12\x16.tasuki.v1.SendRequest\x1a\x17.tasuki.v1.SendResponse\x12\x37\n\x04\x43\x61ll\x12\x16.tasuki.v1.CallRequest\x1a\x17.tasuki.v1.CallResponse\x12:\n\x05\x44rain\x12\x17.tasuki.v1.DrainRequest\x1a\x18.tasuki.v1.DrainResponse\x12@\n\x07\x41\x64vance\x12\x19.tasuki.v1.AdvanceRequest\x1a\x1a.tasuki.v1.AdvanceResponse\x12\x37\n\x04Read\x12\x16.tasuki.v1.ReadRequest\x1a\x17.tasuki.v1.ReadResponse\x12I\n\nMoveCursor\x12\x1c.tasuki.v1.MoveCursorRequest\x1a\x1d.tasuki.v1.MoveCursorResponse\x12\x46\n\tReadCells\x12\x1b.tasuki.v1.ReadCellsRequest\x1a\x1c.tasuki.v1.ReadCellsResponse\x12X\n\x0fListDeadLetters\x12!.tasuki.v1.ListDeadLettersRequest\x1a\".tasuki.v1.ListDeadLettersResponse\x12\x61\n\x12ResolveDeadLetters\x12$.tasuki.v1.ResolveDeadLettersRequest\x1a%.tasuki.v1.ResolveDeadLettersResponse\x12L\n\x0b\x43reateRelay\x12\x1d.tasuki.v1.CreateRelayRequest\x1a\x1e.tasuki.v1.CreateRelayResponse\x12L\n\x0bListSources\x12\x1d.tasuki.v1.ListSourcesRequest\x1a\x1e.tasuki.v1.ListSourcesResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'tasuki_proto.v1.client_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_VERB']._serialized_start=2179
-  _globals['_VERB']._serialized_end=2257
+  _globals['_VERB']._serialized_start=2246
+  _globals['_VERB']._serialized_end=2324
   _globals['_SESSIONREQUEST']._serialized_start=61
   _globals['_SESSIONREQUEST']._serialized_end=160
   _globals['_SUBMIT']._serialized_start=163
@@ -56,38 +56,42 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DRAINREQUEST']._serialized_end=909
   _globals['_DRAINRESPONSE']._serialized_start=911
   _globals['_DRAINRESPONSE']._serialized_end=926
-  _globals['_READREQUEST']._serialized_start=928
-  _globals['_READREQUEST']._serialized_end=1032
-  _globals['_READRESPONSE']._serialized_start=1034
-  _globals['_READRESPONSE']._serialized_end=1123
-  _globals['_MOVECURSORREQUEST']._serialized_start=1125
-  _globals['_MOVECURSORREQUEST']._serialized_end=1207
-  _globals['_MOVECURSORRESPONSE']._serialized_start=1209
-  _globals['_MOVECURSORRESPONSE']._serialized_end=1229
-  _globals['_READCELLSREQUEST']._serialized_start=1231
-  _globals['_READCELLSREQUEST']._serialized_end=1318
-  _globals['_READCELLSRESPONSE']._serialized_start=1320
-  _globals['_READCELLSRESPONSE']._serialized_end=1398
-  _globals['_LISTDEADLETTERSREQUEST']._serialized_start=1400
-  _globals['_LISTDEADLETTERSREQUEST']._serialized_end=1454
-  _globals['_LISTDEADLETTERSRESPONSE']._serialized_start=1456
-  _globals['_LISTDEADLETTERSRESPONSE']._serialized_end=1540
-  _globals['_DEADLETTER']._serialized_start=1543
-  _globals['_DEADLETTER']._serialized_end=1695
-  _globals['_RESOLVEDEADLETTERSREQUEST']._serialized_start=1697
-  _globals['_RESOLVEDEADLETTERSREQUEST']._serialized_end=1811
-  _globals['_RESOLVEDEADLETTERSRESPONSE']._serialized_start=1813
-  _globals['_RESOLVEDEADLETTERSRESPONSE']._serialized_end=1901
-  _globals['_CREATERELAYREQUEST']._serialized_start=1903
-  _globals['_CREATERELAYREQUEST']._serialized_end=1989
-  _globals['_SEEDS']._serialized_start=1991
-  _globals['_SEEDS']._serialized_end=2042
-  _globals['_CREATERELAYRESPONSE']._serialized_start=2044
-  _globals['_CREATERELAYRESPONSE']._serialized_end=2065
-  _globals['_LISTSOURCESREQUEST']._serialized_start=2067
-  _globals['_LISTSOURCESREQUEST']._serialized_end=2118
-  _globals['_LISTSOURCESRESPONSE']._serialized_start=2120
-  _globals['_LISTSOURCESRESPONSE']._serialized_end=2177
-  _globals['_CLIENTSERVICE']._serialized_start=2260
-  _globals['_CLIENTSERVICE']._serialized_end=3068
+  _globals['_ADVANCEREQUEST']._serialized_start=928
+  _globals['_ADVANCEREQUEST']._serialized_end=974
+  _globals['_ADVANCERESPONSE']._serialized_start=976
+  _globals['_ADVANCERESPONSE']._serialized_end=993
+  _globals['_READREQUEST']._serialized_start=995
+  _globals['_READREQUEST']._serialized_end=1099
+  _globals['_READRESPONSE']._serialized_start=1101
+  _globals['_READRESPONSE']._serialized_end=1190
+  _globals['_MOVECURSORREQUEST']._serialized_start=1192
+  _globals['_MOVECURSORREQUEST']._serialized_end=1274
+  _globals['_MOVECURSORRESPONSE']._serialized_start=1276
+  _globals['_MOVECURSORRESPONSE']._serialized_end=1296
+  _globals['_READCELLSREQUEST']._serialized_start=1298
+  _globals['_READCELLSREQUEST']._serialized_end=1385
+  _globals['_READCELLSRESPONSE']._serialized_start=1387
+  _globals['_READCELLSRESPONSE']._serialized_end=1465
+  _globals['_LISTDEADLETTERSREQUEST']._serialized_start=1467
+  _globals['_LISTDEADLETTERSREQUEST']._serialized_end=1521
+  _globals['_LISTDEADLETTERSRESPONSE']._serialized_start=1523
+  _globals['_LISTDEADLETTERSRESPONSE']._serialized_end=1607
+  _globals['_DEADLETTER']._serialized_start=1610
+  _globals['_DEADLETTER']._serialized_end=1762
+  _globals['_RESOLVEDEADLETTERSREQUEST']._serialized_start=1764
+  _globals['_RESOLVEDEADLETTERSREQUEST']._serialized_end=1878
+  _globals['_RESOLVEDEADLETTERSRESPONSE']._serialized_start=1880
+  _globals['_RESOLVEDEADLETTERSRESPONSE']._serialized_end=1968
+  _globals['_CREATERELAYREQUEST']._serialized_start=1970
+  _globals['_CREATERELAYREQUEST']._serialized_end=2056
+  _globals['_SEEDS']._serialized_start=2058
+  _globals['_SEEDS']._serialized_end=2109
+  _globals['_CREATERELAYRESPONSE']._serialized_start=2111
+  _globals['_CREATERELAYRESPONSE']._serialized_end=2132
+  _globals['_LISTSOURCESREQUEST']._serialized_start=2134
+  _globals['_LISTSOURCESREQUEST']._serialized_end=2185
+  _globals['_LISTSOURCESRESPONSE']._serialized_start=2187
+  _globals['_LISTSOURCESRESPONSE']._serialized_end=2244
+  _globals['_CLIENTSERVICE']._serialized_start=2327
+  _globals['_CLIENTSERVICE']._serialized_end=3201
 # @@protoc_insertion_point(module_scope)

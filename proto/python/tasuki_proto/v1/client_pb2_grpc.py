@@ -55,6 +55,11 @@ class ClientServiceStub:
                 request_serializer=tasuki_dot_v1_dot_client__pb2.DrainRequest.SerializeToString,
                 response_deserializer=tasuki_dot_v1_dot_client__pb2.DrainResponse.FromString,
                 _registered_method=True)
+        self.Advance = channel.unary_unary(
+                '/tasuki.v1.ClientService/Advance',
+                request_serializer=tasuki_dot_v1_dot_client__pb2.AdvanceRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_client__pb2.AdvanceResponse.FromString,
+                _registered_method=True)
         self.Read = channel.unary_unary(
                 '/tasuki.v1.ClientService/Read',
                 request_serializer=tasuki_dot_v1_dot_client__pb2.ReadRequest.SerializeToString,
@@ -118,7 +123,14 @@ class ClientServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Drain(self, request, context):
-        """Waits until every input accepted so far, and all that follows from it along edges, has settled.
+        """Waits until every input accepted so far, and all that follows from it along edges and by event timers, has settled.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Advance(self, request, context):
+        """Raises the watermark, after the inputs accepted so far.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -195,6 +207,11 @@ def add_ClientServiceServicer_to_server(servicer, server):
                     servicer.Drain,
                     request_deserializer=tasuki_dot_v1_dot_client__pb2.DrainRequest.FromString,
                     response_serializer=tasuki_dot_v1_dot_client__pb2.DrainResponse.SerializeToString,
+            ),
+            'Advance': grpc.unary_unary_rpc_method_handler(
+                    servicer.Advance,
+                    request_deserializer=tasuki_dot_v1_dot_client__pb2.AdvanceRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_client__pb2.AdvanceResponse.SerializeToString,
             ),
             'Read': grpc.unary_unary_rpc_method_handler(
                     servicer.Read,
@@ -341,6 +358,33 @@ class ClientService:
             '/tasuki.v1.ClientService/Drain',
             tasuki_dot_v1_dot_client__pb2.DrainRequest.SerializeToString,
             tasuki_dot_v1_dot_client__pb2.DrainResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Advance(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.ClientService/Advance',
+            tasuki_dot_v1_dot_client__pb2.AdvanceRequest.SerializeToString,
+            tasuki_dot_v1_dot_client__pb2.AdvanceResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -40,7 +40,9 @@ class ClientServiceStub:
     Call: _grpc.UnaryUnaryMultiCallable[_client_pb2.CallRequest, _client_pb2.CallResponse]
     """Sends one input and waits for the outputs that it causes."""
     Drain: _grpc.UnaryUnaryMultiCallable[_client_pb2.DrainRequest, _client_pb2.DrainResponse]
-    """Waits until every input accepted so far, and all that follows from it along edges, has settled."""
+    """Waits until every input accepted so far, and all that follows from it along edges and by event timers, has settled."""
+    Advance: _grpc.UnaryUnaryMultiCallable[_client_pb2.AdvanceRequest, _client_pb2.AdvanceResponse]
+    """Raises the watermark, after the inputs accepted so far."""
     Read: _grpc.UnaryUnaryMultiCallable[_client_pb2.ReadRequest, _client_pb2.ReadResponse]
     """Reads a page of an output."""
     MoveCursor: _grpc.UnaryUnaryMultiCallable[_client_pb2.MoveCursorRequest, _client_pb2.MoveCursorResponse]
@@ -68,7 +70,9 @@ class ClientServiceAsyncStub(ClientServiceStub):
     Call: _aio.UnaryUnaryMultiCallable[_client_pb2.CallRequest, _client_pb2.CallResponse]  # type: ignore[assignment]
     """Sends one input and waits for the outputs that it causes."""
     Drain: _aio.UnaryUnaryMultiCallable[_client_pb2.DrainRequest, _client_pb2.DrainResponse]  # type: ignore[assignment]
-    """Waits until every input accepted so far, and all that follows from it along edges, has settled."""
+    """Waits until every input accepted so far, and all that follows from it along edges and by event timers, has settled."""
+    Advance: _aio.UnaryUnaryMultiCallable[_client_pb2.AdvanceRequest, _client_pb2.AdvanceResponse]  # type: ignore[assignment]
+    """Raises the watermark, after the inputs accepted so far."""
     Read: _aio.UnaryUnaryMultiCallable[_client_pb2.ReadRequest, _client_pb2.ReadResponse]  # type: ignore[assignment]
     """Reads a page of an output."""
     MoveCursor: _aio.UnaryUnaryMultiCallable[_client_pb2.MoveCursorRequest, _client_pb2.MoveCursorResponse]  # type: ignore[assignment]
@@ -117,7 +121,15 @@ class ClientServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _client_pb2.DrainRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_client_pb2.DrainResponse, _abc.Awaitable[_client_pb2.DrainResponse]]:
-        """Waits until every input accepted so far, and all that follows from it along edges, has settled."""
+        """Waits until every input accepted so far, and all that follows from it along edges and by event timers, has settled."""
+
+    @_abc_1.abstractmethod
+    def Advance(
+        self,
+        request: _client_pb2.AdvanceRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_client_pb2.AdvanceResponse, _abc.Awaitable[_client_pb2.AdvanceResponse]]:
+        """Raises the watermark, after the inputs accepted so far."""
 
     @_abc_1.abstractmethod
     def Read(

@@ -47,6 +47,30 @@ RECORD_KIND_SEED: RecordKind.ValueType  # 3
 """A first state given as JSON, for `state_from_json`."""
 Global___RecordKind: _TypeAlias = RecordKind  # noqa: Y015
 
+class _TimerKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _TimerKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_TimerKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    TIMER_KIND_UNSPECIFIED: _TimerKind.ValueType  # 0
+    TIMER_KIND_WALL: _TimerKind.ValueType  # 1
+    TIMER_KIND_EVENT: _TimerKind.ValueType  # 2
+    TIMER_KIND_AFTER: _TimerKind.ValueType  # 3
+    """Set a wall timer for `time_ms` after the commit."""
+    TIMER_KIND_CANCEL: _TimerKind.ValueType  # 4
+
+class TimerKind(_TimerKind, metaclass=_TimerKindEnumTypeWrapper):
+    """What a `Timer` is."""
+
+TIMER_KIND_UNSPECIFIED: TimerKind.ValueType  # 0
+TIMER_KIND_WALL: TimerKind.ValueType  # 1
+TIMER_KIND_EVENT: TimerKind.ValueType  # 2
+TIMER_KIND_AFTER: TimerKind.ValueType  # 3
+"""Set a wall timer for `time_ms` after the commit."""
+TIMER_KIND_CANCEL: TimerKind.ValueType  # 4
+Global___TimerKind: _TypeAlias = TimerKind  # noqa: Y015
+
 class _StopKind:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -224,7 +248,7 @@ class Assign(_message.Message):
     relay_name: _builtins.str
     node_name: _builtins.str
     router: _builtins.bool
-    """Call `cells_for` instead of `run`, and report the keys as the input's values, in UTF-8 instead of JSON."""
+    """Call `cells_for` and `event_time` instead of `run`. The keys are the input's values, in UTF-8 instead of JSON."""
     def __init__(
         self,
         *,
@@ -401,6 +425,13 @@ class Work(_message.Message):
     SEQS_FIELD_NUMBER: _builtins.int
     ORIGINS_FIELD_NUMBER: _builtins.int
     SNAPSHOT_FIELD_NUMBER: _builtins.int
+    SINGLE_FIELD_NUMBER: _builtins.int
+    CONSUMED_PORTS_FIELD_NUMBER: _builtins.int
+    EVENT_TIMES_FIELD_NUMBER: _builtins.int
+    WATERMARKS_FIELD_NUMBER: _builtins.int
+    HORIZONS_FIELD_NUMBER: _builtins.int
+    TIMERS_FIELD_NUMBER: _builtins.int
+    FIRING_SEQS_FIELD_NUMBER: _builtins.int
     lease: _builtins.int
     """Only rises, also across restarts."""
     node: _builtins.int
@@ -410,6 +441,8 @@ class Work(_message.Message):
     """The controller's clock at dispatch, in epoch milliseconds."""
     snapshot: _builtins.bool
     """The runs have no inputs. Send a snapshot of each Cell, which will replace its log."""
+    single: _builtins.bool
+    """End each run after its first item."""
     @_builtins.property
     def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """One entry per run. For an unkeyed tasklet, the key only tells its concurrent runs apart."""
@@ -440,6 +473,34 @@ class Work(_message.Message):
     def origins(self) -> _containers.ScalarMap[_builtins.int, _builtins.str]:
         """By seq: what replaces `<node>-<seq>` for an input that was redriven."""
 
+    @_builtins.property
+    def consumed_ports(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The ports that a node or an output comes after."""
+
+    @_builtins.property
+    def event_times(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The rest is for a tasklet with `event_time` or `on_timer`. A run's items are its inputs and its firings.
+        Before each input, fire the event timers at or before its watermark, by time and then name. After the last, fire
+        those up to the run's horizon, and then the wall timers. Event timers that the run sets take part, and a timer
+        that it replaces or cancels does not.
+
+        One entry per input, with `event_time`.
+        """
+
+    @_builtins.property
+    def watermarks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def horizons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """One entry per run."""
+
+    @_builtins.property
+    def timers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Timer]:
+        """Those that may fire. `at` is the run."""
+
+    @_builtins.property
+    def firing_seqs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Inputs that are redriven firings: `{"name", "kind", "scheduled_at", "payload"}`. They go to `on_timer`."""
+
     def __init__(
         self,
         *,
@@ -456,20 +517,89 @@ class Work(_message.Message):
         seqs: _abc.Iterable[_builtins.int] | None = ...,
         origins: _abc.Mapping[_builtins.int, _builtins.str] | None = ...,
         snapshot: _builtins.bool = ...,
+        single: _builtins.bool = ...,
+        consumed_ports: _abc.Iterable[_builtins.str] | None = ...,
+        event_times: _abc.Iterable[_builtins.int] | None = ...,
+        watermarks: _abc.Iterable[_builtins.int] | None = ...,
+        horizons: _abc.Iterable[_builtins.int] | None = ...,
+        timers: _abc.Iterable[Global___Timer] | None = ...,
+        firing_seqs: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bodies", b"bodies", "change_seqs", b"change_seqs", "counts", b"counts", "failed_attempts", b"failed_attempts", "fresh", b"fresh", "keys", b"keys", "lease", b"lease", "node", b"node", "now_ms", b"now_ms", "origins", b"origins", "seqs", b"seqs", "snapshot", b"snapshot", "stop_on_failure", b"stop_on_failure"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bodies", b"bodies", "change_seqs", b"change_seqs", "consumed_ports", b"consumed_ports", "counts", b"counts", "event_times", b"event_times", "failed_attempts", b"failed_attempts", "firing_seqs", b"firing_seqs", "fresh", b"fresh", "horizons", b"horizons", "keys", b"keys", "lease", b"lease", "node", b"node", "now_ms", b"now_ms", "origins", b"origins", "seqs", b"seqs", "single", b"single", "snapshot", b"snapshot", "stop_on_failure", b"stop_on_failure", "timers", b"timers", "watermarks", b"watermarks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Work: _TypeAlias = Work  # noqa: Y015
 
 @_typing.final
+class Timer(_message.Message):
+    """A timer that is due, or a call that sets or cancels one."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AT_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    TIME_MS_FIELD_NUMBER: _builtins.int
+    PAYLOAD_FIELD_NUMBER: _builtins.int
+    CAUSE_FIELD_NUMBER: _builtins.int
+    at: _builtins.int
+    """The index of the run or item that it belongs to."""
+    name: _builtins.str
+    kind: Global___TimerKind.ValueType
+    time_ms: _builtins.int
+    payload: _builtins.bytes
+    """JSON."""
+    cause: _builtins.int
+    """With D the SHA-256 of `<cause>-<name>`: a firing's idempotency key is `<store_id>-<node>-t<12 bytes of D in hex>`.
+    The cause is the seq of the input that set the timer. If a firing did, it is that firing's first 8 bytes of D,
+    big-endian, with the top bit set.
+    """
+    def __init__(
+        self,
+        *,
+        at: _builtins.int = ...,
+        name: _builtins.str = ...,
+        kind: Global___TimerKind.ValueType = ...,
+        time_ms: _builtins.int = ...,
+        payload: _builtins.bytes = ...,
+        cause: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "cause", b"cause", "kind", b"kind", "name", b"name", "payload", b"payload", "time_ms", b"time_ms"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Timer: _TypeAlias = Timer  # noqa: Y015
+
+@_typing.final
 class Result(_message.Message):
     """What became of some runs of one lease. A run is over once it appears here, unless it has a `RUNNING` stop."""
 
     DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class FiredEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.int
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.int = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
     LEASE_FIELD_NUMBER: _builtins.int
     KEYS_FIELD_NUMBER: _builtins.int
@@ -483,6 +613,9 @@ class Result(_message.Message):
     VALUES_FIELD_NUMBER: _builtins.int
     PORTS_FIELD_NUMBER: _builtins.int
     DELETED_FIELD_NUMBER: _builtins.int
+    FIRED_FIELD_NUMBER: _builtins.int
+    TIMERS_FIELD_NUMBER: _builtins.int
+    EVENT_TIMES_FIELD_NUMBER: _builtins.int
     lease: _builtins.int
     @_builtins.property
     def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -522,6 +655,18 @@ class Result(_message.Message):
     def deleted(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The runs whose last input deleted the Cell. A run ends at such an input, and has no stop."""
 
+    @_builtins.property
+    def fired(self) -> _containers.ScalarMap[_builtins.int, _builtins.str]:
+        """Where timers fire, `counts` and the per-input columns cover every item. By item: the timer that it fired."""
+
+    @_builtins.property
+    def timers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Timer]:
+        """In the order called. `at` is the item."""
+
+    @_builtins.property
+    def event_times(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """From a router, with `event_time`: one entry per input that is done."""
+
     def __init__(
         self,
         *,
@@ -537,10 +682,13 @@ class Result(_message.Message):
         values: _abc.Iterable[_builtins.bytes] | None = ...,
         ports: _abc.Iterable[_builtins.str] | None = ...,
         deleted: _abc.Iterable[_builtins.int] | None = ...,
+        fired: _abc.Mapping[_builtins.int, _builtins.str] | None = ...,
+        timers: _abc.Iterable[Global___Timer] | None = ...,
+        event_times: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["change_ends", b"change_ends", "change_seqs", b"change_seqs", "changes", b"changes", "counts", b"counts", "deleted", b"deleted", "keys", b"keys", "lease", b"lease", "ports", b"ports", "rejections", b"rejections", "stops", b"stops", "value_ends", b"value_ends", "values", b"values"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change_ends", b"change_ends", "change_seqs", b"change_seqs", "changes", b"changes", "counts", b"counts", "deleted", b"deleted", "event_times", b"event_times", "fired", b"fired", "keys", b"keys", "lease", b"lease", "ports", b"ports", "rejections", b"rejections", "stops", b"stops", "timers", b"timers", "value_ends", b"value_ends", "values", b"values"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -172,6 +172,12 @@ class Tasklet(_message.Message):
     IDLE_TTL_SECONDS_FIELD_NUMBER: _builtins.int
     COMPACT_AFTER_BYTES_FIELD_NUMBER: _builtins.int
     MIN_READABLE_SCHEMA_VERSION_FIELD_NUMBER: _builtins.int
+    EVENT_TIME_FIELD_NUMBER: _builtins.int
+    LOGICAL_CLOCK_FIELD_NUMBER: _builtins.int
+    ON_TIMER_FIELD_NUMBER: _builtins.int
+    MAX_TIMERS_PER_CELL_FIELD_NUMBER: _builtins.int
+    MAX_LATENESS_SECONDS_FIELD_NUMBER: _builtins.int
+    WATERMARK_IDLE_SECONDS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     input_schema: _builtins.str
     """The input's JSON Schema, as JSON. It decides how keys are spelt and how files are read."""
@@ -193,6 +199,14 @@ class Tasklet(_message.Message):
     compact_after_bytes: _builtins.int
     min_readable_schema_version: _builtins.int
     """Default: `schema_version`."""
+    event_time: _builtins.bool
+    """A host works out each input's event time. The node then has a router, as with `cells_for`."""
+    logical_clock: _builtins.bool
+    on_timer: _builtins.bool
+    """It can set timers."""
+    max_timers_per_cell: _builtins.int
+    max_lateness_seconds: _builtins.float
+    watermark_idle_seconds: _builtins.float
     @_builtins.property
     def key_by(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The path of JSON field names to the key. Empty when the key is not read from the input."""
@@ -222,10 +236,16 @@ class Tasklet(_message.Message):
         idle_ttl_seconds: _builtins.int | None = ...,
         compact_after_bytes: _builtins.int | None = ...,
         min_readable_schema_version: _builtins.int | None = ...,
+        event_time: _builtins.bool = ...,
+        logical_clock: _builtins.bool = ...,
+        on_timer: _builtins.bool = ...,
+        max_timers_per_cell: _builtins.int | None = ...,
+        max_lateness_seconds: _builtins.float | None = ...,
+        watermark_idle_seconds: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_compact_after_bytes", b"_compact_after_bytes", "_concurrency", b"_concurrency", "_idle_ttl_seconds", b"_idle_ttl_seconds", "_mailbox_capacity", b"_mailbox_capacity", "_max_cells", b"_max_cells", "_min_readable_schema_version", b"_min_readable_schema_version", "_retry_attempts", b"_retry_attempts", "_retry_initial_seconds", b"_retry_initial_seconds", "_retry_max_seconds", b"_retry_max_seconds", "_schema_version", b"_schema_version", "_timeout_seconds", b"_timeout_seconds", "compact_after_bytes", b"compact_after_bytes", "concurrency", b"concurrency", "idle_ttl_seconds", b"idle_ttl_seconds", "mailbox_capacity", b"mailbox_capacity", "max_cells", b"max_cells", "min_readable_schema_version", b"min_readable_schema_version", "retry_attempts", b"retry_attempts", "retry_initial_seconds", b"retry_initial_seconds", "retry_max_seconds", b"retry_max_seconds", "schema_version", b"schema_version", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_compact_after_bytes", b"_compact_after_bytes", "_concurrency", b"_concurrency", "_idle_ttl_seconds", b"_idle_ttl_seconds", "_mailbox_capacity", b"_mailbox_capacity", "_max_cells", b"_max_cells", "_max_lateness_seconds", b"_max_lateness_seconds", "_max_timers_per_cell", b"_max_timers_per_cell", "_min_readable_schema_version", b"_min_readable_schema_version", "_retry_attempts", b"_retry_attempts", "_retry_initial_seconds", b"_retry_initial_seconds", "_retry_max_seconds", b"_retry_max_seconds", "_schema_version", b"_schema_version", "_timeout_seconds", b"_timeout_seconds", "_watermark_idle_seconds", b"_watermark_idle_seconds", "compact_after_bytes", b"compact_after_bytes", "concurrency", b"concurrency", "idle_ttl_seconds", b"idle_ttl_seconds", "mailbox_capacity", b"mailbox_capacity", "max_cells", b"max_cells", "max_lateness_seconds", b"max_lateness_seconds", "max_timers_per_cell", b"max_timers_per_cell", "min_readable_schema_version", b"min_readable_schema_version", "retry_attempts", b"retry_attempts", "retry_initial_seconds", b"retry_initial_seconds", "retry_max_seconds", b"retry_max_seconds", "schema_version", b"schema_version", "timeout_seconds", b"timeout_seconds", "watermark_idle_seconds", b"watermark_idle_seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_compact_after_bytes", b"_compact_after_bytes", "_concurrency", b"_concurrency", "_idle_ttl_seconds", b"_idle_ttl_seconds", "_mailbox_capacity", b"_mailbox_capacity", "_max_cells", b"_max_cells", "_min_readable_schema_version", b"_min_readable_schema_version", "_retry_attempts", b"_retry_attempts", "_retry_initial_seconds", b"_retry_initial_seconds", "_retry_max_seconds", b"_retry_max_seconds", "_schema_version", b"_schema_version", "_timeout_seconds", b"_timeout_seconds", "cell_keys", b"cell_keys", "cells_for", b"cells_for", "compact_after_bytes", b"compact_after_bytes", "concurrency", b"concurrency", "hold_on_failure", b"hold_on_failure", "idle_ttl_seconds", b"idle_ttl_seconds", "input_schema", b"input_schema", "key_by", b"key_by", "mailbox_capacity", b"mailbox_capacity", "max_cells", b"max_cells", "min_readable_schema_version", b"min_readable_schema_version", "name", b"name", "retry_attempts", b"retry_attempts", "retry_initial_seconds", b"retry_initial_seconds", "retry_max_seconds", b"retry_max_seconds", "schema_version", b"schema_version", "state_codec", b"state_codec", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_compact_after_bytes", b"_compact_after_bytes", "_concurrency", b"_concurrency", "_idle_ttl_seconds", b"_idle_ttl_seconds", "_mailbox_capacity", b"_mailbox_capacity", "_max_cells", b"_max_cells", "_max_lateness_seconds", b"_max_lateness_seconds", "_max_timers_per_cell", b"_max_timers_per_cell", "_min_readable_schema_version", b"_min_readable_schema_version", "_retry_attempts", b"_retry_attempts", "_retry_initial_seconds", b"_retry_initial_seconds", "_retry_max_seconds", b"_retry_max_seconds", "_schema_version", b"_schema_version", "_timeout_seconds", b"_timeout_seconds", "_watermark_idle_seconds", b"_watermark_idle_seconds", "cell_keys", b"cell_keys", "cells_for", b"cells_for", "compact_after_bytes", b"compact_after_bytes", "concurrency", b"concurrency", "event_time", b"event_time", "hold_on_failure", b"hold_on_failure", "idle_ttl_seconds", b"idle_ttl_seconds", "input_schema", b"input_schema", "key_by", b"key_by", "logical_clock", b"logical_clock", "mailbox_capacity", b"mailbox_capacity", "max_cells", b"max_cells", "max_lateness_seconds", b"max_lateness_seconds", "max_timers_per_cell", b"max_timers_per_cell", "min_readable_schema_version", b"min_readable_schema_version", "name", b"name", "on_timer", b"on_timer", "retry_attempts", b"retry_attempts", "retry_initial_seconds", b"retry_initial_seconds", "retry_max_seconds", b"retry_max_seconds", "schema_version", b"schema_version", "state_codec", b"state_codec", "timeout_seconds", b"timeout_seconds", "watermark_idle_seconds", b"watermark_idle_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__compact_after_bytes: _TypeAlias = _typing.Literal["compact_after_bytes"]  # noqa: Y015
     _WhichOneofArgType__compact_after_bytes: _TypeAlias = _typing.Literal["_compact_after_bytes", b"_compact_after_bytes"]  # noqa: Y015
@@ -237,6 +257,10 @@ class Tasklet(_message.Message):
     _WhichOneofArgType__mailbox_capacity: _TypeAlias = _typing.Literal["_mailbox_capacity", b"_mailbox_capacity"]  # noqa: Y015
     _WhichOneofReturnType__max_cells: _TypeAlias = _typing.Literal["max_cells"]  # noqa: Y015
     _WhichOneofArgType__max_cells: _TypeAlias = _typing.Literal["_max_cells", b"_max_cells"]  # noqa: Y015
+    _WhichOneofReturnType__max_lateness_seconds: _TypeAlias = _typing.Literal["max_lateness_seconds"]  # noqa: Y015
+    _WhichOneofArgType__max_lateness_seconds: _TypeAlias = _typing.Literal["_max_lateness_seconds", b"_max_lateness_seconds"]  # noqa: Y015
+    _WhichOneofReturnType__max_timers_per_cell: _TypeAlias = _typing.Literal["max_timers_per_cell"]  # noqa: Y015
+    _WhichOneofArgType__max_timers_per_cell: _TypeAlias = _typing.Literal["_max_timers_per_cell", b"_max_timers_per_cell"]  # noqa: Y015
     _WhichOneofReturnType__min_readable_schema_version: _TypeAlias = _typing.Literal["min_readable_schema_version"]  # noqa: Y015
     _WhichOneofArgType__min_readable_schema_version: _TypeAlias = _typing.Literal["_min_readable_schema_version", b"_min_readable_schema_version"]  # noqa: Y015
     _WhichOneofReturnType__retry_attempts: _TypeAlias = _typing.Literal["retry_attempts"]  # noqa: Y015
@@ -249,6 +273,8 @@ class Tasklet(_message.Message):
     _WhichOneofArgType__schema_version: _TypeAlias = _typing.Literal["_schema_version", b"_schema_version"]  # noqa: Y015
     _WhichOneofReturnType__timeout_seconds: _TypeAlias = _typing.Literal["timeout_seconds"]  # noqa: Y015
     _WhichOneofArgType__timeout_seconds: _TypeAlias = _typing.Literal["_timeout_seconds", b"_timeout_seconds"]  # noqa: Y015
+    _WhichOneofReturnType__watermark_idle_seconds: _TypeAlias = _typing.Literal["watermark_idle_seconds"]  # noqa: Y015
+    _WhichOneofArgType__watermark_idle_seconds: _TypeAlias = _typing.Literal["_watermark_idle_seconds", b"_watermark_idle_seconds"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__compact_after_bytes) -> _WhichOneofReturnType__compact_after_bytes | None: ...
     @_typing.overload
@@ -259,6 +285,10 @@ class Tasklet(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__mailbox_capacity) -> _WhichOneofReturnType__mailbox_capacity | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_cells) -> _WhichOneofReturnType__max_cells | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_lateness_seconds) -> _WhichOneofReturnType__max_lateness_seconds | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_timers_per_cell) -> _WhichOneofReturnType__max_timers_per_cell | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__min_readable_schema_version) -> _WhichOneofReturnType__min_readable_schema_version | None: ...
     @_typing.overload
@@ -271,5 +301,7 @@ class Tasklet(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__schema_version) -> _WhichOneofReturnType__schema_version | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__timeout_seconds) -> _WhichOneofReturnType__timeout_seconds | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__watermark_idle_seconds) -> _WhichOneofReturnType__watermark_idle_seconds | None: ...
 
 Global___Tasklet: _TypeAlias = Tasklet  # noqa: Y015

@@ -10,6 +10,7 @@ from tasuki.client.operations import InitValues, Operations, creation, decode_al
 from tasuki.client.outbox import Route
 from tasuki.client.results import CellState, DeadLetter, Record
 from tasuki.client.uploads import Upload, checked_id, chunks
+from tasuki.times import Moment
 from tasuki.values import encode
 from tasuki_proto import transport
 from tasuki_proto.errors import TasukiError
@@ -64,6 +65,10 @@ class Client(BaseClient):
     async def drain(self, relay: str) -> None:
         """Wait until everything accepted so far has settled, at every node."""
         await self.operations.drain(relay)
+
+    async def advance(self, relay: str, to: Moment) -> None:
+        """Raise the watermark to `to`, after the inputs accepted so far. `drain` waits for the timers that fires."""
+        await self.operations.advance(relay, to)
 
     async def read(
         self,

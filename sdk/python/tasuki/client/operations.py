@@ -14,6 +14,7 @@ from tasuki import values
 from tasuki.client.connection import Connection
 from tasuki.client.cursors import Cursor, Cursors
 from tasuki.client.results import CellState, DeadLetter, Record
+from tasuki.times import Moment, epoch_ms
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import admin_pb2
 from tasuki_proto.v1 import client_pb2 as pb
@@ -77,6 +78,9 @@ class Operations:
 
     async def drain(self, relay: str) -> None:
         await self._ask(self._client.Drain, _request(pb.DrainRequest, relay=relay))
+
+    async def advance(self, relay: str, to: Moment) -> None:
+        await self._ask(self._client.Advance, _request(pb.AdvanceRequest, relay=relay, to_ms=epoch_ms(to, "to")))
 
     async def read(self, cursor: Cursor, start: int | None, follow: bool, kind: Any) -> AsyncGenerator[list[Record]]:
         relay, output, reader = cursor

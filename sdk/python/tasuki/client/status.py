@@ -35,6 +35,8 @@ class NodeStatus(msgspec.Struct, frozen=True):
     over_limit: int
     expired: int
     snapshots: int
+    timers: int
+    watermark_ms: int | None
     parked_cells: int
     parked: list[ParkedCell]
     alerts: dict[str, str]
@@ -56,4 +58,5 @@ def _node_status(node: pb.NodeStatus) -> NodeStatus:
         for c in node.parked
     ]
     alerts = {key: f"{error.code}: {error.message}" for key, error in node.alerts.items()}
-    return NodeStatus(**counters, parked=parked, alerts=alerts)
+    watermark_ms = node.watermark_ms if node.HasField("watermark_ms") else None
+    return NodeStatus(**counters, watermark_ms=watermark_ms, parked=parked, alerts=alerts)

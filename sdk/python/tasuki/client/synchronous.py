@@ -15,6 +15,7 @@ from tasuki.client.operations import InitValues, Operations, creation, decode_al
 from tasuki.client.outbox import Route
 from tasuki.client.results import CellState, DeadLetter, Record
 from tasuki.client.uploads import Upload, checked_id, chunks
+from tasuki.times import Moment
 from tasuki.values import encode
 from tasuki_proto import runtime, transport
 from tasuki_proto.errors import TasukiError
@@ -99,6 +100,10 @@ class SyncClient(BaseClient):
     def drain(self, relay: str) -> None:
         """See `Client.drain`."""
         self._do(lambda operations: operations.drain(relay))
+
+    def advance(self, relay: str, to: Moment) -> None:
+        """See `Client.advance`."""
+        self._do(lambda operations: operations.advance(relay, to))
 
     def read(
         self,

@@ -49,6 +49,12 @@ class Journal(Guard):
         set_guard(state, PRISTINE)
         return cls(state)
 
+    def release(self) -> None:
+        """Frees the state now. It refers back to this, and so do its containers, so the collector would be slow to."""
+        state, self.state = self.state, None
+        if self._origin is None:
+            state.__dict__.clear()
+
     def apply(self, change: Any) -> Any:
         """Makes a change that is given as `{"name": ..., "args": {...}}`, and returns the state."""
         match change:

@@ -1,0 +1,132 @@
+"""Which timers fire in a run, and in what order.
+
+A run's items are its inputs and its firings. Before each input come the event timers that its watermark has reached,
+by time and then name; after the last, those up to the run's horizon; then the wall timers. The host keeps to that
+order while the run sets and cancels timers, so a Cell can close many windows in one round trip.
+"""
+
+from bisect import bisect_left
+
+import msgspec
+
+from tasuki_controller.core import clocks, mailbox, timersets
+from tasuki_controller.core.model import Cell, Node, Plan, World
+from tasuki_controller.core.records import ALWAYS, NEVER, Chunk, Tag, Timer
+from tasuki_proto import timers as timer_names
+from tasuki_proto.v1 import host_pb2 as pb
+
+
+def may_fire(node: Node, cell: Cell) -> bool:
+    """Whether the Cell's next run needs a `plan`. The clocks may not have noticed it yet."""
+    cell.plan = None
+    if cell.head.timers is None:
+        return False
+    clocks.notice(node, cell)
+    return cell.due or cell.spill is not None
+
+
+def plan(world: World, node: Node, cell: Cell, run: Chunk, most_bytes: int) -> tuple[int, int]:
+    """Decide a due Cell's firings. Returns how many of `run`'s inputs go with them, and the firings' bytes."""
+    timers, count = timersets.load(world, node, cell), len(run.seqs)
+    wall: list[tuple[int, str]] = []
+    retried = cell.setback.timer if cell.setback else None
+    if retried is not None and not timers[retried].is_event:
+        # Its attempts are counted for the first item, so nothing may go before it.
+        count, horizon_ms, wall = 0, ALWAYS, [(timers[retried].at_ms, retried)]
+    else:
+        if cell.ringing:
+            rung_ms, seq = cell.ringing
+            count = bisect_left(run.seqs, seq)
+            if count < len(run.seqs) or count == cell.depth:
+                wall = sorted((t.at_ms, name) for name, t in timers.items() if not t.is_event and t.at_ms <= rung_ms)
+        horizon_ms = _horizon(node, cell, run, count)
+    event = sorted((t.at_ms, name) for name, t in timers.items() if t.is_event and t.at_ms <= horizon_ms)
+
+    firings: list[tuple[str, Timer, bytes]] = []
+    size = 0
+    for at_ms, name in event + wall:
+        if firings and (size >= most_bytes or len(firings) >= world.tuning.work_inputs):
+            if len(firings) < len(event):
+                # Only what comes before the first timer left out can run.
+                horizon_ms = event[len(firings) - 1][0]
+                count = bisect_left(run.seqs, at_ms, hi=count, key=lambda seq: _watermark(run, seq))
+                horizon_ms = max(horizon_ms, _watermark(run, run.seqs[count - 1])) if count else horizon_ms
+            break
+        timer = timers[name]
+        firings.append((name, timer, timersets.payload(world, node, cell, name, timer)))
+        size += len(firings[-1][2]) + len(name)
+    cell.plan = Plan(horizon_ms, firings)
+    return count, size
+
+
+def _watermark(run: Chunk, seq: int) -> int:
+    return run.tags[seq].watermark_ms if seq in run.tags else ALWAYS
+
+
+def _horizon(node: Node, cell: Cell, run: Chunk, count: int) -> int:
+    """A timer that is later than the watermark of the Cell's next input must wait for that input."""
+    if count == cell.depth:
+        # After a restart, a spilled input may be ahead of the node's clock.
+        return max(node.event.now_ms, _watermark(run, run.seqs[-1])) if count else node.event.now_ms
+    return _watermark(run, run.seqs[min(count, len(run.seqs) - 1)])
+
+
+def describe(node: Node, runs: list[Cell], inputs: Chunk, work: pb.Work) -> int:
+    """Add the clocks and the firings to a timed node's work. Returns the firings' bytes."""
+    if is_event := node.settings.tasklet.event_time:
+        resident, spilled = node.inbox.tags, inputs.tags
+        tags = [spilled[seq] if seq in spilled else resident[seq] for seq in inputs.seqs]
+        watermarks = [tag.watermark_ms for tag in tags]
+        work.event_times.extend([tag.event_ms for tag in tags])
+        work.watermarks.extend(watermarks)
+    position, size, horizons = 0, 0, []
+    for run, cell in enumerate(runs):
+        position += cell.flying
+        if cell.plan is None:
+            last_ms = watermarks[position - 1] if is_event else ALWAYS
+            cell.plan = Plan(max(node.event.now_ms, last_ms) if cell.flying == cell.depth else last_ms, [])
+        horizons.append(cell.plan.horizon_ms)
+        for name, timer, payload in cell.plan.firings:
+            work.timers.add(
+                at=run, name=name, kind=_kind(timer), time_ms=timer.at_ms, payload=payload, cause=timer.cause
+            )
+            size += len(name) + len(payload) + 64
+    work.horizons.extend(horizons)
+    return size
+
+
+def _kind(timer: Timer) -> pb.TimerKind.ValueType:
+    return pb.TIMER_KIND_EVENT if timer.is_event else pb.TIMER_KIND_WALL
+
+
+def next_firing(world: World, node: Node, cell: Cell) -> str | None:
+    """The timer that is the next item of the Cell's run, if that is not an input. `flying` counts the inputs left."""
+    if cell.plan is None or cell.head.timers is None:
+        return None
+    timers, limit_ms = timersets.load(world, node, cell), cell.plan.horizon_ms
+    if cell.flying:
+        first = mailbox.peek(world, node, cell, 1, 0)
+        limit_ms = _watermark(first, first.seqs[0])
+    at_ms, name = min(((t.at_ms, name) for name, t in timers.items() if t.is_event), default=(NEVER, ""))
+    if at_ms <= limit_ms:
+        return name
+    waiting = (name for name, timer, _ in cell.plan.firings if not timer.is_event and timers.get(name) == timer)
+    return None if cell.flying else next(waiting, None)
+
+
+def as_input(world: World, node: Node, cell: Cell, name: str, timer: Timer) -> tuple[bytes, Tag]:
+    """A firing in the form that a dead letter keeps, and that a redrive sends."""
+    payload = msgspec.Raw(timersets.payload(world, node, cell, name, timer))
+    kind = "event" if timer.is_event else "wall"
+    body = msgspec.json.encode({"name": name, "kind": kind, "scheduled_at": timer.at_ms, "payload": payload})
+    return body, Tag(origin=timer_names.origin(node.id, timer.cause, name), firing_key=cell.key)
+
+
+def discard(world: World, node: Node, cell: Cell, name: str) -> Chunk:
+    """Take away a timer whose firing has failed for good."""
+    before = timersets.load(world, node, cell)
+    body, tag = as_input(world, node, cell, name, before[name])
+    timersets.store(world, node, cell, before, {other: timer for other, timer in before.items() if other != name})
+    world.store.put(cell.head_key, cell.head)
+    clocks.notice(node, cell)
+    return Chunk([-1], [body], {-1: tag})

@@ -1,0 +1,111 @@
+"""Settles what a result did to timers: the firings that it ran, and the timers that it set and cancelled."""
+
+from bisect import bisect_right
+from dataclasses import dataclass, field
+from itertools import accumulate, count
+
+from tasuki_controller.core import clocks, firings, mailbox, population, reports, timersets, watermarks
+from tasuki_controller.core.model import Cell, Node, World, violation
+from tasuki_controller.core.records import NEVER, Chunk, Tag, Timer
+from tasuki_controller.core.reports import Report
+from tasuki_controller.core.timersets import Timers
+from tasuki_proto.errors import TasukiError
+from tasuki_proto.v1 import host_pb2 as pb
+
+
+@dataclass(slots=True)
+class Replay:
+    """What one run comes to. Nothing has been changed yet."""
+
+    before: Timers
+    timers: Timers
+    # By item of the run: a firing, as an input.
+    fired: dict[int, tuple[bytes, Tag]] = field(default_factory=dict)
+    # The item that would pass the cap, which voids those after it.
+    refused: int | None = None
+
+
+def replay(world: World, node: Node, report: Report) -> dict[Cell, Replay]:
+    """Go through each run's items in order. Cuts `report` short where the cap refuses one."""
+    starts, items_by_run = list(accumulate(report.counts, initial=0)), dict[int, list[int]]()
+    for item in sorted(report.fired.keys() | report.timer_ops.keys()):
+        items_by_run.setdefault(bisect_right(starts, item) - 1, []).append(item)
+    replays = {
+        report.cells[run]: _replay_run(world, node, report, run, starts[run], items)
+        for run, items in items_by_run.items()
+    }
+    if any(each.refused is not None for each in replays.values()):
+        cuts = [replays[cell].refused if cell in replays else None for cell in report.cells]
+        reports.cut_short(report, cuts, _over_cap(node))
+    return replays
+
+
+def _replay_run(world: World, node: Node, report: Report, run: int, start: int, items: list[int]) -> Replay:
+    cell, cap = report.cells[run], node.settings.tasklet.max_timers_per_cell
+    before = timersets.load(world, node, cell)
+    result = Replay(before, dict(before))
+    timers, fired = result.timers, result.fired
+    # Only values that a later node must put in order need to know their place.
+    inputs = mailbox.peek(world, node, cell, cell.flying, NEVER) if node.feeds_order and cell.flying else Chunk()
+    for item in items:
+        replaced: dict[str, Timer | None] = {}
+        if (name := report.fired.get(item)) is not None:
+            timer = replaced[name] = timers.pop(name, None)
+            if timer is None or timer.at_ms > (node.counters.watermark_ms if timer.is_event else world.now_ms):
+                raise violation("a result fired a timer that is not due")
+            body, tag = firings.as_input(world, node, cell, name, timer) if item in report.rejections else (b"", Tag())
+            if node.feeds_order:
+                watermarks.place_firing(world, node, timer, tag)
+            fired[item - start] = body, tag
+        else:
+            tag = inputs.tags.get(inputs.seqs[item - start - len(fired)], Tag()) if inputs.seqs else Tag()
+        for op in report.timer_ops.get(item, ()):
+            replaced.setdefault(op.name, timers.pop(op.name, None))
+            if op.kind != pb.TIMER_KIND_CANCEL:
+                # The clock reads whole milliseconds, and a timer must not be early.
+                at_ms = op.time_ms + (world.now_ms + 1 if op.kind == pb.TIMER_KIND_AFTER else 0)
+                is_event = op.kind == pb.TIMER_KIND_EVENT
+                timers[op.name] = Timer(is_event, at_ms, op.payload, op.cause, tag.root, tag.watermark_ms)
+        # A Cell that is over a cap which has been lowered may still work its way down.
+        if len(timers) > cap and sum(name in timers for name in replaced) > sum(map(bool, replaced.values())):
+            for name, timer in replaced.items():
+                timers.pop(name, None)
+                if timer:
+                    timers[name] = timer
+            fired.pop(item - start, None)
+            result.refused = item - start
+            break
+    return result
+
+
+def _over_cap(node: Node) -> TasukiError:
+    return TasukiError(
+        "timer.limit",
+        f"this would leave the Cell with more than its max_timers_per_cell of "
+        f"{node.settings.tasklet.max_timers_per_cell:,}. Reuse names, cancel timers, or raise the cap.",
+    )
+
+
+def interleave(report: Report, replays: dict[Cell, Replay], inputs: Chunk) -> Chunk:
+    """The settled inputs with the firings among them, one entry per item. Firings get seqs below zero."""
+    items, unused, taken = Chunk([], [], inputs.tags), count(-1, -1), 0
+    for cell, item_count, input_count in zip(report.cells, report.counts, report.input_counts, strict=True):
+        seqs, bodies = inputs.seqs[taken : taken + input_count], inputs.bodies[taken : taken + input_count]
+        taken += input_count
+        if item_count > input_count:
+            for index, (body, tag) in replays[cell].fired.items():
+                seqs.insert(index, seq := next(unused))
+                bodies.insert(index, body)
+                items.tags[seq] = tag
+        items.seqs += seqs
+        items.bodies += bodies
+    return items
+
+
+def commit(world: World, node: Node, replays: dict[Cell, Replay]) -> None:
+    for cell, result in replays.items():
+        if result.refused is not None and result.before == result.timers:
+            continue
+        timersets.store(world, node, cell, result.before, result.timers)
+        population.create(world, node, cell)
+        clocks.notice(node, cell)

@@ -1,0 +1,202 @@
+"""Tumbling, sliding and session windows over event time. They use nothing but the public API of a tasklet."""
+
+import inspect
+import sys
+import types
+import typing
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, ClassVar, Generic, Unpack
+
+from typing_extensions import TypeVar
+
+from tasuki import Ctx, NonRetryable, State, Tasklet, TasukiError, TimerFiring, change
+from tasuki.options import Options
+
+__all__ = ["Session", "Sliding", "Tumbling", "Window"]
+
+V = TypeVar("V", default=Any)
+
+LATE_PORT = "late"
+# A Cell with no open window has no state and no timer, so deleting it loses nothing.
+_IDLE_SECONDS = 60
+_MILLISECOND = timedelta(milliseconds=1)
+
+
+@dataclass(frozen=True, slots=True)
+class Window(Generic[V]):
+    """The combined value of one key's inputs from `start` up to, and not including, `end`, in epoch milliseconds."""
+
+    key: str
+    start: int
+    end: int
+    value: V
+
+    @property
+    def last(self) -> int:
+        """Its last millisecond. This is the event time to use in a later stage, where it is never late."""
+        return self.end - 1
+
+
+def _invalid(cls: type, complaint: str) -> TasukiError:
+    return TasukiError("topology.invalid_setting", f"{cls.__name__}: {complaint}.")
+
+
+def _open_windows(kind: Any, combine: Callable[[Any, Any], Any]) -> type[State]:
+    """A State class for values of this type. The log holds each input's own value, never the growing total."""
+
+    def added(self: Any, end: int, value: Any) -> None:
+        totals = self.totals
+        totals[end] = combine(totals[end], value) if end in totals else value
+
+    def joined(self: Any, keys: list[int], start: int, end: int, value: Any) -> None:
+        total = value
+        if keys:
+            total = self.totals[keys[0]]
+            for other in keys[1:]:
+                total = combine(total, self.totals.pop(other))
+                del self.spans[other]
+            total = combine(total, value)
+        # A session keeps the key that it began with, because moving a total would copy it.
+        key = keys[0] if keys else end
+        self.totals[key], self.spans[key] = total, (start, end)
+
+    def closed(self: Any, key: int) -> None:
+        del self.totals[key]
+        self.spans.pop(key, None)
+
+    added.__annotations__["value"] = joined.__annotations__["value"] = kind
+    members = {method.__name__: change(method) for method in (added, joined, closed)}
+    fields = {"totals": dict[int, kind], "spans": dict[int, tuple[int, int]]}
+    namespace = members | {"__annotations__": fields, "__module__": __name__, "totals": {}, "spans": {}}
+    return types.new_class("OpenWindows", (State,), exec_body=lambda body: body.update(namespace))
+
+
+class _Windows(Tasklet):
+    """Write `event_time(input)`. Without `value` and `combine`, a window counts its inputs."""
+
+    _spans: ClassVar[tuple[str, ...]] = ()
+    _ms: ClassVar[dict[str, int]] = {}
+
+    def __init_subclass__(
+        cls,
+        *,
+        lateness: timedelta | None = None,
+        size: timedelta | None = None,
+        slide: timedelta | None = None,
+        gap: timedelta | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        given = {"lateness": lateness, "size": size, "slide": slide, "gap": gap}
+        cls._ms = cls._ms | {name: _span_ms(cls, name, span) for name, span in given.items() if span is not None}
+        if "lateness" in cls._ms:
+            options["max_lateness_seconds"] = cls._ms["lateness"] / 1000
+        if "name" in options or hasattr(cls, "name"):
+            cls._complete(dict(sys._getframe(1).f_locals), options)
+        super().__init_subclass__(**options)
+
+    @classmethod
+    def _complete(cls, scope: dict[str, Any], options: Options) -> None:
+        if missing := [name for name in (*cls._spans, "lateness") if name not in cls._ms]:
+            raise _invalid(cls, f"it needs {missing[0]}=timedelta(...)")
+        if not hasattr(cls, "event_time"):
+            raise _invalid(cls, "it needs a method event_time(self, input)")
+        if not isinstance(inspect.getattr_static(cls, "combine"), staticmethod):
+            raise _invalid(cls, "combine must be a @staticmethod, because a restore calls it too")
+        try:
+            inputs = typing.get_type_hints(cls.event_time, localns=scope, include_extras=True)
+            kind = typing.get_type_hints(cls.value, localns=scope, include_extras=True).get("return", Any)
+        except NameError as error:
+            raise _invalid(cls, f"an annotation cannot be resolved ({error}); define that name first") from None
+        input_type = inputs.get([*inspect.signature(cls.event_time).parameters][-1], Any)
+
+        def run(self: _Windows, input: Any, state: Any, ctx: Ctx) -> None:
+            if not ctx.is_late:
+                self._add(ctx.now(), self.value(input), state, ctx)
+            elif ctx.is_consumed(LATE_PORT):
+                ctx.emit(input, LATE_PORT)
+            else:
+                advice = f"Raise lateness, or consume the port {LATE_PORT!r}."
+                raise NonRetryable(
+                    f"its event time, {ctx.now()}, is behind the watermark. {advice}", code="window.late"
+                )
+
+        run.__annotations__ |= {"input": input_type, "state": _open_windows(kind, cls.combine)}
+        cls.run = run  # type: ignore[attr-defined]
+
+        def option(name: str) -> Any:
+            return options.get(name, getattr(cls, name, None))
+
+        if (option("key_by") or hasattr(cls, "cells_for")) and not option("cell_keys"):
+            options.setdefault("idle_ttl_seconds", getattr(cls, "idle_ttl_seconds", _IDLE_SECONDS))
+
+    def value(self, input: Any) -> Any:
+        """What one input adds to its windows. The annotation of the result says how it is stored."""
+        return 1
+
+    value.__annotations__["return"] = int
+
+    @staticmethod
+    def combine(total: Any, value: Any) -> Any:
+        """Two values as one; by default `total += value`. It must be pure, but may alter `total` and return it."""
+        total += value
+        return total
+
+    def close(self, window: Window, ctx: Ctx) -> None:
+        """Called once for each window, when the watermark reaches its end."""
+        ctx.emit(window)
+
+    def on_timer(self, firing: TimerFiring, state: Any, ctx: Ctx) -> None:
+        key = int(firing.name)
+        start, end = state.spans.get(key) or (key - self._ms["size"], key)
+        self.close(Window(ctx.key, start, end, state.totals[key]), ctx)
+        state.closed(key)
+
+    def _add(self, time: int, value: Any, state: Any, ctx: Ctx) -> None:
+        size = self._ms["size"]
+        slide = self._ms.get("slide", size)
+        end = time - time % slide + size
+        while end > time:
+            if end not in state.totals:
+                ctx.set_event_timer(str(end), end)
+            state.added(end, value)
+            end -= slide
+
+
+def _span_ms(cls: type[_Windows], name: str, span: object) -> int:
+    least = 0 if name == "lateness" else 1
+    if name not in (*cls._spans, "lateness"):
+        raise _invalid(cls, f"this kind of window has no {name}")
+    if not isinstance(span, timedelta) or span % _MILLISECOND or span < least * _MILLISECOND:
+        raise _invalid(cls, f"{name} is {span!r}; it must be a timedelta of whole milliseconds, at least {least}")
+    return span // _MILLISECOND
+
+
+class Tumbling(_Windows):
+    """Windows of one `size`, end to end, aligned to the epoch."""
+
+    _spans = ("size",)
+
+
+class Sliding(_Windows):
+    """Windows of one `size` that start every `slide`, so an input may be in several."""
+
+    _spans = ("size", "slide")
+
+
+class Session(_Windows):
+    """Runs of inputs less than `gap` apart. A window ends `gap` after its last input."""
+
+    _spans = ("gap",)
+
+    def _add(self, time: int, value: Any, state: Any, ctx: Ctx) -> None:
+        start, end = time, time + self._ms["gap"]
+        met = sorted((span, key) for key, span in state.spans.items() if span[0] < end and start < span[1])
+        keys = [key for _, key in met]
+        if met:
+            start, end = min(start, met[0][0][0]), max(end, met[-1][0][1])
+        for merged in keys[1:]:
+            ctx.cancel_timer(str(merged))
+        ctx.set_event_timer(str(keys[0] if keys else end), end)
+        state.joined(keys, start, end, value)
