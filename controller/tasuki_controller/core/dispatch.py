@@ -34,7 +34,7 @@ def _send_work(world: World, seat: Seat) -> None:
         # They may take up to half a message, so that the line always moves.
         ready.extendleft(_hurried(seat, room // 2))
     # While every body is small, a count bounds the bytes well enough and nothing is weighed per Cell.
-    heavy = node.inbox.largest * room > room_bytes
+    heavy = node.inbox.largest * (tuning.credit_inputs if node.routes_to else room) > room_bytes
     timed = node.settings.timed
     runs: list[Cell] = []
     seqs: list[int] = []

@@ -77,7 +77,9 @@ def _commit_runs(world: World, seat: Seat, report: Report, never_ran: set[Cell])
     """
     writes, encode, join = world.store.batch.writes, records.encode, b"".join
     ends, changes, now_ms = report.change_ends, report.changes, world.now_ms
-    node, version, tail_bytes, most = seat.node, seat.versions[-1], world.tuning.tail_bytes, world.tuning.work_inputs
+    node, version, tail_bytes = seat.node, seat.versions[-1], world.tuning.tail_bytes
+    # A router has one run at a time. If it falls behind, the Cells after it get short runs, which cost the most.
+    most = world.tuning.credit_inputs if node.routes_to else world.tuning.work_inputs
     compact_bytes, tracks_activity = node.settings.tasklet.compact_after_bytes, bool(node.settings.idle_ms)
     is_transient = node.routes_to is not None or node.settings.tasklet.concurrency > 1
     seqs: list[int] = []

@@ -12,7 +12,7 @@ from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import client_pb2 as pb
 
 CHUNK_INPUTS = 4096
-CHUNKS_IN_FLIGHT = 4
+CHUNKS_IN_FLIGHT = 8
 
 
 @dataclass(slots=True)

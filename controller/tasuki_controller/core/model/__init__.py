@@ -1,0 +1,35 @@
+"""The core's state in memory. Fields whose types come from `records` are durable; all the rest is rebuilt.
+
+A dict whose values are None is a set with a repeatable order.
+"""
+
+from tasuki_controller.core.model.node import Cell, History, IdleSweep, Inbox, Intake, Node, Plan, Sender, TimerIndex
+from tasuki_controller.core.model.peers import Action, Caller, Host, Inspection, Lease, Peer, Seat, Session, violation
+from tasuki_controller.core.model.relay import Call, Drain, Output, Relay
+from tasuki_controller.core.model.world import World
+
+__all__ = [
+    "Action",
+    "Call",
+    "Caller",
+    "Cell",
+    "Drain",
+    "History",
+    "Host",
+    "IdleSweep",
+    "Inbox",
+    "Inspection",
+    "Intake",
+    "Lease",
+    "Node",
+    "Output",
+    "Peer",
+    "Plan",
+    "Relay",
+    "Seat",
+    "Sender",
+    "Session",
+    "TimerIndex",
+    "World",
+    "violation",
+]

@@ -1,0 +1,93 @@
+"""All of the state together, with what the turn in progress has gathered."""
+
+from __future__ import annotations
+
+import heapq
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from google.protobuf.message import Message
+
+from tasuki_controller.core import records
+from tasuki_controller.core.model.relay import not_found
+from tasuki_controller.core.store import Store
+from tasuki_controller.core.tuning import Tuning
+from tasuki_proto.errors import TasukiError
+from tasuki_proto.v1 import common_pb2, host_pb2
+
+if TYPE_CHECKING:
+    from tasuki_controller.core.model.node import Node
+    from tasuki_controller.core.model.peers import Action, Caller, Host, Inspection, Peer, Session
+    from tasuki_controller.core.model.relay import Call, Relay
+
+
+@dataclass(slots=True, eq=False)
+class World:
+    store: Store
+    tuning: Tuning
+    meta: records.Meta
+    now_ms: int
+    last_token: int
+
+    relays: dict[str, Relay] = field(default_factory=dict)
+    hosts: dict[Peer, Host] = field(default_factory=dict)
+    sessions: dict[bytes, Session] = field(default_factory=dict)
+    session_of: dict[Peer, Session] = field(default_factory=dict)
+    calls: dict[Caller, Call] = field(default_factory=dict)
+    inspections: dict[Peer, Inspection] = field(default_factory=dict)
+    # What to undo if a peer that waits for an answer goes away.
+    on_close: dict[Peer, Action] = field(default_factory=dict)
+    alarms: list[tuple[int, int, Action]] = field(default_factory=list)
+    cached_cells: int = 0
+    evict_at_cells: int = 0
+    next_expiry_ms: int | None = 0
+    # Until then, a node with no host may only be waiting for its hosts to notice a restart.
+    hosts_due_ms: int = 0
+
+    # Of this turn. An error ends the peer's stream or request.
+    effects: list[tuple[Peer, Message | TasukiError]] = field(default_factory=list)
+    to_hosts: dict[Peer, host_pb2.AttachResponse] = field(default_factory=dict)
+    stirred: dict[Node, None] = field(default_factory=dict)
+    touched_sessions: dict[Session, None] = field(default_factory=dict)
+    expiring: list[bytes] = field(default_factory=list)
+    # For the operator's log.
+    notices: list[str] = field(default_factory=list)
+
+    def token(self) -> int:
+        """A number that only rises, also across restarts."""
+        self.last_token += 1
+        return self.last_token
+
+    def at(self, time_ms: int, action: Action) -> None:
+        """Run `action` in the first later turn at or after `time_ms`. A restart forgets it."""
+        heapq.heappush(self.alarms, (time_ms, self.token(), action))
+
+    def stir_soon(self, node: Node) -> None:
+        """Go on with a long job in the next turn, so that others get theirs."""
+        self.at(self.now_ms, lambda: self.stirred.setdefault(node))
+
+    def reply(self, peer: Peer, answer: Message | TasukiError) -> None:
+        self.on_close.pop(peer, None)
+        self.effects.append((peer, answer))
+
+    def to_host(self, host: Host) -> host_pb2.AttachResponse:
+        """The message that is being built for `host`."""
+        message = self.to_hosts.get(host.peer)
+        if message is None:
+            message = self.to_hosts[host.peer] = host_pb2.AttachResponse()
+            self.effects.append((host.peer, message))
+        return message
+
+    def end_message(self, host: Host) -> None:
+        self.to_hosts.pop(host.peer, None)
+
+    def relay(self, name: str) -> Relay:
+        if name not in self.relays:
+            raise not_found("relay", name, "this controller", self.relays, " A host registers its relays as it starts.")
+        return self.relays[name]
+
+    def nodes(self) -> list[Node]:
+        return [node for relay in self.relays.values() for node in relay.stages]
+
+    def shard(self) -> common_pb2.Shard:
+        return common_pb2.Shard(store_id=self.meta.store_id, index=self.meta.shard, epoch=self.meta.epoch)
