@@ -124,7 +124,8 @@ class Host:
         delays, reported = transport.reconnect_delays(), False
         while not self._stopping.is_set():
             stream = stub.Attach()
-            cache_bytes = self._options.cache_mib * limits.MIB
+            # The rest is for the states and inputs of runs in progress.
+            cache_bytes = self._options.cache_mib * limits.MIB * 3 // 4
             attachment = self._attachment = Attachment(self._definitions, self._workers, self._offload, cache_bytes)
             cause = "it ended the stream"
             try:
