@@ -1,6 +1,9 @@
 """Each test breaks snapshots, schemas, routing or the life of Cells in one way, and the simulator must notice."""
 
+from dataclasses import replace
+
 from tasuki_controller.core import cells, changelog, compaction, idle, lanes, population, routers
+from tasuki_host.cache import Loaded
 from tasuki_host.tape import Tape
 
 
@@ -52,6 +55,7 @@ def test_using_a_cached_state_after_a_deletion_is_caught(monkeypatch, assert_cau
 
     states, delete, report, start = {}, population.delete, Tape.report, Tape.__init__
     monkeypatch.setattr(population, "delete", delete_and_trust_the_cache)
+    monkeypatch.setattr(Loaded, "discard", lambda self: None)
     monkeypatch.setattr(Tape, "report", report_and_keep)
     monkeypatch.setattr(Tape, "__init__", remember)
     assert_caught("a handler gets the fold", lambda scenario: "deleting" in scenario.troubles)
@@ -64,7 +68,7 @@ def test_ignoring_max_cells_is_caught(monkeypatch, assert_caught):
 
 def test_an_early_idle_sweep_is_caught(monkeypatch, assert_caught):
     sweep = idle.IdleSweep
-    monkeypatch.setattr(idle, "IdleSweep", lambda cutoff_ms, *rest: sweep(cutoff_ms + 500, *rest))
+    monkeypatch.setattr(idle, "IdleSweep", lambda intake, *rest: sweep(replace(intake, at_ms=intake.at_ms + 500), *rest))
     assert_caught("never early", some_node(lambda node: node.idle_seconds))
 
 

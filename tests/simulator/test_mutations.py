@@ -6,7 +6,7 @@ import pytest
 
 from tasuki.state import Journal
 from tasuki_controller.commit import GroupCommit
-from tasuki_controller.core import calls, dedupe, inbox, isolation, leases, retirement, sessions
+from tasuki_controller.core import calls, dedupe, drains, inbox, isolation, leases, sessions
 from tasuki_host.tape import Tape
 from tasuki_testkit.simulator import controller
 
@@ -101,8 +101,8 @@ def test_a_drain_that_waits_only_for_the_first_node_is_caught(monkeypatch, asser
             drain.visited.update(drain.relay.stages)
         move_on(world, drain)
 
-    move_on = retirement._move_on
-    monkeypatch.setattr(retirement, "_move_on", stop_after_one)
+    move_on = drains.move_on
+    monkeypatch.setattr(drains, "move_on", stop_after_one)
     assert_caught("a drain waits")
 
 

@@ -17,6 +17,7 @@ _LASTING = {
     keys.HEAD,
     keys.LOG_RECORD,
     keys.SNAPSHOT_CHUNK,
+    keys.WATERMARKS,
 }
 _EXPIRING = {keys.INPUT_ID, keys.EXPIRY, keys.SESSION, keys.REPLY, keys.OUTPUT_SEGMENT}
 

@@ -1,7 +1,7 @@
 """The controller's shell on virtual time: batches events into turns, syncs slowly, and crashes."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import count
 from random import Random
@@ -10,7 +10,7 @@ from google.protobuf.message import Message
 
 from tasuki_controller.commit import GroupCommit
 from tasuki_controller.core.machine import Core, Effect, Event, Turn
-from tasuki_controller.core.model import Peer
+from tasuki_controller.core.model import Peer, World
 from tasuki_controller.core.tuning import Tuning
 from tasuki_proto.errors import TasukiError
 from tasuki_testkit.simulator.clock import EPOCH_MS
@@ -26,6 +26,8 @@ class Controller:
         self.core: Core | None = None
         # Called after each turn.
         self.observers: list[Callable[[list[Event], Turn], None]] = []
+        # Hands a turn its events, and may look at the core between them.
+        self.feed: Callable[[World, list[Event]], Iterable[Event]] = lambda world, events: events
         self.peers: dict[Peer, End] = {}
         self._peer_numbers = count()
 
@@ -82,7 +84,7 @@ class Controller:
         assert self.core is not None
         self._turn_is_due = False
         events, self._events = self._events, []
-        turn = self.core.turn(events, self._clock.epoch_ms)
+        turn = self.core.turn(self.feed(self.core.world, events), self._clock.epoch_ms)
         for observer in self.observers:
             observer(events, turn)
         self._causes += [self.disk.written + bool(turn.batch)] * len(turn.effects)

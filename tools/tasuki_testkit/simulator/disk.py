@@ -6,8 +6,9 @@ from tasuki_controller.core.store import Batch
 
 
 class FakeDisk:
-    def __init__(self, on_durable: Callable[[Batch], None] = lambda batch: None) -> None:
-        self._on_durable = on_durable
+    def __init__(self) -> None:
+        # Called as each batch becomes durable.
+        self.observers: list[Callable[[Batch], None]] = []
         self._durable: dict[bytes, bytes] = {}
         self._unsynced: list[Batch] = []
         # What reads see.
@@ -35,7 +36,8 @@ class FakeDisk:
             batch = self._unsynced.pop(0)
             _apply(batch, self._durable)
             self.synced += 1
-            self._on_durable(batch)
+            for observer in self.observers:
+                observer(batch)
 
     def crash(self, kept: int = 0) -> None:
         """Lose all but the first `kept` of the unsynced batches."""

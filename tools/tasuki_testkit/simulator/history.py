@@ -24,11 +24,14 @@ def require(condition: object, promise: str, *evidence: object) -> None:
 
 
 class _Named(msgspec.Struct):
-    uid: str
+    uid: str = ""
+    payload: "_Named | None" = None
 
 
 def uid_of(body: bytes) -> str:
-    return msgspec.json.decode(body, type=_Named).uid
+    """A firing goes by the uid in its payload."""
+    named = msgspec.json.decode(body, type=_Named)
+    return (named.payload or named).uid
 
 
 def copy_uid(uid: str, key: str | None) -> str:

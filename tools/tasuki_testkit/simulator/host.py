@@ -28,7 +28,7 @@ class Steppers:
 
     def __init__(self, host: "Host", definition: Definition, most: int) -> None:
         self.queue = WorkQueue()
-        self._host, self._run, self._most = host, definition.tasklet.run, most
+        self._host, self._run, self._most = host, definition.handler, most
         self._writing: list[Tape] = []
 
     def wake(self) -> None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import msgspec
 
@@ -13,12 +14,14 @@ from tasuki_testkit.simulator.history import require
 from tasuki_testkit.simulator.model import Model
 from tasuki_testkit.simulator.operator import Operator
 from tasuki_testkit.simulator.readers import Reader
-from tasuki_testkit.simulator.system import System
+from tasuki_testkit.simulator.system import HEALING_MS, System
 from tasuki_testkit.simulator.tap import Tap
+from tasuki_testkit.simulator.timed import plan
+from tasuki_testkit.simulator.timed.run import TimedRun
+from tasuki_testkit.simulator.timed.tasklets import TimedStage
 from tasuki_testkit.simulator.workload import Sender
 
-# After the last fault. A run that needs more time is stuck, and one that needs more steps is spinning.
-HEALING_MS = 120_000
+# A run that needs more steps is spinning.
 MOST_STEPS = 300_000
 
 
@@ -30,13 +33,18 @@ class Summary:
 
 def simulate(seed: int, log: Callable[[str], None] | None = None) -> Summary:
     """Raises `Violation` if a promise is broken, and whatever the code under test raises."""
-    system = System(scenario.choose(seed))
+    if scenario.is_timed(seed):
+        chosen, times = plan.choose(scenario.choose(seed))
+        system, title = System(chosen, partial(TimedStage, times)), f"{chosen}\n{times}"
+    else:
+        system = System(scenario.choose(seed))
+        title = str(system.scenario)
     clock = system.clock
     if log:
-        log(str(system.scenario))
+        log(title)
         system.network.log = lambda line: log(f"{clock.ms:10.2f} #{clock.step} {line}")
     system.controller.observers.append(Tap(system))
-    run = _Run(system)
+    run = TimedRun(system) if scenario.is_timed(seed) else _Run(system)
     finished = clock.spawn(run.play())
     while not finished.done():
         clock.advance()
@@ -60,11 +68,7 @@ class _Run:
 
     async def _set_up(self) -> None:
         system = self._system
-        system.controller.start()
-        for host in system.hosts:
-            host.start()
-        while not any(host.attachment and host.attachment.store_id for host in system.hosts):
-            await self._clock.sleep(10)
+        await system.start()
         if system.scenario.relay != scenario.RELAY:
             request = client_pb2.CreateRelayRequest(relay=scenario.RELAY, instance=system.scenario.relay)
             for (node, key), executions in system.scenario.seeds.items():
@@ -97,19 +101,13 @@ class _Run:
         system.stormy = False
         for onlooker in self._onlookers:
             await onlooker
-        # Requests on connections that were cut may still arrive, until the controller has noticed.
-        await self._quiet()
+        await system.quiet()
         await self._reader.drain()
         self._operator.on_call = False
         await self._unparking
         plans = system.scenario.nodes
         while any(node.cells and plans[node.name].idle_seconds for node in (await self._operator.describe()).nodes):
             await self._clock.sleep(500)
-
-    async def _quiet(self) -> None:
-        controller, links = self._system.controller, self._system.network.links
-        while controller.core is None or any(end.link not in links for end in controller.peers.values()):
-            await self._clock.sleep(100)
 
     async def _check(self) -> None:
         system, reader = self._system, self._reader

@@ -32,6 +32,7 @@ FAULTS = ("drop", "host freeze", "host crash", "host drain", "controller crash",
 _BOUNDS = {
     "mailbox_capacity": (1, 2, 5, 20),
     "window_inputs": (1, 2, 4, 8, 30),
+    "window_cells": (1, 2, 6),
     "window_bytes": (100, 400, 2000),
     "chunk_inputs": (1, 2, 5),
     "work_inputs": (1, 3, 8, 30),
@@ -99,6 +100,11 @@ class Scenario:
 
     def __str__(self) -> str:
         return "\n".join(f"{field.name}: {getattr(self, field.name)}" for field in fields(self))
+
+
+def is_timed(seed: int) -> bool:
+    """Whether the seed runs the workload for timers and watermarks."""
+    return seed % 3 == 2
 
 
 def choose(seed: int) -> Scenario:

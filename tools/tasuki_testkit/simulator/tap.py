@@ -18,6 +18,9 @@ _WRITES = {
     keys.SPILL_CHUNK: "path: spill",
     keys.LOG_RECORD: "path: log record sealed",
     keys.CALL_PART: "path: call step stored",
+    keys.TIMER_SET: "path: timer set stored apart",
+    keys.TIMER_PAYLOAD: "path: timer payload stored apart",
+    keys.HELD: "path: input held for its order",
 }
 
 
@@ -92,7 +95,9 @@ class Tap:
             self._counts["path: log of mixed versions restored"] += mixed
             self._counts["path: seed restored"] += host_pb2.RECORD_KIND_SEED in restore.kinds
         for work in response.work:
-            require(work.keys and (work.snapshot or all(work.counts)), "every run has an input", work)
+            firing = {timer.at for timer in work.timers}
+            has_items = all(count or run in firing for run, count in enumerate(work.counts))
+            require(work.keys and (work.snapshot or has_items), "every run has an input or a firing", work)
             node = next(node for node in world.nodes() if node.id == work.node)
             self._nodes_by_lease[work.lease] = node.id
             for key, body in zip(chain.from_iterable(map(repeat, work.keys, work.counts)), work.bodies, strict=True):

@@ -10,6 +10,8 @@ from typing import Any
 import msgspec
 
 from tasuki import Ctx, NonRetryable
+from tasuki.definition import Definition
+from tasuki_proto.v1.host_pb2 import Hello
 from tasuki_testkit.simulator import builds
 from tasuki_testkit.simulator.builds import Item
 from tasuki_testkit.simulator.clock import Clock
@@ -60,10 +62,11 @@ class Stage:
         self.restores_may_fail = False
         # A host that starts runs one of these.
         self.releases = [builds.OLD]
-        self.build = cache(partial(builds.build, self, scenario))
+        self.build: Callable[[str], tuple[Hello, list[Definition]]] = cache(partial(builds.build, self, scenario))
 
     def prepare(self, lease: int, run_key: str, ctx: Ctx) -> None:
         self._lease, self._run_key, self._ctx = lease, run_key, ctx
+        self.takes_ms, self.kills = 0.0, False
 
     def cure(self, node: str, uid: str) -> None:
         """Someone has fixed what made this input fail."""

@@ -1,0 +1,1 @@
+"""The workload for timers and watermarks, which every third seed runs."""
