@@ -32,6 +32,9 @@ class Agenda:
         self._live = {timer.name: timer for timer in batch.timers.get(run, ())}
         # Of the event timers. An entry that is no longer live is passed over.
         self._heap = sorted((t.time_ms, t.name) for t in self._live.values() if t.kind == pb.TIMER_KIND_EVENT)
+        # More timers of the horizon's own time may not have fitted in the message, so none fires after the last sent.
+        self._last = self._heap[-1] if self._heap and self._heap[-1][0] == self.horizon_ms else None
+        self._is_over = False
         # The firing in progress, and if it was redriven, the position of the input that it came as.
         self.firing: Timer | None = None
         self.position: int | None = None
@@ -42,6 +45,8 @@ class Agenda:
         for position in range(batch.starts[self._run], batch.starts[self._run + 1]):
             if heap and heap[0][0] <= watermarks[position]:
                 yield from self._fire_through(watermarks[position])
+                if self._is_over:
+                    return
             if redriven and position in redriven:
                 yield from self._fire_again(position)
             else:
@@ -50,7 +55,7 @@ class Agenda:
                 self._take_ops()
         yield from self._fire_through(self.horizon_ms)
         for timer in batch.timers.get(self._run, ()):
-            if timer.kind == pb.TIMER_KIND_WALL and self._live.get(timer.name) is timer:
+            if timer.kind == pb.TIMER_KIND_WALL and self._live.get(timer.name) is timer and not self._is_over:
                 yield from self._fire(timer)
                 yield from self._fire_through(self.horizon_ms)
 
@@ -59,6 +64,9 @@ class Agenda:
             time_ms, name = heapq.heappop(self._heap)
             timer = self._live.get(name)
             if timer and timer.kind == pb.TIMER_KIND_EVENT and timer.time_ms == time_ms:
+                if self._last and (time_ms, name) > self._last:
+                    self._is_over = True
+                    return
                 yield from self._fire(timer)
 
     def _fire(self, timer: Timer) -> Iterator[int]:
