@@ -6,7 +6,7 @@ import types
 import typing
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, ClassVar, Generic, Unpack
 
 from typing_extensions import TypeVar
@@ -21,7 +21,15 @@ V = TypeVar("V", default=Any)
 LATE_PORT = "late"
 # A Cell with no open window has no state and no timer, so deleting it loses nothing.
 _IDLE_SECONDS = 60
+# A window whose `close` is a dead letter has lost its timer. This one never fires, and keeps the Cell from being idle.
+_KEEPER, _NEVER = "open", datetime(9999, 1, 1)
 _MILLISECOND = timedelta(milliseconds=1)
+_METHODS = {
+    "event_time": ["self", "input"],
+    "value": ["self", "input"],
+    "combine": ["total", "value"],
+    "close": ["self", "window", "ctx"],
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,8 +51,15 @@ def _invalid(cls: type, complaint: str) -> TasukiError:
     return TasukiError("topology.invalid_setting", f"{cls.__name__}: {complaint}.")
 
 
-def _open_windows(kind: Any, combine: Callable[[Any, Any], Any]) -> type[State]:
+def _open_windows(kind: Any, combiner: Callable[[Any, Any], Any]) -> type[State]:
     """A State class for values of this type. The log holds each input's own value, never the growing total."""
+    may_be_none = type(None) in typing.get_args(kind) and typing.get_origin(kind) in (typing.Union, types.UnionType)
+
+    def combine(total: Any, value: Any) -> Any:
+        result = combiner(total, value)
+        if result is None and not (may_be_none or total is None or value is None):
+            raise TasukiError("handler.invalid", "combine returned None. Return the total, also after altering it.")
+        return result
 
     def added(self: Any, end: int, value: Any) -> None:
         totals = self.totals
@@ -78,6 +93,8 @@ class _Windows(Tasklet):
 
     _spans: ClassVar[tuple[str, ...]] = ()
     _ms: ClassVar[dict[str, int]] = {}
+    # Whether its Cells need the timer `_KEEPER`.
+    _keeps: ClassVar[bool] = False
 
     def __init_subclass__(
         cls,
@@ -90,6 +107,10 @@ class _Windows(Tasklet):
     ) -> None:
         given = {"lateness": lateness, "size": size, "slide": slide, "gap": gap}
         cls._ms = cls._ms | {name: _span_ms(cls, name, span) for name, span in given.items() if span is not None}
+        if "max_lateness_seconds" in options:
+            raise _invalid(cls, "a window takes lateness=timedelta(...) in place of max_lateness_seconds")
+        if "run" in vars(cls):
+            raise _invalid(cls, "a window has its own run; write value(self, input), or put a tasklet in front")
         if "lateness" in cls._ms:
             options["max_lateness_seconds"] = cls._ms["lateness"] / 1000
         if "name" in options or hasattr(cls, "name"):
@@ -100,20 +121,24 @@ class _Windows(Tasklet):
     def _complete(cls, scope: dict[str, Any], options: Options) -> None:
         if missing := [name for name in (*cls._spans, "lateness") if name not in cls._ms]:
             raise _invalid(cls, f"it needs {missing[0]}=timedelta(...)")
-        if not hasattr(cls, "event_time"):
-            raise _invalid(cls, "it needs a method event_time(self, input)")
         if not isinstance(inspect.getattr_static(cls, "combine"), staticmethod):
             raise _invalid(cls, "combine must be a @staticmethod, because a restore calls it too")
+        for method, parameters in _METHODS.items():
+            _check_method(cls, method, parameters)
+        event_time = cls.event_time  # type: ignore[attr-defined]
         try:
-            inputs = typing.get_type_hints(cls.event_time, localns=scope, include_extras=True)
+            inputs = typing.get_type_hints(event_time, localns=scope, include_extras=True)
             kind = typing.get_type_hints(cls.value, localns=scope, include_extras=True).get("return", Any)
         except NameError as error:
             raise _invalid(cls, f"an annotation cannot be resolved ({error}); define that name first") from None
-        input_type = inputs.get([*inspect.signature(cls.event_time).parameters][-1], Any)
+        input_type = inputs.get([*inspect.signature(event_time).parameters][-1], Any)
 
         def run(self: _Windows, input: Any, state: Any, ctx: Ctx) -> None:
             if not ctx.is_late:
+                was_empty = self._keeps and not state.totals
                 self._add(ctx.now(), self.value(input), state, ctx)
+                if was_empty and state.totals:
+                    ctx.set_timer(_KEEPER, at=_NEVER)
             elif ctx.is_consumed(LATE_PORT):
                 ctx.emit(input, LATE_PORT)
             else:
@@ -122,7 +147,10 @@ class _Windows(Tasklet):
                     f"its event time, {ctx.now()}, is behind the watermark. {advice}", code="window.late"
                 )
 
-        run.__annotations__ |= {"input": input_type, "state": _open_windows(kind, cls.combine)}
+        try:
+            run.__annotations__ |= {"input": input_type, "state": _open_windows(kind, cls.combine)}
+        except TasukiError as error:
+            raise TasukiError(error.code, f"the result of {cls.__name__}.value is stored: {error.message}") from None
         cls.run = run  # type: ignore[attr-defined]
 
         def option(name: str) -> Any:
@@ -130,6 +158,7 @@ class _Windows(Tasklet):
 
         if (option("key_by") or hasattr(cls, "cells_for")) and not option("cell_keys"):
             options.setdefault("idle_ttl_seconds", getattr(cls, "idle_ttl_seconds", _IDLE_SECONDS))
+        cls._keeps = bool(option("idle_ttl_seconds")) and cls.close is not _Windows.close
 
     def value(self, input: Any) -> Any:
         """What one input adds to its windows. The annotation of the result says how it is stored."""
@@ -152,6 +181,9 @@ class _Windows(Tasklet):
         start, end = state.spans.get(key) or (key - self._ms["size"], key)
         self.close(Window(ctx.key, start, end, state.totals[key]), ctx)
         state.closed(key)
+        # Whatever `_keeps` says now: an earlier version of the class may have set it.
+        if not state.totals:
+            ctx.cancel_timer(_KEEPER)
 
     def _add(self, time: int, value: Any, state: Any, ctx: Ctx) -> None:
         size = self._ms["size"]
@@ -162,6 +194,20 @@ class _Windows(Tasklet):
                 ctx.set_event_timer(str(end), end)
             state.added(end, value)
             end -= slide
+
+
+def _check_method(cls: type, name: str, parameters: list[str]) -> None:
+    method: Any = getattr(cls, name, None)
+    if any(is_a(method) for is_a in (inspect.iscoroutinefunction, inspect.isgeneratorfunction)):
+        raise _invalid(cls, f"{name} must be a plain `def`; for the rest, put a tasklet before or after the window")
+    is_bound = parameters[0] == "self" and not inspect.isfunction(inspect.getattr_static(cls, name, None))
+    try:
+        inspect.signature(method).bind(*parameters[is_bound:])
+    except TypeError:
+        raise _invalid(cls, f"it needs a method {name}({', '.join(parameters)})") from None
+    except ValueError:
+        # A builtin, such as `max`, may have no signature.
+        return
 
 
 def _span_ms(cls: type[_Windows], name: str, span: object) -> int:
