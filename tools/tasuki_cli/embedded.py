@@ -144,7 +144,8 @@ class _Load:
                 values = terminal.count(node.unconsumed, "value")
                 self._notes.append(f"{node.name} has emitted {values} on ports that nothing consumes")
             if node.timers:
-                advice = "" if self._final else "; --final ends event time"
+                is_open = node.HasField("latest_event_timer_ms") and not self._final
+                advice = "; --final ends event time" if is_open else ""
                 self._notes.append(f"{node.name} has {terminal.count(node.timers, 'timer')} that did not fire{advice}")
         if self._earlier_dead_letters:
             self._notes.append(f"still kept from before: {terminal.count(self._earlier_dead_letters, 'dead letter')}")
