@@ -80,6 +80,12 @@ def wake(world: World, node: Node, cell: Cell) -> None:
     world.stirred[node] = None
 
 
+def acquit_if_done(cell: Cell) -> None:
+    """Suspects can go without running, when they are timers and something cancels them."""
+    if not (cell.depth or cell.due):
+        cell.strikes = cell.suspects = 0
+
+
 def seat_for(node: Node, cell: Cell) -> Seat | TasukiError:
     """The owner of the Cell's slot if it can restore the Cell, else another host that can, else why none can."""
     head, refusals = cell.head, cell.refusals or {}

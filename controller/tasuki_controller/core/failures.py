@@ -47,6 +47,7 @@ def _give_up(world: World, node: Node, cell: Cell, setback: records.Setback) -> 
     if setback.timer is not None:
         settled = firings.discard(world, node, cell, setback.timer)
     dead_letters.bury(world, node, cell, settled, 0, TasukiError(setback.code, setback.message), setback.attempts)
+    cells.acquit_if_done(cell)
     cell.head.active_ms = world.now_ms
     if cell.stored and node.settings.idle_ms:
         world.store.put(cell.head_key, cell.head)

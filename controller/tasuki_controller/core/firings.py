@@ -22,7 +22,8 @@ def may_fire(node: Node, cell: Cell) -> bool:
     if cell.head.timers is None:
         return False
     clocks.notice(node, cell)
-    return cell.due or cell.spill is not None
+    # After a restart, a spilled input or a firing that is to be retried may be ahead of the clocks.
+    return cell.due or cell.spill is not None or (cell.setback is not None and cell.setback.timer is not None)
 
 
 def plan(world: World, node: Node, cell: Cell, run: Chunk, most_bytes: int) -> tuple[int, int]:

@@ -68,14 +68,17 @@ def detach(world: World, host: Host, *, frozen: bool = False) -> None:
     del world.hosts[host.peer]
     _unseat(world, host)
     running = [(lease, leases.held_by(lease)) for lease in host.leases.values()]
-    alone = sum(cell.flying for _, held in running for cell in held) == 1
+    # On event time, a run that is not cut to one item may go on to fire timers that it has set itself.
+    is_single = host.isolated and host.probe is not None
+    items = [(lease.seat.node.settings.tasklet, cell.items_out) for lease, held in running for cell in held]
+    alone = is_single or sum(count * (1 + (spec.event_time and spec.on_timer)) for spec, count in items) == 1
     for lease, held in running:
         node = lease.seat.node
         leases.release(world, lease, held)
         if lease.snapshot:
             compaction.abandon(world, node, held)
         for cell in held:
-            if frozen and alone and cell.flying:
+            if frozen and alone and cell.items_out:
                 failures.fail(world, node, cell, failures.timeout(node), retryable=True)
             elif not host.draining:
                 isolation.strike(world, node, cell)

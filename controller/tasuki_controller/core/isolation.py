@@ -17,8 +17,8 @@ def strike(world: World, node: Node, cell: Cell) -> None:
     """The Cell's host died, and its lease has been released."""
     if not cell.flying and firings.next_firing(world, node, cell) is None:
         return
+    cell.suspects = 1 if cell.strikes >= cells.CULPRIT_STRIKES else max(1, cell.items_out)
     cell.strikes += 1
-    cell.suspects = max(1, cell.flying + (len(cell.plan.firings) if cell.plan else 0))
     if cell.strikes == FATAL_STRIKES:
         cell.strikes = 0
         message = (

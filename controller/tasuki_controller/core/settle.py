@@ -160,3 +160,5 @@ def _end_runs(world: World, lease: Lease, report: Report) -> None:
         cell.plan = None
         if cell.queue or cell.spill or cell.due or cell.compacting:
             cells.wake(world, node, cell)
+        if cell.strikes:
+            cells.acquit_if_done(cell)

@@ -66,6 +66,11 @@ class Cell(msgspec.Struct, eq=False, gc=False):
     def depth(self) -> int:
         return len(self.queue) + (self.spill.count if self.spill else 0)
 
+    @property
+    def items_out(self) -> int:
+        """The inputs and firings that were sent for its run."""
+        return self.flying + (len(self.plan.firings) if self.plan else 0)
+
 
 class Plan(msgspec.Struct, gc=False):
     horizon_ms: int

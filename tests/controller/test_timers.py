@@ -1,0 +1,111 @@
+import pytest
+
+from tasuki_controller.core import keys
+from tasuki_proto import limits
+from tasuki_proto.v1 import client_pb2, host_pb2
+
+TIMER_TABLES = keys.TIMER_SET, keys.TIMER_PAYLOAD, keys.WALL_TIMERS, keys.EVENT_TIMERS
+NO_EFFECTS = {"changes": [], "values": [], "change_ends": [0], "value_ends": [0]}
+TWO_ITEMS = {"counts": [2], "change_ends": [1, 1], "value_ends": [1, 1]}
+
+
+def timer(**fields):
+    defaults = {"name": "t", "kind": host_pb2.TIMER_KIND_AFTER, "time_ms": 500, "payload": b"null"}
+    return host_pb2.Timer(**defaults | fields)
+
+
+BAD_TIMERS = {
+    "no kind": {"timers": [timer(kind=host_pb2.TIMER_KIND_UNSPECIFIED)]},
+    "an unknown kind": {"timers": [timer(kind=99)]},
+    "an event timer without event time": {"timers": [timer(kind=host_pb2.TIMER_KIND_EVENT)]},
+    "no payload": {"timers": [timer(payload=b"")]},
+    "an oversized payload": {"timers": [timer(payload=bytes(limits.VALUE_BYTES + 1))]},
+    "an oversized name": {"timers": [timer(name="n" * (limits.KEY_BYTES + 1))]},
+    "a time out of range": {"timers": [timer(time_ms=2**63 - 1)]},
+    "a timer from no item": {"timers": [timer(at=1)]},
+    "a timer from a rejected input": {"timers": [timer()], "rejections": [host_pb2.Rejection(input=0)]} | NO_EFFECTS,
+    "a firing that is no item": {"fired": {1: "t"}},
+    "a firing of no timer": {"fired": {1: "t"}} | TWO_ITEMS,
+    "a firing that is early": {"timers": [timer()], "fired": {1: "t"}} | TWO_ITEMS,
+    "an item that is neither input nor firing": {"timers": [timer()]} | TWO_ITEMS,
+}
+
+
+@pytest.mark.parametrize("flaw", BAD_TIMERS)
+def test_a_malformed_timer_cuts_the_host_off_and_commits_nothing(bench, flaw):
+    host = bench.host(on_timer=True)
+    bench.session().send("x")
+    host.finish(*host.work(), **BAD_TIMERS[flaw])
+    assert host.error == "protocol.violation"
+    assert bench.output() == bench.stored(*TIMER_TABLES) == []
+
+    bench.host(on_timer=True).finish_all()
+    assert bench.output() == ["x"]
+
+
+def test_a_tasklet_without_on_timer_cannot_set_one(bench):
+    host = bench.host()
+    bench.session().send("x")
+    host.finish(*host.work(), timers=[timer()])
+    assert host.error == "protocol.violation"
+
+
+@pytest.mark.parametrize("times", [[], [1, 2], [2**63 - 1], [-(2**63)]])
+def test_a_router_must_give_one_sound_time_for_each_input(bench, times):
+    host = bench.host(event_time=True)
+    bench.session().send("x")
+    host.route(*host.work(), event_times=times)
+    assert host.error == "protocol.violation"
+
+
+def test_an_event_timer_cannot_fire_ahead_of_the_watermark(bench):
+    host = bench.host(event_time=True, on_timer=True)
+    bench.session().send("x")
+    host.route(*host.work(), event_times=[499])
+    host.finish(*host.work(), timers=[timer(kind=host_pb2.TIMER_KIND_EVENT)], fired={1: "t"}, **TWO_ITEMS)
+    assert host.error == "protocol.violation"
+
+
+def test_a_timer_cannot_fire_twice_in_one_result(bench):
+    host = due_timer(bench)
+    ends = {"change_ends": [0, 0], "value_ends": [0, 0]}
+    host.finish(*host.work(), counts=[2], fired={0: "t", 1: "t"}, **ends)
+    assert host.error == "protocol.violation"
+    assert len(bench.stored(keys.WALL_TIMERS)) == 1
+
+
+def due_timer(bench, **settings):
+    host = bench.host(on_timer=True, **settings)
+    bench.session().send("x")
+    host.finish(*host.work(), timers=[timer()])
+    bench.wait(seconds=1)
+    return host
+
+
+def test_after_a_restart_a_failed_firing_is_retried_before_later_inputs(bench):
+    host = due_timer(bench)
+    host.stop(*host.work(), host_pb2.STOP_KIND_FAILED)
+    bench.session().send("x")
+    bench.now_ms += 1000
+    bench.restart()
+    [work] = bench.host(on_timer=True).work()
+    assert (list(work.counts), [each.name for each in work.timers], dict(work.failed_attempts)) == ([0], ["t"], {0: 1})
+
+
+def freeze(bench):
+    for _ in range(6):
+        bench.wait(seconds=1)
+    return [letter.error.code for letter in bench.ask(client_pb2.ListDeadLettersRequest(relay="relay")).dead_letters]
+
+
+def test_a_firing_that_freezes_its_host_alone_times_out(bench):
+    host = due_timer(bench, timeout_seconds=1, retry_attempts=1)
+    assert freeze(bench) == ["handler.timeout"]
+    assert host.error == "host.silent"
+
+
+def test_an_input_is_not_blamed_for_a_freeze_while_a_firing_was_out_too(bench):
+    host = due_timer(bench, timeout_seconds=1, retry_attempts=1)
+    bench.session().send("y")
+    assert freeze(bench) == []
+    assert host.error == "host.silent"
