@@ -7,7 +7,7 @@ from tasuki.context import Ctx
 from tasuki_host.agenda import FIRING, Agenda
 from tasuki_host.batch import Batch, Timer
 from tasuki_host.cache import Loaded
-from tasuki_proto import timers
+from tasuki_proto import limits, timers
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import host_pb2 as pb
 
@@ -95,6 +95,8 @@ class Recording:
         if kind == pb.TIMER_KIND_EVENT and not spec.event_time:
             message = "set_event_timer needs a method event_time(self, input). Add one, or use set_timer."
             raise TasukiError("handler.invalid", message)
+        if (size := self.value_bytes + len(name) + len(payload)) > limits.ATTEMPT_BYTES:
+            raise limits.exceeded("all that this input emits and puts in timers", size, limits.ATTEMPT_BYTES)
         cause = self._firing()[0].cause() if position == FIRING else self.batch.seqs[position]
         self._timer_ops.append((self.inputs_done, Timer(name, kind, time_ms, payload, cause)))
-        self.value_bytes += len(payload)
+        self.value_bytes = size

@@ -161,7 +161,8 @@ class Tape(Recording):
         error, self.error = self.error or RuntimeError("a change was interrupted and could not be undone"), None
         self.deleting = False
         while self._timer_ops and self._timer_ops[-1][0] == self.inputs_done:
-            self._timer_ops.pop()
+            _, timer = self._timer_ops.pop()
+            self.value_bytes -= len(timer.name) + len(timer.payload)
         del self._changes[self._change_ends[-1] :]
         for index in range(self._value_ends[-1], len(self.values)):
             self.value_bytes -= len(self.values[index])
