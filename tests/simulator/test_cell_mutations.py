@@ -68,7 +68,9 @@ def test_ignoring_max_cells_is_caught(monkeypatch, assert_caught):
 
 def test_an_early_idle_sweep_is_caught(monkeypatch, assert_caught):
     sweep = idle.IdleSweep
-    monkeypatch.setattr(idle, "IdleSweep", lambda intake, *rest: sweep(replace(intake, at_ms=intake.at_ms + 500), *rest))
+    monkeypatch.setattr(
+        idle, "IdleSweep", lambda intake, *rest: sweep(replace(intake, at_ms=intake.at_ms + 500), *rest)
+    )
     assert_caught("never early", some_node(lambda node: node.idle_seconds))
 
 

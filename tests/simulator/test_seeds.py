@@ -18,7 +18,15 @@ RARE_PATHS = [
     "dead letter cell.limit",
     "dead letter handler.timeout",
     "dead letter host.died",
+    "dead letter clock.future_event",
+    "firing committed",
+    "firing handler.timeout",
+    "firing host.died",
+    "firing redriven",
+    "firing timer.limit",
     "hold released",
+    "input held for its order",
+    "late input",
     "host isolated",
     "host.silent",
     "idle Cell deleted",
@@ -35,6 +43,8 @@ RARE_PATHS = [
     "session resumed",
     "snapshot in several chunks",
     "spill",
+    "timer payload stored apart",
+    "timer set stored apart",
     "unsynced batches lost",
     "window full",
 ]
@@ -42,7 +52,7 @@ RARE_PATHS = [
 
 def test_the_promises_hold_through_every_fault_and_rare_path():
     counts = Counter()
-    for seed in range(70):
+    for seed in range(90):
         try:
             counts += simulate(seed).counts
         except Exception as error:

@@ -85,7 +85,7 @@ def _check_firing(
     require(timer.at_ms <= (attempt.execution.ms if attempt else item.ms), "a timer is never early", item, timer)
     if is_root:
         earlier = [each.what for each in ledger.accepted if each.ms < timer.at_ms and isinstance(each.what, Event)]
-        passed = [e.uid for e in earlier if e.key == item.key and e.uid not in seen and e.uid not in unrouted]
+        passed = [e.uid for e in earlier if item.key in (e.key, "") and e.uid not in seen and e.uid not in unrouted]
         require(not passed, "a wall timer fires after the inputs accepted before it came due", item, passed)
 
 
@@ -121,6 +121,15 @@ def failures_are_deserved(scenario: Scenario, ledger: Ledger) -> None:
             require(item.attempt.execution.attempt == 1, "only an item that fails spends attempts", item, tries)
     counts = Counter(owners.values())
     require(max(counts.values(), default=1) == 1, "an idempotency key is the same", counts.most_common(1))
+
+
+def calls_get_what_they_caused(ledger: Ledger, answers: dict[str, list[bytes] | None]) -> None:
+    """A call fails if anything that it caused does. It does not wait for timers."""
+    for uid, answer in answers.items():
+        caused = [each for each in ledger.settled if each.uid.partition(".")[0] == uid and "~" not in each.uid]
+        wanted = None if any(each.code for each in caused) else [e.attempt.execution.id for e in caused if e.attempt]
+        got = None if answer is None else sorted(map(int, answer))
+        require(got == (wanted and sorted(wanted)), "a call gets exactly what it caused", uid, got, wanted)
 
 
 def cells_follow_the_model(plan: TimePlan, ledger: Ledger, model: Model) -> None:

@@ -98,11 +98,14 @@ class Ledger:
         return Settled(attempt.node, attempt.execution.key, attempt.item.uid, ms, "", attempt, len(self.accepted))
 
     def _letter(self, letter: records.DeadLetter, ms: int) -> Settled:
-        uid, attempt = uid_of(letter.body), None
-        if letter.key is not None and letter.code not in UNREPORTED:
-            tries = self.executions(letter.node, letter.key, uid)
+        uid, key, attempt = uid_of(letter.body), letter.key, None
+        if not self._system.scenario.nodes[letter.node].keyed:
+            # Only what has passed the router has an event time.
+            key = "" if letter.is_firing or letter.event_ms or letter.node not in self._stage.plan.lateness_ms else None
+        if key is not None and letter.code not in UNREPORTED:
+            tries = self.executions(letter.node, key, uid)
             attempt = self._stage.attempts[max(tries, key=lambda each: (each.lease, each.id)).id] if tries else None
-        return Settled(letter.node, letter.key, uid, ms, letter.code, attempt, len(self.accepted))
+        return Settled(letter.node, key, uid, ms, letter.code, attempt, len(self.accepted))
 
     def executions(self, node: str, key: str | None, uid: str) -> list[Execution]:
         name = f"{uid}#" if key is None else copy_uid(uid, key if self._system.scenario.nodes[node].routed else None)

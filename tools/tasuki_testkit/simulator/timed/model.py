@@ -30,6 +30,7 @@ class Model:
 
     def __init__(self, scenario: Scenario, stage: TimedStage, ledger: Ledger, node_ids: dict[str, int]) -> None:
         self._stage, self._lateness_ms, self._node_ids = stage, stage.plan.lateness_ms, node_ids
+        self._nodes = scenario.nodes
         self._unrouted = {(each.node, each.uid) for each in ledger.settled if each.key is None}
         self._dead = {(each.node, each.uid) for each in ledger.settled if each.code}
         self.steps: defaultdict[tuple[str, str], list[Step]] = defaultdict(list)
@@ -47,10 +48,15 @@ class Model:
                 incoming = [timed[feeder] for feeder, _ in node.after if feeder in timed]
                 if name not in self._lateness_ms:
                     for value in values:
-                        self._run(name, value.event.key, value.event, is_late=False)
+                        self._run(name, self._key(name, value.event), value.event, value.place[0])
+                    if incoming:
+                        timed[name] = min(incoming)
                     continue
                 self._take(name, values, min(incoming, default=None), accepted.what)
                 timed[name] = self.watermarks[name]
+
+    def _key(self, node: str, event: Event) -> str:
+        return event.key if self._nodes[node].keyed else ""
 
     def _take(self, node: str, values: list[_Value], incoming_ms: int | None, what: Event | int) -> None:
         for value in sorted(values, key=lambda value: value.place):
@@ -59,7 +65,8 @@ class Model:
                 self._advance(node, event.ms - self._lateness_ms[node])
             else:
                 self._advance(node, min(value.place[0], incoming_ms))
-            self._run(node, event.key, event, is_late=event.ms < self.watermarks[node])
+            watermark_ms = self.watermarks[node]
+            self._run(node, self._key(node, event), event, watermark_ms, is_late=event.ms < watermark_ms)
             self._advance(node, ALWAYS)
         if incoming_ms is not None:
             self._advance(node, incoming_ms)
@@ -71,15 +78,15 @@ class Model:
         while due := [(payload.ms, name, key) for (key, name), payload in timers.items() if payload.ms <= to_ms]:
             at_ms, name, key = min(due)
             self.watermarks[node] = max(self.watermarks[node], at_ms - 1)
-            self._run(node, key, timers.pop((key, name)), is_late=False)
+            self._run(node, key, timers.pop((key, name)), self.watermarks[node])
         self.watermarks[node] = to_ms
 
-    def _run(self, node: str, key: str, item: Event, *, is_late: bool) -> None:
+    def _run(self, node: str, key: str, item: Event, watermark_ms: int, *, is_late: bool = False) -> None:
         self.steps[node, key].append(Step(item.uid, is_late, self._root))
         if (node, item.uid) in self._dead:
             return
         moves, timers = self._stage.moves(node, item), self._timers[node]
-        place = self.watermarks[node], self._node_ids[node], crc32(key.encode())
+        place = watermark_ms, self._node_ids[node], crc32(key.encode())
         self._emitted[node] += [_Value(event, place) for event in moves.emits]
         for op in moves.ops:
             timers.pop((key, op.name), None)

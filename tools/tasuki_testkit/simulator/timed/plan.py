@@ -14,9 +14,11 @@ SHAPES: dict[str, dict[str, str]] = {
     "behind a parallel stage": {"a": "", "B": "a"},
     "behind two parallel stages": {"a": "", "b": "a", "C": "b"},
     "two stages": {"A": "", "B": "A"},
+    "two stages around a plain one": {"A": "", "b": "A", "C": "b"},
     "three stages": {"a": "", "B": "a", "C": "B", "D": "C"},
     "fan-in": {"A": "", "B": "", "C": "AB"},
     "fan-in with a stage after it": {"A": "", "b": "", "C": "b", "D": "AC", "E": "D"},
+    "fan-in with a plain node": {"A": "", "b": "", "C": "Ab"},
     "two readers": {"A": "", "B": "A", "C": "AB"},
 }
 
@@ -26,6 +28,8 @@ class TimePlan:
     shape: str
     # Of the nodes with event time.
     lateness_ms: dict[str, int]
+    # Event-time nodes that feed a plain one. They emit under their own key, or its order would be down to timing.
+    keep_keys: str
     # No wall timer, redrive or idle watermark, so the accepted order decides everything.
     exact: bool
     follows_wall_clock: bool
@@ -42,12 +46,15 @@ def choose(base: Scenario) -> tuple[Scenario, TimePlan]:
     plan = TimePlan(
         shape=shape,
         lateness_ms=lateness_ms,
+        keep_keys="".join(
+            feeder.lower() for name in graph if name.islower() for feeder in graph[name] if feeder.isupper()
+        ),
         exact=exact,
         follows_wall_clock=not exact and random.random() < 0.2,
         max_timers=random.choice((2, 4, 10_000, 10_000)),
         timer_names=random.choice((2, 4, 12)),
     )
-    nodes = {name.lower(): _node(random, name.lower(), feeders.lower()) for name, feeders in graph.items()}
+    nodes = {name.lower(): _node(random, name.lower(), feeders.lower(), plan) for name, feeders in graph.items()}
     scenario = replace(
         base,
         nodes=nodes,
@@ -61,16 +68,17 @@ def choose(base: Scenario) -> tuple[Scenario, TimePlan]:
     return scenario, plan
 
 
-def _node(random: Random, name: str, feeders: str) -> NodePlan:
+def _node(random: Random, name: str, feeders: str, plan: TimePlan) -> NodePlan:
+    keyed = random.random() < 0.85 or bool(plan.keep_keys)
     return NodePlan(
         name=name,
         after=[(feeder, "out") for feeder in feeders],
-        keyed=True,
+        keyed=keyed,
         stateful=True,
         holds=random.random() < 0.15,
         attempts=random.randint(1, 4),
         timeout_ms=random.choice((300, 600)),
-        routed=random.random() < 0.2,
+        routed=keyed and random.random() < 0.2,
         reference=False,
         concurrency=1,
         cell_keys=(),

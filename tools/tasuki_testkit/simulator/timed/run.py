@@ -6,6 +6,7 @@ import msgspec
 
 from tasuki_controller.core import keys, machine
 from tasuki_controller.core.model import World
+from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import client_pb2 as pb
 from tasuki_testkit.simulator import audits as common_audits
 from tasuki_testkit.simulator import faults
@@ -17,6 +18,7 @@ from tasuki_testkit.simulator.system import HEALING_MS, System
 from tasuki_testkit.simulator.timed import audits, checks
 from tasuki_testkit.simulator.timed.ledger import Ledger
 from tasuki_testkit.simulator.timed.model import Model
+from tasuki_testkit.simulator.timed.plan import LOG
 from tasuki_testkit.simulator.timed.tasklets import Event, TimedStage, pick_key
 
 _DAY_MS = 86_400_000
@@ -30,6 +32,7 @@ class TimedRun:
         self._ledger, self._operator = Ledger(system, system.stage), Operator(system)
         self._senders = [system.client(f"sender {number}") for number in range(system.scenario.clients)]
         self._event_ms, self._turns, self._sent = EPOCH_MS - _DAY_MS, count(), 0
+        self._answers: dict[str, list[bytes] | None] = {}
         system.controller.observers.append(self._audit)
         self.deadline_ms: float = HEALING_MS
         self.phase = ""
@@ -66,8 +69,10 @@ class TimedRun:
             self._event_ms += random.choice((0, 0, 10, 10, 20, 100))
             behind_ms = random.choice((0, 0, 0, 10, 30, 200)) if random.random() < 0.97 else -3 * _DAY_MS
             event = Event(f"{number}-{serial}", pick_key(random, scenario), ms=self._event_ms - behind_ms)
-            pending.append(Future())
-            client.outbox.add((pb.VERB_SEND, RELAY, "", None), msgspec.json.encode(event), "", pending[-1])
+            is_call, waiter = random.random() < 0.15, Future()
+            route = (pb.VERB_CALL, RELAY, LOG, None) if is_call else (pb.VERB_SEND, RELAY, "", None)
+            client.outbox.add(route, msgspec.json.encode(event), "", waiter)
+            pending.append(self._clock.spawn(self._note_answer(event.uid, waiter)) if is_call else waiter)
             self._sent += 1
             if random.random() < 0.3:
                 client.flush()
@@ -75,6 +80,12 @@ class TimedRun:
         client.flush()
         for acknowledged in pending:
             await acknowledged
+
+    async def _note_answer(self, uid: str, waiter: Future) -> None:
+        try:
+            self._answers[uid] = await waiter
+        except TasukiError:
+            self._answers[uid] = None
 
     async def _keep_advancing(self) -> None:
         random, client = self._system.random("advances"), self._system.client("advances")
@@ -123,6 +134,7 @@ class TimedRun:
             watermarks = {name: node.counters.watermark_ms for name, node in nodes.items()}
             require(watermarks == model.watermarks, "watermarks follow the accepted order", watermarks)
         checks.failures_are_deserved(scenario, ledger)
+        checks.calls_get_what_they_caused(ledger, self._answers)
         if plan.follows_wall_clock and not any(isinstance(e.what, int) and e.what > EPOCH_MS for e in ledger.accepted):
             # Timers may be firing still.
             return

@@ -84,12 +84,12 @@ class TimedStage(Stage):
             # Round times make ties.
             offset_ms = random.choice((0, 0, 10, 10, 30, 80, 300) + (() if kind == "after" else (-20,)))
             padding = "x" * random.choice((0, 0, 0, 150, 600))
-            payload = Event(f"{item.uid}~{node}{index}", padding=padding, ms=item.ms + offset_ms)
+            payload = Event(f"{item.uid}~{node}{index}", item.key, padding=padding, ms=item.ms + offset_ms)
             ops.append(Op(f"t{random.randrange(self.plan.timer_names)}", kind, offset_ms, payload))
-        emits = [
-            Event(f"{item.uid}.{node}{index}", pick_key(random, self._scenario), ms=item.ms + offset_ms)
-            for index, offset_ms in enumerate(random.choices((0, 0, -1, -10, 20), k=random.choice((0, 0, 1, 1, 2))))
-        ]
+        emits = []
+        for index in range(random.choice((0, 0, 1, 1, 2))):
+            key = item.key if node in self.plan.keep_keys else pick_key(random, self._scenario)
+            emits.append(Event(f"{item.uid}.{node}{index}", key, ms=item.ms + random.choice((0, 0, -1, -10, 20))))
         return Moves(ops, emits, random.random() < self._scenario.troubles.get("deleting", 0))
 
     def event_time(self, node: NodePlan, item: Event) -> int:
@@ -133,7 +133,7 @@ class TimedStage(Stage):
         is_event = node.name in self.plan.lateness_ms
         options: dict[str, object] = {
             "name": node.name,
-            "key_by": None if node.routed else "key",
+            "key_by": "key" if node.keyed and not node.routed else None,
             "retry": Retry(node.attempts, initial_seconds=0.02, max_seconds=0.06),
             "timeout_seconds": node.timeout_ms / 1000,
             "on_failure": "hold" if node.holds else "dead_letter",
