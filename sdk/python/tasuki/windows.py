@@ -178,7 +178,7 @@ class _Windows(Tasklet):
 
     def on_timer(self, firing: TimerFiring, state: Any, ctx: Ctx) -> None:
         key = int(firing.name)
-        start, end = state.spans.get(key) or (key - self._ms["size"], key)
+        start, end = state.spans.get(key) or (firing.payload, key)
         self.close(Window(ctx.key, start, end, state.totals[key]), ctx)
         state.closed(key)
         # Whatever `_keeps` says now: an earlier version of the class may have set it.
@@ -191,7 +191,7 @@ class _Windows(Tasklet):
         end = time - time % slide + size
         while end > time:
             if end not in state.totals:
-                ctx.set_event_timer(str(end), end)
+                ctx.set_event_timer(str(end), end, payload=end - size)
             state.added(end, value)
             end -= slide
 
