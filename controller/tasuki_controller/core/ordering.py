@@ -43,7 +43,10 @@ def release(world: World, node: Node) -> None:
     node.counters.held -= len(page)
     node.counters.held_bytes -= size
     if page:
-        tags = _stamped(world, node, [held.tag for held in page])
+        _stamp(world, node, [held.tag for held in page])
+    # One with no body is for no Cell.
+    if page := [held for held in page if held.body]:
+        tags = [held.tag for held in page]
         routed = [held.key for held in page if held.key is not None]
         inbox.append(world, node, [held.body for held in page], dict(enumerate(tags)), None, routed)
     if more:
@@ -60,18 +63,17 @@ def release(world: World, node: Node) -> None:
             watermarks.trim_history(world, source, min(reader.released_root for reader in readers))
 
 
-def _stamped(world: World, node: Node, tags: list[Tag]) -> list[Tag]:
+def _stamp(world: World, node: Node, tags: list[Tag]) -> None:
     counters, roots = node.counters, [tag.root for tag in tags]
     if node.sources == [node]:
         stamps = watermarks.stamp(world, node, [tag.event_ms for tag in tags], roots, roots)
         for tag, stamp in zip(tags, stamps, strict=True):
             tag.watermark_ms = stamp
-        return tags
+        return
     for tag in tags:
         floor_ms = max(counters.watermark_ms, watermarks.at_root(node, tag.root - 1))
         reached_ms = min(tag.watermark_ms, watermarks.at_root(node, tag.root))
         tag.watermark_ms = counters.watermark_ms = max(floor_ms, reached_ms)
-    return tags
 
 
 def keep_moving(world: World, node: Node) -> None:

@@ -53,23 +53,33 @@ def pass_on(world: World, router: Node, node: Node, report: Report, settled: Chu
         is_plain = is_plain and not (static and not all(map(static.__contains__, keys)))
     else:
         is_plain, keys = not report.rejections, []
+    blanks: set[int] = set()
     if is_plain and max(times, default=0) <= world.now_ms + watermarks.FUTURE_MS:
         seqs, bodies = settled.seqs, settled.bodies
     else:
         items, keys = _copies(world, router, node, report, settled, keys)
         seqs, bodies = [settled.seqs[item] for item in items], [settled.bodies[item] for item in items]
+        if times and node.settings.tasklet.cells_for:
+            # An input for no Cell still moves the watermark, so it goes on with no body until it has been stamped.
+            ends = report.value_ends
+            blanks = {settled.seqs[item] for item in items if ends[item] == ends[item + 1]}
+            bodies = [b"" if seq in blanks else body for seq, body in zip(seqs, bodies, strict=True)]
         times = times and [times[item] for item in items]
 
     tags: dict[int, Tag] = {}
     for seq, tag in settled.tags.items():
         copies = range(bisect_left(seqs, seq), bisect_left(seqs, seq + 1))
         if tag.session:
-            calls.step(world, node.relay, tag, len(copies), Answer())
+            calls.step(world, node.relay, tag, 0 if seq in blanks else len(copies), Answer())
         for index in copies:
             # Copies must not share an idempotency key, and none has run under the old one.
             tags[index] = replace(tag, origin="" if keys else tag.origin)
     if times:
         tags = _timed(world, node, seqs, times, tags)
+    if blanks and not node.reorders:
+        kept = [index for index, body in enumerate(bodies) if body]
+        seqs, bodies, keys = [seqs[i] for i in kept], [bodies[i] for i in kept], [keys[i] for i in kept]
+        tags = dict(enumerate(map(tags.__getitem__, kept)))
 
     senders, whole = router.inbox.senders, []
     while senders and senders[0][1] <= settled.seqs[-1] + 1:
@@ -111,6 +121,9 @@ def _copies(
         elif static and (strays := [key for key in own if key not in static]):
             message = f"cells_for gave the key {strays[0]!r}, which is not in cell_keys. Add it, or fix cells_for."
             dead_letters.bury(world, router, None, settled, item, TasukiError("input.bad_key", message), 0)
+        elif times and cells_for and not own:
+            items.append(item)
+            routed.append("")
         else:
             items += [item] * (len(own) if cells_for else 1)
             routed += own
