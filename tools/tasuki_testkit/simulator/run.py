@@ -116,7 +116,10 @@ class _Run:
                 pass
         for node in system.scenario.nodes:
             while not await reader.read_states(node):
-                await self._clock.sleep(100)
+                # A host that once failed to restore a Cell is not asked again.
+                for host in system.hosts:
+                    host.drain(100)
+                await self._clock.sleep(500)
         model = Model(system.scenario, system.history)
         for check in checks.CHECKS:
             check(model)
