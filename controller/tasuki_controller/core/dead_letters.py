@@ -71,6 +71,10 @@ def resolve(world: World, peer: Peer, request: pb.ResolveDeadLettersRequest) -> 
         found = ((key, letter) for key in wanted if (letter := world.store.get(records.DeadLetter, key)))
     page, more = _page(world, found)
     for key, letter in page:
+        if letter.is_firing and not (request.drop or relay.nodes[letter.node].settings.tasklet.on_timer):
+            message = f"dead letter {keys.last_number(key)} is a timer's, and node {letter.node!r} has no on_timer now."
+            raise TasukiError("request.invalid", f"{message} Drop it, or redrive the others by id.")
+    for key, letter in page:
         world.store.delete(key)
         _count(world, relay, letter.node, -1)
         if not request.drop:

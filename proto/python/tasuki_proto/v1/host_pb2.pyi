@@ -482,7 +482,8 @@ class Work(_message.Message):
         """The rest is for a tasklet with `event_time` or `on_timer`. A run's items are its inputs and its firings.
         Before each input, fire the event timers at or before its watermark, by time and then name. After the last, fire
         those up to the run's horizon, and then the wall timers. Event timers that the run sets take part, and a timer
-        that it replaces or cancels does not.
+        that it replaces or cancels does not. If the last event timer sent is at the horizon, end the run before any
+        that sorts after it.
 
         One entry per input, with `event_time`.
         """
