@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -65,9 +66,10 @@ def main() -> None:
     parser.add_argument("--home", type=Path, required=True, help="directory given to ./setup")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=5)
+    parser.add_argument("--only", default="", help="a regular expression for the labels of the cases to run")
     args = parser.parse_args()
 
-    figures: dict[Case, list[float]] = {case: [] for case in cases()}
+    figures: dict[Case, list[float]] = {case: [] for case in cases() if re.search(args.only, case.label)}
     for round_number in range(1, args.rounds + 1):
         for case, measured in figures.items():
             figure, stolen = case.measure(args.home.resolve(), args.seconds)
@@ -78,7 +80,7 @@ def main() -> None:
     for case, measured in figures.items():
         show = "{:.2f} ms".format if case.metric == "p50_ms" else "{:,.0f}/s".format
         median, compared = statistics.median(measured), ""
-        if case.base:
+        if case.base and case.base in figures:
             ratio = median / statistics.median(figures[case.base])
             if case.base.peer == "tasuki":
                 compared = f"{ratio:.0%} of {case.base.label}"
