@@ -15,7 +15,8 @@ from tasuki_controller.core.sessions import SESSION_ID_BYTES
 from tasuki_controller.shell import Shell
 from tasuki_proto import transport
 from tasuki_proto.errors import TasukiError
-from tasuki_proto.v1 import admin_pb2, client_pb2, common_pb2, host_pb2
+from tasuki_proto.v1 import admin_pb2, client_pb2, host_pb2
+from tasuki_proto.wire import to_wire
 
 Context = grpc.aio.ServicerContext[Any, Any]
 Inbound = asyncio.Queue[Message | TasukiError]
@@ -74,7 +75,7 @@ class Services:
             with suppress(grpc.aio.InternalError):
                 while not isinstance(message := await inbound.get(), TasukiError):
                     await context.write(message)
-                await context.write(response(error=common_pb2.Error(code=message.code, message=message.message)))
+                await context.write(response(error=to_wire(message)))
 
         async def serve(_: AsyncIterator[Message], context: Context) -> None:
             with self._peer() as (peer, inbound):

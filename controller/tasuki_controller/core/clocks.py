@@ -18,7 +18,7 @@ def intake_now(world: World, node: Node) -> Intake:
 def has_arrived(node: Node, intake: Intake) -> bool:
     """Whether all that the node had accepted at that moment has reached a mailbox."""
     if intake.seq is None:
-        if node.router and node.router.counters.next_seq - node.router.counters.backlog < intake.router_seq:
+        if node.router and node.router.counters.settled < intake.router_seq:
             return False
         intake.seq = node.counters.next_seq
     return node.inbox.routed_seq >= intake.seq or not node.counters.backlog

@@ -7,7 +7,7 @@ from tasuki_controller.core.model import Cell, Node, Peer, Relay, World
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import client_pb2 as pb
-from tasuki_proto.v1 import common_pb2
+from tasuki_proto.wire import to_wire
 
 Found = tuple[bytes, records.DeadLetter]
 
@@ -54,7 +54,7 @@ def list_page(world: World, peer: Peer, request: pb.ListDeadLettersRequest) -> N
             node=letter.node,
             key=letter.key,
             input=letter.body,
-            error=common_pb2.Error(code=letter.code, message=letter.message),
+            error=to_wire(letter),
             attempts=letter.attempts,
             failed_at_ms=letter.failed_at_ms,
         )

@@ -141,12 +141,12 @@ def _trace_event_time(relay: Relay) -> None:
         ancestors[node] = before = [other for other in relay.nodes.values() if other in found]
         node.sources, node.reorders, node.feeds_order, node.keeps_history = [], False, False, False
         if node.settings.tasklet.event_time:
-            node.sources = [other for other in before if other.sources == [other]] or [node]
+            node.sources = [other for other in before if other.is_source] or [node]
             node.upstream = [stage for other in before for stage in (other.router, other) if stage] + [node.entry]
             node.reorders = bool(before or node.counters.held)
             for other in before:
                 other.feeds_order = True
-                other.keeps_history = other.sources == [other]
+                other.keeps_history = other.is_source
     relay.reordering = [node for node in relay.nodes.values() if node.reorders]
 
 

@@ -53,7 +53,7 @@ def release(world: World, node: Node) -> None:
         world.stir_soon(node)
         return
     node.released_root = node.arrived_root
-    if node.sources == [node]:
+    if node.is_source:
         watermarks.apply_advances(world, node, node.arrived_root - 1)
     else:
         node.counters.watermark_ms = max(node.counters.watermark_ms, watermarks.at_root(node, node.arrived_root - 1))
@@ -65,7 +65,7 @@ def release(world: World, node: Node) -> None:
 
 def _stamp(world: World, node: Node, tags: list[Tag]) -> None:
     counters, roots = node.counters, [tag.root for tag in tags]
-    if node.sources == [node]:
+    if node.is_source:
         stamps = watermarks.stamp(world, node, [tag.event_ms for tag in tags], roots, roots)
         for tag, stamp in zip(tags, stamps, strict=True):
             tag.watermark_ms = stamp

@@ -54,5 +54,5 @@ def _keep_time(world: World, node: Node) -> None:
         ordering.release(world, node)
         routing.route(world, node)
     elif node.router and node.counters.advances:
-        watermarks.apply_advances(world, node, node.router.counters.next_seq - node.router.counters.backlog)
+        watermarks.apply_advances(world, node, node.router.counters.settled)
     clocks.tick(world, node)

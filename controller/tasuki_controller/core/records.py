@@ -104,6 +104,11 @@ class NodeCounters(Record):
     held_bytes: int = 0
     next_held: int = 0
 
+    @property
+    def settled(self) -> int:
+        """A router settles in order, so for one this is also its first unsettled seq."""
+        return self.next_seq - self.backlog
+
 
 class Tag(Record, omit_defaults=True):
     """What some inputs carry besides their body."""

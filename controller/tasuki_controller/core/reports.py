@@ -10,6 +10,7 @@ from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import common_pb2
 from tasuki_proto.v1 import host_pb2 as pb
+from tasuki_proto.wire import to_wire
 
 T = TypeVar("T")
 
@@ -124,7 +125,7 @@ def cut_short(report: Report, cuts: list[int | None], error: TasukiError) -> Non
     _keep_items(report, [count if cut is None else cut for count, cut in zip(report.counts, cuts, strict=True)])
     for cell, cut in zip(report.cells, cuts, strict=True):
         if cut is not None:
-            message = common_pb2.Error(code=error.code, message=error.message)
+            message = to_wire(error)
             report.stops[cell] = pb.Stop(kind=pb.STOP_KIND_REJECTED, error=message)
             report.deleted = [other for other in report.deleted if other is not cell]
             report.voided.append(cell)

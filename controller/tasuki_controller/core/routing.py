@@ -34,7 +34,7 @@ def route(world: World, node: Node) -> None:
         _place_senders(node, counters.next_seq)
     elif node.routes_to:
         # While a router is moving, it passes its senders on with their inputs.
-        _place_senders(node, box.routed_seq if node.parked else counters.next_seq - counters.backlog)
+        _place_senders(node, box.routed_seq if node.parked else counters.settled)
     congested = bool(node.owners and node.unrouted) or counters.backlog_bytes > node.relay.max_backlog_bytes
     if node.congested and not congested:
         world.stirred.update(dict.fromkeys(node.feeders))

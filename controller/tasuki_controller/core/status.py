@@ -5,7 +5,7 @@ import heapq
 from tasuki_controller.core.model import Cell, Node, Peer, World
 from tasuki_controller.core.records import ALWAYS
 from tasuki_proto.v1 import admin_pb2 as pb
-from tasuki_proto.v1 import common_pb2
+from tasuki_proto.wire import to_wire
 
 PARKED_SHOWN = 20
 
@@ -32,7 +32,7 @@ def _node_status(node: Node) -> pb.NodeStatus:
         hosts=len(node.seats),
         cells=counters.cells,
         backlog=counters.held + sum(stage.counters.backlog for stage in stages),
-        settled=counters.next_seq - counters.backlog,
+        settled=counters.settled,
         dead_letters=node.relay.counters.dead_letters.get(node.name, 0),
         unconsumed=counters.unconsumed,
         parked_cells=sum(len(stage.parked) for stage in stages),
@@ -43,7 +43,7 @@ def _node_status(node: Node) -> pb.NodeStatus:
         timers=counters.timers,
         watermark_ms=None if counters.watermark_ms == ALWAYS else counters.watermark_ms,
         latest_event_timer_ms=counters.latest_event_timer_ms if counters.event_timer_cells else None,
-        alerts={key: common_pb2.Error(code=error.code, message=error.message) for key, error in node.alerts.items()},
+        alerts={key: to_wire(error) for key, error in node.alerts.items()},
     )
 
 
@@ -56,7 +56,7 @@ def _reason(cell: Cell) -> pb.ParkReason.ValueType:
 def _parked(node: Node, cell: Cell) -> pb.ParkedCell:
     cause = cell.blocked or cell.setback
     assert cause is not None
-    error = common_pb2.Error(code=cause.code, message=cause.message)
+    error = to_wire(cause)
     attempts = cell.setback.attempts if cell.setback else 0
     return pb.ParkedCell(
         key=cell.key if node.settings.keyed else None, reason=_reason(cell), error=error, attempts=attempts

@@ -65,7 +65,7 @@ def apply_advances(world: World, node: Node, place: int) -> None:
 
 def request_advance(world: World, peer: Peer, request: pb.AdvanceRequest) -> None:
     relay = world.relay(request.relay)
-    first = [node for node in relay.nodes.values() if node.sources == [node]]
+    first = [node for node in relay.nodes.values() if node.is_source]
     if not all(node.defined for node in relay.nodes.values()):
         message = (
             f"relay {relay.name!r} has a node that no host has served yet, so its clocks are not known. Start one."
@@ -90,7 +90,7 @@ def _advance(world: World, relay: Relay, nodes: list[Node], to_ms: int) -> None:
 def advance_if_idle(world: World, node: Node) -> None:
     """With `watermark_idle_seconds`, a first node that gets no input follows the wall clock."""
     idle_ms = node.settings.tasklet.watermark_idle_seconds * 1000
-    if not idle_ms or node.sources != [node] or node.counters.advances:
+    if not idle_ms or not node.is_source or node.counters.advances:
         return
     if node.counters.held or any(stage.counters.backlog for stage in node.upstream):
         node.active_ms = world.now_ms

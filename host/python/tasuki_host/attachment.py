@@ -16,8 +16,8 @@ from tasuki_host.outgoing import Outgoing
 from tasuki_host.tape import Tape
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
-from tasuki_proto.v1 import common_pb2
 from tasuki_proto.v1 import host_pb2 as pb
+from tasuki_proto.wire import from_wire, to_wire
 
 # A run that lasts this long reports what it has, and hands the rest back.
 SLOW_SECONDS = 0.025
@@ -88,7 +88,7 @@ class Attachment:
 
     def receive(self, response: pb.AttachResponse) -> None:
         if response.HasField("error"):
-            raise TasukiError(response.error.code, response.error.message)
+            raise from_wire(response.error)
         if response.HasField("welcome"):
             self.store_id = response.welcome.store_id
         for assign in response.assigns:
@@ -248,5 +248,5 @@ def _fold(served: Served, inspect: pb.Inspect, logs: Logs, states: list[bytes]) 
             states[index] = loaded.journal.to_json()
             loaded.discard()
     except TasukiError as error:
-        return pb.Inspected(id=inspect.id, error=common_pb2.Error(code=error.code, message=error.message))
+        return pb.Inspected(id=inspect.id, error=to_wire(error))
     return pb.Inspected(id=inspect.id, states=states)

@@ -20,8 +20,8 @@ from tasuki_host.outgoing import Outgoing
 from tasuki_host.recording import Recording
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
-from tasuki_proto.v1 import common_pb2
 from tasuki_proto.v1 import host_pb2 as pb
+from tasuki_proto.wire import to_wire
 
 Stop = tuple[pb.StopKind.ValueType, TasukiError | None]
 
@@ -219,7 +219,7 @@ class Tape(Recording):
         if self._stops:
             for index, run in enumerate(runs[:over]):
                 if stop := self._stops.get(run):
-                    result.stops.add(run=index, kind=stop[0], error=stop[1] and _message(stop[1]))
+                    result.stops.add(run=index, kind=stop[0], error=stop[1] and to_wire(stop[1]))
         if self._deleted:
             result.deleted.extend(index for index, run in enumerate(runs[:over]) if run in self._deleted)
         if len(runs) > over:
@@ -252,9 +252,5 @@ class Tape(Recording):
                 result.timers.add(at=index - start, name=name, kind=kind, time_ms=time_ms, payload=payload, cause=cause)
         for index, error in self._rejections[:]:
             if start <= index < end:
-                result.rejections.add(input=index - start, error=_message(error))
+                result.rejections.add(input=index - start, error=to_wire(error))
         return result
-
-
-def _message(error: TasukiError) -> common_pb2.Error:
-    return common_pb2.Error(code=error.code, message=error.message)

@@ -221,6 +221,11 @@ class Node:
         return self.router or self
 
     @property
+    def is_source(self) -> bool:
+        """It has event time, and no node upstream has."""
+        return self.sources == [self]
+
+    @property
     def unrouted(self) -> bool:
         return self.inbox.routed_seq < self.counters.next_seq
 

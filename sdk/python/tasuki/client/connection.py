@@ -18,6 +18,7 @@ from tasuki_proto import transport
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import admin_pb2_grpc, client_pb2_grpc
 from tasuki_proto.v1 import client_pb2 as pb
+from tasuki_proto.wire import from_wire
 
 Q = TypeVar("Q", bound=Message)
 A = TypeVar("A", bound=Message)
@@ -110,7 +111,7 @@ class Connection:
             if response.error.code == "session.replaced":
                 return
             if response.HasField("error"):
-                raise TasukiError(response.error.code, response.error.message)
+                raise from_wire(response.error)
             self._outbox.receive(response)
             if response.HasField("welcome"):
                 self._writable.set()

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import client_pb2 as pb
+from tasuki_proto.wire import from_wire
 
 # Splitting a batch smaller than this costs more than it gains.
 SMALLEST_SHARE = 16
@@ -129,7 +130,7 @@ class Outbox:
         self._received = max(self._received, response.serial)
         for refusal in response.refusals:
             if waiter := self._resolve(refusal.ticket):
-                waiter.set_exception(TasukiError(refusal.error.code, refusal.error.message))
+                waiter.set_exception(from_wire(refusal.error))
         for ticket in response.accepted:
             if waiter := self._resolve(ticket):
                 waiter.set_result(None)
