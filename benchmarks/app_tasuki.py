@@ -74,10 +74,32 @@ class Sleeper(Tasklet, name="sleeper", key_by="key"):
         ctx.emit(input.amount)
 
 
+class Act(Tasklet, name="act"):
+    """One step of the saga. Each passes on the run's number with its label."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+    def run(self, input: tuple[int, str], state: None, ctx: Ctx) -> None:
+        if self.number == 3 and input[0] % 10 == 9:
+            raise NonRetryable("do3")
+        ctx.emit((input[0], f"do{self.number}"))
+
+    def compensate(self, outputs: list[tuple[int, str]], state: None, ctx: Ctx) -> None:
+        ctx.emit((outputs[0][0], f"undo{self.number}"))
+
+
+saga, last = Relay.steps("saga"), None
+for number in 1, 2, 3:
+    last = saga.add(Act(number), after=last, name=f"act{number}")
+
 brief = Relay.flow("brief")
 brief.output("out", brief.add(Counter()), retention_seconds=2)
 
 relays = {"counter": Counter(), "routed": Routed(), "sleeper": Sleeper(), "sums": Sums(), "alarm": Alarm()}
 app = App(
-    brief, Relay.flow("reordered", Forward(), Sums()), *(Relay.flow(name, tasklet) for name, tasklet in relays.items())
+    saga,
+    brief,
+    Relay.flow("reordered", Forward(), Sums()),
+    *(Relay.flow(name, tasklet) for name, tasklet in relays.items()),
 )

@@ -2,7 +2,7 @@
 
 import itertools
 import sys
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from harness import HOST, INPUTS, PERIOD, WINDOW_MS, Peer, free_ports, main
 from tasuki import Client
@@ -49,6 +49,10 @@ class Tasuki(Peer):
         await self.client.advance(relay, times.stop + -times.stop % WINDOW_MS)
         await self.client.drain(relay)
         return {(r.key, r.value["start"]): r.value["value"] async for r in self.client.read(relay, reader="sums")}
+
+    async def run(self, workflow: str, arg: int) -> Any:
+        outcome = await self.client.run(workflow, (arg, "start"))
+        return [step.outputs[0][1] for step in outcome.history]
 
     async def totals(self) -> dict[str, int]:
         await self.client.drain(self.relay)

@@ -41,7 +41,7 @@ class Case:
 
 def cases() -> list[Case]:
     found = {}
-    for workload in "counter_stream", "counter_call", "counter_latency":
+    for workload in "counter_stream", "counter_call", "counter_latency", "saga":
         rival = found[f"restate {workload}"] = Case(f"Restate `{workload}`", "restate", workload)
         found[workload] = Case(f"Tasuki `{workload}`", "tasuki", workload, rival)
     stream, latency = found["counter_stream"], found["counter_latency"]

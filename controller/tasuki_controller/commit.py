@@ -37,6 +37,11 @@ class GroupCommit:
         waiting += turn.effects
         return []
 
+    @property
+    def is_awaited(self) -> bool:
+        """Whether any effect waits for a sync that has not started."""
+        return bool(self._unsynced)
+
     def start_sync(self) -> bool:
         """Whether the caller must now sync the disk, and then call `finish_sync`."""
         if self._syncing is not None or self._unsynced is None:

@@ -15,6 +15,7 @@ from tasuki_controller.core.sessions import SESSION_ID_BYTES
 from tasuki_controller.shell import Shell
 from tasuki_proto import transport
 from tasuki_proto.errors import TasukiError
+from tasuki_proto.ids import new_id
 from tasuki_proto.v1 import admin_pb2, client_pb2, host_pb2
 from tasuki_proto.wire import to_wire
 
@@ -36,7 +37,7 @@ class Services:
         self._shell = shell
 
     def handlers(self) -> Iterator[grpc.GenericRpcHandler]:
-        special: dict[str, Callable[..., Any]] = {"Send": self._send, "Call": self._call}
+        special: dict[str, Callable[..., Any]] = {"Send": self._send, "Call": self._call, "StartRun": self._start_run}
         for service in SERVICES:
             methods = {}
             for method in service.methods:
@@ -93,30 +94,28 @@ class Services:
         return answer
 
     async def _send(self, request: client_pb2.SendRequest, context: Context) -> Message:
-        await self._submit(request, client_pb2.VERB_SEND, "", context)
+        await self._submit(context, client_pb2.VERB_SEND, request.json, request.id, relay=request.relay)
         return client_pb2.SendResponse()
 
     async def _call(self, request: client_pb2.CallRequest, context: Context) -> Message:
         output = request.output if request.HasField("output") else "out"
-        response = await self._submit(request, client_pb2.VERB_CALL, output, context)
+        response = await self._submit(
+            context, client_pb2.VERB_CALL, request.json, request.id, relay=request.relay, output=output
+        )
         return client_pb2.CallResponse(json=[value.decode(errors="replace") for value in response.values])
 
+    async def _start_run(self, request: client_pb2.StartRunRequest, context: Context) -> Message:
+        id, seconds = request.id or new_id(), request.deadline_seconds if request.HasField("deadline_seconds") else None
+        await self._submit(
+            context, client_pb2.VERB_START_RUN, request.json, id, relay=request.relay, deadline_seconds=seconds
+        )
+        return client_pb2.StartRunResponse(id=id)
+
     async def _submit(
-        self,
-        request: client_pb2.SendRequest | client_pb2.CallRequest,
-        verb: client_pb2.Verb.ValueType,
-        output: str,
-        context: Context,
+        self, context: Context, verb: client_pb2.Verb.ValueType, json: str, id: str, **fields: Any
     ) -> client_pb2.SessionResponse:
         """A session of one operation."""
-        submit = client_pb2.Submit(
-            first_ticket=1,
-            verb=verb,
-            relay=request.relay,
-            bodies=[request.json.encode()],
-            ids=[request.id],
-            output=output,
-        )
+        submit = client_pb2.Submit(first_ticket=1, verb=verb, bodies=[json.encode()], ids=[id], **fields)
         with self._peer() as (peer, inbound):
             session = secrets.token_bytes(SESSION_ID_BYTES)
             self._shell.post(peer, client_pb2.SessionRequest(open=session, submits=[submit]))

@@ -23,6 +23,7 @@ Deliver = Callable[[Message | TasukiError], None]
 INLINE_SYNC_SECONDS = 0.001
 # Past this many turns behind one sync, streams are not read until the disk catches up.
 MAX_UNSYNCED_TURNS = 64
+QUIET_TURNS = 8
 
 log = logging.getLogger("tasuki.controller")
 
@@ -102,7 +103,8 @@ class Shell:
         self._turn_soon()
 
     def _sync(self) -> None:
-        if not self._commit.start_sync():
+        # Writes that nobody has been told of can share the sync of a later turn.
+        if not (self._commit.is_awaited or self._commit.unsynced_turns >= QUIET_TURNS) or not self._commit.start_sync():
             return
         self.disk_keeps_up.set()
         if self._sync_seconds < INLINE_SYNC_SECONDS:

@@ -14,9 +14,9 @@ from typing import BinaryIO
 
 import msgspec
 
-from tasuki import App, Client, DeadLetter
+from tasuki import App, Client
 from tasuki.client.operations import Operations
-from tasuki_cli import loads, signals, terminal
+from tasuki_cli import casualties, loads, signals, terminal
 from tasuki_cli.apps import load_app
 from tasuki_cli.progress import Bar
 from tasuki_controller import server
@@ -26,7 +26,6 @@ from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import admin_pb2
 
 POLL_SECONDS = 0.05
-DEAD_LETTERS_SHOWN = 5
 TIMER_ROUNDS = 64
 
 
@@ -92,13 +91,15 @@ class _Load:
     ) -> None:
         self._relay, self._file, self._output, self._stdout = relay, file, output, stdout
         self._keep_going, self._final = keep_going, final
-        self._started = time.monotonic()
+        self._started, self._started_ms = time.monotonic(), time.time_ns() // 1_000_000
         self._tally = loads.Tally()
         self._offsets: dict[str, int] = {}
         self._last_dead_letter = 0
         self._printed = self._dead_letters = 0
         self._earlier_dead_letters = self._settled_before = 0
         self._stopped = self._interrupted = False
+        # Of a steps relay: the runs that had been undone before this load, and those that it has seen undone.
+        self._undone_before = self._undone = 0
         self._file_error: TasukiError | None = None
         self._notes: list[str] = []
 
@@ -111,6 +112,7 @@ class _Load:
             return
         self._offsets = {output.name: output.end for output in status.outputs}
         self._last_dead_letter = status.last_dead_letter
+        self._undone_before = status.runs.compensated + status.runs.stuck
         self._earlier_dead_letters = sum(node.dead_letters for node in status.nodes)
         self._settled_before = status.nodes[0].settled + status.nodes[0].backlog
 
@@ -147,10 +149,20 @@ class _Load:
                 is_open = node.HasField("latest_event_timer_ms") and not self._final
                 advice = "; --final ends event time" if is_open else ""
                 self._notes.append(f"{node.name} has {terminal.count(node.timers, 'timer')} that did not fire{advice}")
+        await self._report_runs(operations, status)
         if self._earlier_dead_letters:
             self._notes.append(f"still kept from before: {terminal.count(self._earlier_dead_letters, 'dead letter')}")
         if self._interrupted:
             self._notes.append("interrupted")
+
+    async def _report_runs(self, operations: Operations, status: admin_pb2.DescribeRelayResponse) -> None:
+        """A saga that is undone has not failed to run, so the load goes on. But it leaves no output, so it is shown."""
+        self._undone = status.runs.compensated + status.runs.stuck - self._undone_before
+        if self._undone:
+            for description in await casualties.undone_runs(operations, self._relay, self._started_ms):
+                terminal.say(description)
+            stuck = f", {status.runs.stuck:,} stuck" if status.runs.stuck else ""
+            self._notes.append(f"{terminal.count(self._undone, 'run')} did not complete{stuck}")
 
     async def _catch_up(self, operations: Operations) -> admin_pb2.DescribeRelayResponse:
         status = await operations.describe(self._relay)
@@ -202,8 +214,8 @@ class _Load:
             for letter in page:
                 self._last_dead_letter = letter.id
                 self._dead_letters += 1
-                if self._dead_letters <= (DEAD_LETTERS_SHOWN if self._keep_going else 1):
-                    terminal.say(_describe(letter))
+                if self._dead_letters <= (casualties.SHOWN if self._keep_going else 1):
+                    terminal.say(casualties.dead_letter(letter))
         if not (self._keep_going or self._stopped):
             self._stopped = True
             self._notes.append("stopped at the first dead letter; --keep-going runs the rest")
@@ -230,10 +242,4 @@ class _Load:
             raise self._file_error
         if self._interrupted:
             return 128 + signal.SIGINT
-        return int(self._stopped or self._dead_letters > 0)
-
-
-def _describe(letter: DeadLetter) -> str:
-    row = msgspec.json.encode(letter.input).decode()
-    key = "" if letter.key is None else f", key {letter.key!r}"
-    return f"dead letter {letter.id} at node {letter.node}{key}: {letter.code}\n  row: {row:.2000}\n{letter.error}"
+        return int(self._stopped or self._dead_letters > 0 or self._undone > 0)

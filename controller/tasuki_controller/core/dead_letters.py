@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from tasuki_controller.core import calls, inbox, keys, records, watermarks
 from tasuki_controller.core.model import Cell, Node, Peer, Relay, World
+from tasuki_controller.core.run_records import Failure
+from tasuki_controller.core.runs import notes
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import client_pb2 as pb
@@ -13,9 +15,20 @@ Found = tuple[bytes, records.DeadLetter]
 
 
 def bury(
-    world: World, node: Node, cell: Cell | None, settled: records.Chunk, index: int, error: TasukiError, attempts: int
+    world: World,
+    node: Node,
+    cell: Cell | None,
+    settled: records.Chunk,
+    index: int,
+    error: TasukiError,
+    attempts: int,
+    *,
+    in_doubt: bool = False,
 ) -> None:
-    """Keep one of the inputs that have just been retired, and fail the call that waits for it."""
+    """Keep one of the inputs that have just been retired, and fail the call that waits for it.
+
+    One that is part of a saga run fails that run instead.
+    """
     relay, seq = node.relay, settled.seqs[index]
     tag = settled.tags.pop(seq, None)
     letter = records.DeadLetter(
@@ -31,6 +44,10 @@ def bury(
         event_ms=tag.event_ms if tag else 0,
         is_firing=tag is not None and tag.firing_key is not None,
     )
+    if tag and tag.run:
+        failure = Failure(letter.code, letter.message, node.name, letter.key)
+        notes.failed(world, node, tag, failure, letter.origin if in_doubt and not node.routes_to else "")
+        return
     relay.counters.last_dead_letter += 1
     world.store.put(keys.numbered(keys.DEAD_LETTER, relay.id, relay.counters.last_dead_letter), letter)
     _count(world, relay, node.name, 1)

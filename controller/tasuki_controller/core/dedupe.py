@@ -4,7 +4,7 @@ from hashlib import blake2b
 
 import msgspec
 
-from tasuki_controller.core import keys, records, sessions
+from tasuki_controller.core import expiry, keys, records, sessions
 from tasuki_controller.core.model import Peer, Relay, Session, World
 from tasuki_controller.core.records import InputId
 from tasuki_proto import limits
@@ -33,12 +33,12 @@ def filter_new(
         first = known[id]
         new.append(first is None)
         if first is not None:
-            _meet(world, relay, session, ticket, id, first, InputId(_digest(body), output))
+            _meet(world, relay, session, ticket, id, first, InputId(digest(body), output))
         elif id:
-            first = InputId(_digest(body)) if output is None else InputId(_digest(body), output, session.id, ticket)
+            first = InputId(digest(body)) if output is None else InputId(digest(body), output, session.id, ticket)
             known[id] = first
             world.store.put(key, first)
-            world.expiring.append(key)
+            expiry.delete_later(world, world.tuning.dedupe_ms).append(key)
     return new
 
 
@@ -46,7 +46,7 @@ def rejoin(world: World, relay: Relay, session: Session, submit: pb.Submit, tick
     """Calls that joined another are not stored, so a resend joins them again."""
     for body, id, ticket in zip(submit.bodies, submit.ids, tickets, strict=True):
         if first := world.store.get(InputId, keys.named(keys.INPUT_ID, relay.id, id)):
-            _meet(world, relay, session, ticket, id, first, InputId(_digest(body), submit.output))
+            _meet(world, relay, session, ticket, id, first, InputId(digest(body), submit.output))
 
 
 def _meet(world: World, relay: Relay, session: Session, ticket: int, id: str, first: InputId, repeat: InputId) -> None:
@@ -60,38 +60,13 @@ def _meet(world: World, relay: Relay, session: Session, ticket: int, id: str, fi
         relay.joiners.setdefault((first.session, first.ticket), {})[session.id, ticket] = None
 
 
-def _digest(body: bytes) -> bytes:
+def digest(body: bytes) -> bytes:
     """Equal for equal JSON, whatever its spacing and the order of its fields."""
     try:
         body = _canonical(_parse(body))
     except (ValueError, RecursionError):
         body = b"\0" + body
     return blake2b(body, digest_size=16).digest()
-
-
-def schedule_expiry(world: World) -> None:
-    if world.expiring:
-        at_ms = world.now_ms + world.tuning.dedupe_ms
-        world.store.put(keys.expiry(at_ms, world.token()), records.Expiry(at_ms, world.expiring))
-        world.expiring = []
-        if world.next_expiry_ms is None or at_ms < world.next_expiry_ms:
-            world.next_expiry_ms = at_ms
-
-
-def expire(world: World) -> bool:
-    """Delete some ids whose time is up; return whether there are more."""
-    if world.next_expiry_ms is None or world.next_expiry_ms > world.now_ms:
-        return False
-    budget, start = 16 * world.tuning.page_records, keys.expiry(world.next_expiry_ms, 0)
-    world.next_expiry_ms = None
-    for key, expiry in world.store.scan(records.Expiry, keys.EXPIRY, start):
-        if expiry.at_ms > world.now_ms or budget <= 0:
-            world.next_expiry_ms = expiry.at_ms
-            return expiry.at_ms <= world.now_ms
-        for expired in key, *expiry.keys:
-            world.store.delete(expired)
-        budget -= len(expiry.keys)
-    return False
 
 
 def advance_source(world: World, relay: Relay, source: pb.Source, count: int) -> int:

@@ -1,6 +1,6 @@
 """Hands listed Cells to their hosts, in turn, as far as each host has credit."""
 
-from tasuki_controller.core import changelog, compaction, firings, lanes, leases, mailbox, routing
+from tasuki_controller.core import changelog, compaction, firings, lanes, leases, mailbox, pacing, routing
 from tasuki_controller.core.model import Cell, Node, Seat, World
 from tasuki_controller.core.records import Chunk
 
@@ -9,11 +9,11 @@ def dispatch(world: World, node: Node) -> None:
     for target, _ in node.targets:
         if target.congested:
             return
-    if node.settings.tasklet.concurrency > 1 and node.counters.backlog > 1:
+    if node.crowded and node.settings.tasklet.concurrency > 1:
         lanes.rebalance(world, node)
     starved = False
     for seat in node.seats:
-        if not seat.host.isolated:
+        if not (seat.host.isolated or (seat.ready and pacing.must_gather(world, seat.host, node))):
             while seat.ready and _has_credit(world, seat):
                 _send_work(world, seat)
             starved |= _has_credit(world, seat)

@@ -1,18 +1,25 @@
 """Waits until all that a relay has accepted so far has settled, with the event timers that it has made due.
 
 A drain takes the nodes in order, and each node's backlog as it stands on arrival, so it ends even under steady load.
+In a steps relay, it waits instead until each run has ended or is stuck.
 """
 
 from functools import partial
 
 from tasuki_controller.core import clocks
-from tasuki_controller.core.model import Drain, Node, Peer, World
+from tasuki_controller.core.model import Drain, Node, Peer, RunDrain, World
+from tasuki_controller.core.runs import ledger
 from tasuki_proto.v1 import client_pb2 as pb
 
 
 def start(world: World, peer: Peer, request: pb.DrainRequest) -> None:
     relay = world.relay(request.relay)
-    drain = Drain(relay, relay.counters.next_root, partial(world.reply, peer, pb.DrainResponse()))
+    reply = partial(world.reply, peer, pb.DrainResponse())
+    if count := ledger.moving(relay):
+        relay.drains.append(runs := RunDrain(relay.counters.next_run, count, reply))
+        world.on_close[peer] = partial(relay.drains.remove, runs)
+        return
+    drain = Drain(relay, relay.counters.next_root, reply)
     world.on_close[peer] = partial(_cancel, drain)
     move_on(world, drain)
 

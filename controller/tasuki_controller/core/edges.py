@@ -1,7 +1,6 @@
 """Takes committed values along their edges, to inboxes, outputs and the calls that caused them."""
 
-from itertools import accumulate, chain, compress, pairwise, repeat
-from typing import TypeVar
+from itertools import accumulate, chain, pairwise, repeat
 from zlib import crc32
 
 from msgspec.structs import replace
@@ -9,14 +8,12 @@ from msgspec.structs import replace
 from tasuki_controller.core import calls, cells, inbox, outputs
 from tasuki_controller.core.model import Action, Cell, Node, World
 from tasuki_controller.core.records import Answer, Chunk, Tag
-from tasuki_controller.core.reports import DEFAULT_PORT, Report
-
-T = TypeVar("T")
+from tasuki_controller.core.reports import Report, on_ports
 
 _NO_PORTS: frozenset[str] = frozenset()
 
 
-class _Emitters:
+class Emitters:
     """The Cells that emitted some values, as a `Sender`. Each waits only for the mailboxes that it filled."""
 
     def __init__(self, world: World, node: Node, by_value: list[Cell]) -> None:
@@ -46,27 +43,32 @@ def pass_on(world: World, node: Node, report: Report, settled: Chunk) -> None:
     if values:
         emitters = _emitters(report)
         for output, wanted in node.outputs:
-            if chosen := _on_ports(values, ports, wanted):
-                keys = [cell.key for cell in _on_ports(emitters, ports, wanted)] if node.settings.keyed else []
+            if chosen := on_ports(values, ports, wanted):
+                keys = [cell.key for cell in on_ports(emitters, ports, wanted)] if node.settings.keyed else []
                 outputs.append(world, output, chosen, keys)
         if node.feeds_order:
             tags = _placed_tags(node, report, settled, emitters)
         else:
             tags = _inherited_tags(report, callers) if node.targets else []
         for target, wanted in node.targets:
-            if chosen := _on_ports(values, ports, wanted):
-                chosen_tags = {index: tag for index, tag in enumerate(_on_ports(tags, ports, wanted)) if tag}
-                sender = _Emitters(world, node, _on_ports(emitters, ports, wanted))
+            if chosen := on_ports(values, ports, wanted):
+                chosen_tags = {index: tag for index, tag in enumerate(on_ports(tags, ports, wanted)) if tag}
+                sender = Emitters(world, node, on_ports(emitters, ports, wanted))
                 inbox.append(world, target, chosen, chosen_tags, sender)
-        node.counters.unconsumed += len(values) - len(_on_ports(values, ports, node.ports))
+        node.counters.unconsumed += len(values) - len(on_ports(values, ports, node.ports))
     if callers:
         _advance_calls(world, node, report, callers)
 
 
-def _on_ports(by_value: list[T], ports: list[str], wanted: frozenset[str]) -> list[T]:
-    if ports:
-        return list(compress(by_value, map(wanted.__contains__, ports)))
-    return by_value if DEFAULT_PORT in wanted else []
+def pass_firings_on(world: World, node: Node, report: Report, settled: Chunk) -> None:
+    """In a steps relay, a timer belongs to no run. Its values can go to outputs, and start no stage."""
+    ends, emitters = report.value_ends, _emitters(report)
+    for index, tag in enumerate(map(settled.tags.get, settled.seqs)):
+        start, end = ends[index], ends[index + 1]
+        if start < end and not (tag and tag.run):
+            for output, wanted in node.outputs:
+                if chosen := on_ports(report.values[start:end], report.ports[start:end], wanted):
+                    outputs.append(world, output, chosen, [emitters[start].key] * len(chosen) * node.settings.keyed)
 
 
 def _emitters(report: Report) -> list[Cell]:
@@ -99,5 +101,5 @@ def _advance_calls(world: World, node: Node, report: Report, callers: list[tuple
         values, ports = report.values[start:end], report.ports and report.ports[start:end]
         caused = 0
         for _, wanted in node.targets:
-            caused += len(_on_ports(values, ports, wanted))
-        calls.step(world, relay, tag, caused, Answer(_on_ports(values, ports, ports_of.get(tag.output, _NO_PORTS))))
+            caused += len(on_ports(values, ports, wanted))
+        calls.step(world, relay, tag, caused, Answer(on_ports(values, ports, ports_of.get(tag.output, _NO_PORTS))))

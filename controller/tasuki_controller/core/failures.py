@@ -1,7 +1,6 @@
 """What happens when a Cell's next input or firing fails: a retry, a hold or a dead letter. Also timeouts."""
 
 from functools import partial
-from zlib import crc32
 
 from tasuki_controller.core import cells, dead_letters, firings, keys, leases, mailbox, records, retirement
 from tasuki_controller.core.model import Cell, Node, Peer, World
@@ -9,29 +8,36 @@ from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import admin_pb2
 
+# The attempt never said how it ended.
+_UNANSWERED = "handler.timeout", "host.died"
+
 
 def fail(world: World, node: Node, cell: Cell, error: TasukiError, *, retryable: bool) -> None:
     """Spend an attempt at the next item of the Cell's run. The Cell has no lease, and the caller wakes it."""
     timer = firings.next_firing(world, node, cell)
     if timer is None and not cell.flying:
         return
-    tasklet = node.settings.tasklet
-    attempts = 1 + (cell.setback.attempts if cell.setback else 0)
+    settings, earlier = node.settings, cell.setback
+    attempts = 1 + (earlier.attempts if earlier else 0)
     setback = records.Setback(attempts, error.code, error.message[: limits.ERROR_CHARACTERS], timer=timer)
-    if retryable and attempts < tasklet.retry_attempts:
-        seconds = min(tasklet.retry_initial_seconds * 2 ** min(attempts - 1, 64), tasklet.retry_max_seconds)
-        jitter = 1 - crc32(cell.head_key, world.now_ms & 0xFFFFFFFF) % 1000 / 4000
-        setback.retry_at_ms = world.now_ms + round(seconds * jitter * 1000)
-    elif tasklet.hold_on_failure:
+    setback.timed_out = error.code in _UNANSWERED or bool(earlier and earlier.timed_out)
+    retry = settings.compensate_retry if timer is None and _is_hook(world, node, cell) else settings.retry
+    if retryable and attempts < retry.attempts:
+        setback.retry_at_ms = retry.next_ms(attempts, cell.head_key, world.now_ms)
+    elif settings.tasklet.hold_on_failure:
         setback.held = True
     else:
-        _give_up(world, node, cell, setback)
+        _give_up(world, node, cell, setback, in_doubt=retryable or setback.timed_out)
         return
     if timer is None and not (node.settings.keyed or cell.spill):
         # A restart may deal inputs out to other lanes, so pin this one to the Cell that counts its attempts.
         mailbox.spill_out(world, node, cell, 1)
     world.store.put(keys.named(keys.SETBACK, node.id, cell.key), setback)
     suffer(world, node, cell, setback)
+
+
+def _is_hook(world: World, node: Node, cell: Cell) -> bool:
+    return bool(node.relay.wirings and mailbox.tags_of(node, mailbox.peek(world, node, cell, 1, 0))[0].hook)
 
 
 def suffer(world: World, node: Node, cell: Cell, setback: records.Setback) -> None:
@@ -42,11 +48,12 @@ def suffer(world: World, node: Node, cell: Cell, setback: records.Setback) -> No
         world.at(setback.retry_at_ms, partial(cells.unpark, world, node, cell))
 
 
-def _give_up(world: World, node: Node, cell: Cell, setback: records.Setback) -> None:
+def _give_up(world: World, node: Node, cell: Cell, setback: records.Setback, *, in_doubt: bool = False) -> None:
     settled = retirement.retire(world, node, retirement.advance(world, node, cell, int(setback.timer is None), 1))
     if setback.timer is not None:
         settled = firings.discard(world, node, cell, setback.timer)
-    dead_letters.bury(world, node, cell, settled, 0, TasukiError(setback.code, setback.message), setback.attempts)
+    error = TasukiError(setback.code, setback.message)
+    dead_letters.bury(world, node, cell, settled, 0, error, setback.attempts, in_doubt=in_doubt)
     cells.acquit_if_done(cell)
     cell.head.active_ms = world.now_ms
     if cell.stored and node.settings.idle_ms:

@@ -75,8 +75,7 @@ def _horizon(node: Node, cell: Cell, run: Chunk, count: int) -> int:
 def describe(node: Node, runs: list[Cell], inputs: Chunk, work: pb.Work) -> int:
     """Add the clocks and the firings to a timed node's work. Returns the firings' bytes."""
     if is_event := node.settings.tasklet.event_time:
-        resident, spilled = node.inbox.tags, inputs.tags
-        tags = [spilled[seq] if seq in spilled else resident[seq] for seq in inputs.seqs]
+        tags = mailbox.tags_of(node, inputs)
         watermarks = [tag.watermark_ms for tag in tags]
         work.event_times.extend([tag.event_ms for tag in tags])
         work.watermarks.extend(watermarks)

@@ -1,8 +1,8 @@
 """Stores relays' graphs, and builds from them the nodes and outputs that run."""
 
 from tasuki_controller.core import cells, failures, inbox, keys, leases, population, records, watermarks, wiping
-from tasuki_controller.core.model import Node, Output, Relay, World
-from tasuki_controller.core.settings import MAX_BACKLOG_BYTES, RETENTION_SECONDS, Settings
+from tasuki_controller.core.model import Node, Output, Relay, Wiring, World
+from tasuki_controller.core.settings import MAX_BACKLOG_BYTES, RETENTION_SECONDS, Settings, retention_ms
 from tasuki_proto import topology
 from tasuki_proto.v1 import topology_pb2 as pb
 
@@ -50,6 +50,8 @@ def _add_relay(world: World, name: str, graph: pb.Relay) -> Relay:
 
 def _take_graph(world: World, relay: Relay, graph: pb.Relay, remote: set[str]) -> None:
     record, kept = relay.record, {spec.name for spec in graph.nodes}
+    if graph.steps and record.graph and shape(graph) != shape(relay.graph):
+        record.earlier_graphs.append(record.graph)
     relay.graph, record.graph = graph, graph.SerializeToString(deterministic=True)
     for name in [name for name in record.nodes if name not in kept]:
         wiping.wipe(world, relay.nodes[name])
@@ -120,6 +122,9 @@ def recover(world: World) -> None:
 def _build(world: World, relay: Relay) -> None:
     graph, specs = relay.graph, {spec.name: spec for spec in relay.graph.nodes}
     relay.max_backlog_bytes = graph.max_backlog_bytes or MAX_BACKLOG_BYTES
+    if graph.steps:
+        relay.wirings = [*(Wiring(pb.Relay.FromString(old)) for old in relay.record.earlier_graphs), Wiring(graph)]
+        relay.retention_ms = retention_ms(graph)
     loaded = {stage.id: stage for stage in relay.stages}
     relay.nodes = {name: _build_node(world, relay, specs[name], loaded) for name in topology.node_order(graph)}
     relay.stages = [stage for node in relay.nodes.values() for stage in (node.router, node) if stage]
@@ -152,7 +157,7 @@ def _trace_event_time(relay: Relay) -> None:
 
 def _build_node(world: World, relay: Relay, spec: pb.Node, loaded: dict[int, Node]) -> Node:
     record = relay.record.nodes[spec.name]
-    settings = Settings.of(pb.Tasklet.FromString(record.tasklet), world.tuning)
+    settings = Settings.of(pb.Tasklet.FromString(record.tasklet), world.tuning, stage=relay.graph.steps)
 
     def stage(stage_id: int, settings: Settings) -> Node:
         node = loaded.get(stage_id) or _load_stage(world, relay, spec.name, stage_id, settings)
@@ -177,8 +182,7 @@ def _build_outputs(world: World, relay: Relay) -> None:
                 output_id, name, counters or records.OutputCounters(), RETENTION_SECONDS * 1000
             )
     for spec in relay.graph.outputs:
-        seconds = spec.retention_seconds if spec.HasField("retention_seconds") else RETENTION_SECONDS
-        relay.outputs[spec.name].retention_ms = seconds * 1000
+        relay.outputs[spec.name].retention_ms = retention_ms(spec)
 
 
 def _ports(consumer: pb.Node | pb.Output, feeder: str) -> frozenset[str]:
@@ -189,7 +193,7 @@ def _load_stage(world: World, relay: Relay, name: str, node_id: int, settings: S
     store = world.store
     counters = store.get(records.NodeCounters, keys.owned(keys.NODE_COUNTERS, node_id)) or records.NodeCounters()
     node = Node(node_id, name, relay, counters, inbox.recover(world, node_id, counters), settings)
-    node.active_ms = world.now_ms
+    node.active_ms, node.unsure_seq = world.now_ms, counters.next_seq
     if settings.tasklet.event_time:
         watermarks.recover_history(world, node)
     if not (counters.backlog or counters.timers):

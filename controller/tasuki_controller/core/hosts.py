@@ -7,6 +7,7 @@ from tasuki_controller.core import (
     inspection,
     isolation,
     leases,
+    pacing,
     placement,
     registry,
     settle,
@@ -32,6 +33,7 @@ def receive(world: World, peer: Peer, request: pb.AttachRequest) -> None:
         settle.settle(world, host, result)
     for inspected in request.inspected:
         inspection.receive(world, host, inspected)
+    pacing.let_go(world, host)
 
 
 def _attach(world: World, peer: Peer, hello: pb.Hello) -> Host:
@@ -78,6 +80,7 @@ def detach(world: World, host: Host, *, frozen: bool = False) -> None:
         if lease.snapshot:
             compaction.abandon(world, node, held)
         for cell in held:
+            leases.lose_track(node, cell)
             if frozen and alone and cell.items_out:
                 failures.fail(world, node, cell, failures.timeout(node), retryable=True)
             elif not host.draining:

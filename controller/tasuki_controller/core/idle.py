@@ -4,6 +4,7 @@ from itertools import islice
 
 from tasuki_controller.core import cells, clocks, keys, population, records
 from tasuki_controller.core.model import IdleSweep, Node, World
+from tasuki_controller.core.runs import notes
 
 # A pass reads every head, so passes over many Cells are spaced out: 100 s for a million.
 _CELLS_PER_MS_BETWEEN_PASSES = 10
@@ -35,8 +36,10 @@ def sweep(world: World, node: Node) -> bool:
             old.append(keys.name_in(key))
         else:
             state.earliest_ms = min(state.earliest_ms, active_ms)
-    for cell in cells.load(world, node, old):
-        if cell.depth or cell.lease or cell.listed is not None:
+    found = cells.load(world, node, old)
+    pinned = {cell for cell in found if notes.is_pinned(world, node, cell)}
+    for cell in found:
+        if cell.depth or cell.lease or cell.listed is not None or cell in pinned:
             state.earliest_ms = cutoff_ms
         else:
             population.delete(world, node, cell)

@@ -6,9 +6,15 @@ from itertools import compress
 from tasuki_controller.core import calls, dedupe, inbox, sessions, watermarks
 from tasuki_controller.core.model import Action, Peer, Relay, Session, World, violation
 from tasuki_controller.core.records import Answer, Tag
-from tasuki_proto import limits
+from tasuki_controller.core.runs import starts
+from tasuki_proto import limits, topology
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import client_pb2 as pb
+
+_SENDS = pb.VERB_SEND, pb.VERB_START_RUN
+_FOR_RUNS = pb.VERB_START_RUN, pb.VERB_RUN, pb.VERB_WAIT_RUN
+_ACKNOWLEDGED = *_SENDS, pb.VERB_SEND_MANY
+_VERBS = {*_ACKNOWLEDGED, *_FOR_RUNS, pb.VERB_CALL}
 
 
 class _Receipt:
@@ -54,7 +60,7 @@ def receive(world: World, peer: Peer, request: pb.SessionRequest) -> None:
 def _submit(world: World, session: Session, submit: pb.Submit) -> None:
     bodies, ids, verb = list(submit.bodies), list(submit.ids), submit.verb
     tickets = list(range(submit.first_ticket, submit.first_ticket + (1 if verb == pb.VERB_SEND_MANY else len(bodies))))
-    if verb not in (pb.VERB_SEND, pb.VERB_SEND_MANY, pb.VERB_CALL) or len(ids) not in (0, len(bodies)):
+    if verb not in _VERBS or len(ids) not in (0, len(bodies)):
         raise violation("a submit needs a verb, and an id for every body or for none")
     if verb != pb.VERB_SEND_MANY and submit.HasField("source"):
         raise violation("only a submit with the verb SEND_MANY can have a source")
@@ -77,11 +83,15 @@ def _submit(world: World, session: Session, submit: pb.Submit) -> None:
         for ticket in tickets:
             sessions.refuse(world, session, ticket, error.code, error.message)
         return
-    if any(ids):
+    if verb == pb.VERB_WAIT_RUN:
+        starts.join(world, relay, session, submit, tickets)
+        return
+    if relay.wirings or any(ids):
         by_input = tickets * len(bodies) if verb == pb.VERB_SEND_MANY else tickets
-        new = dedupe.filter_new(world, relay, session, submit, bodies, ids, by_input)
+        ids = starts.named(session, ids, by_input) if relay.wirings else ids
+        new = (starts if relay.wirings else dedupe).filter_new(world, relay, session, submit, bodies, ids, by_input)
         bodies, ids = list(compress(bodies, new)), list(compress(ids, new))
-        if verb == pb.VERB_SEND:
+        if verb in _SENDS:
             sessions.accept(world, session, [ticket for ticket, is_new in zip(tickets, new, strict=True) if not is_new])
         if verb != pb.VERB_SEND_MANY:
             tickets = list(compress(tickets, new))
@@ -92,7 +102,11 @@ def _submit(world: World, session: Session, submit: pb.Submit) -> None:
 
 
 def _admit(world: World, submit: pb.Submit, bodies: list[bytes], ids: list[str]) -> Relay:
-    relay = world.relay(submit.relay)
+    relay = starts.steps_relay(world, submit.relay) if submit.verb in _FOR_RUNS else world.relay(submit.relay)
+    if submit.verb == pb.VERB_WAIT_RUN:
+        return relay
+    if submit.HasField("deadline_seconds") and not 0 < submit.deadline_seconds <= topology.LONGEST_SECONDS:
+        raise TasukiError("request.invalid", "a deadline must be above zero, and at most 100 years.")
     if (size := relay.backlog_bytes) > relay.max_backlog_bytes + world.tuning.backlog_slack_bytes:
         # Calls, and sends that were given up, wait for no acknowledgement, so waiting alone bounds nothing.
         raise TasukiError(
@@ -120,14 +134,16 @@ def _enter(
 ) -> None:
     tags: dict[int, Tag] = {}
     receipt = None
-    if submit.verb == pb.VERB_CALL:
+    if relay.wirings:
+        tags = {index: Tag(run=id) for index, id in enumerate(ids)}
+    elif submit.verb == pb.VERB_CALL:
         output = submit.output
         for index, ticket in enumerate(tickets):
             tags[index] = Tag(session.id, ticket, output, ids[index] if ids else "")
         if len(relay.roots) > 1:
             for tag in tags.values():
                 calls.step(world, relay, tag, len(relay.roots), Answer())
-    else:
+    if submit.verb in _ACKNOWLEDGED:
         receipt = _Receipt(world, session, tickets, len(relay.roots))
     if relay.reordering:
         for index, root in enumerate(watermarks.new_roots(world, relay, len(bodies))):
@@ -147,7 +163,10 @@ def release_backlog(relay: Relay) -> None:
 
 def _repeat(world: World, session: Session, submit: pb.Submit, tickets: list[int]) -> None:
     """The submit was handled before. Any refusal or answer has been replayed already, or is still to come."""
-    if submit.verb != pb.VERB_CALL:
+    relay = world.relays.get(submit.relay)
+    if submit.verb in _ACKNOWLEDGED:
         sessions.accept(world, session, tickets)
-    elif submit.ids and submit.relay in world.relays:
-        dedupe.rejoin(world, world.relays[submit.relay], session, submit, tickets)
+    elif relay and relay.wirings:
+        starts.join(world, relay, session, submit, tickets)
+    elif relay and submit.ids and submit.verb == pb.VERB_CALL:
+        dedupe.rejoin(world, relay, session, submit, tickets)

@@ -21,6 +21,9 @@ RELAY_COUNTERS = b"N"
 DEAD_LETTER = b"D"  # + id
 INPUT_ID = b"I"  # + id
 SOURCE = b"F"  # + name
+RUN = b"G"  # + run id
+RUN_PART = b"H"  # + sized run id + number
+RUN_INDEX = b"J"  # + status + run id
 
 # Owned by an output.
 OUTPUT_COUNTERS = b"P"
@@ -42,9 +45,10 @@ WALL_TIMERS = b"u"  # + time + Cell key
 EVENT_TIMERS = b"e"  # + time + Cell key
 HELD = b"h"  # + root + watermark + emitter + number
 WATERMARKS = b"k"  # + the last one
+PIN = b"g"  # + sized Cell key + run number
 NODE_TABLES = (
     *(NODE_COUNTERS, INBOX_SEGMENT, INBOX_DONE, HEAD, LOG_RECORD, SNAPSHOT_CHUNK, SPILL, SPILL_CHUNK, SETBACK),
-    *(TIMER_SET, TIMER_PAYLOAD, WALL_TIMERS, EVENT_TIMERS, HELD, WATERMARKS),
+    *(TIMER_SET, TIMER_PAYLOAD, WALL_TIMERS, EVENT_TIMERS, HELD, WATERMARKS, PIN),
 )
 
 # Owned by the shard.
@@ -52,6 +56,7 @@ SESSION = b"$"  # + session
 REPLY = b"&"  # + session + serial
 CALL_PART = b"?"  # + session + ticket + number
 EXPIRY = b"~"  # + time + number
+WAKEUP = b"@"  # + time + the key of what to wake
 
 
 def owned(table: bytes, owner: int) -> bytes:
@@ -99,6 +104,18 @@ def of_session(table: bytes, session: bytes, *numbers: int) -> bytes:
 
 def expiry(at_ms: int, number: int) -> bytes:
     return EXPIRY + _U64(at_ms) + _U64(number)
+
+
+def wakeup(at_ms: int, target: bytes) -> bytes:
+    return WAKEUP + _U64(at_ms) + target
+
+
+def wakeup_in(key: bytes) -> tuple[int, bytes]:
+    return int.from_bytes(key[1:9]), key[9:]
+
+
+def owner_in(key: bytes) -> int:
+    return int.from_bytes(key[1:5])
 
 
 def last_number(key: bytes) -> int:

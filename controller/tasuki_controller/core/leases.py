@@ -1,8 +1,9 @@
 """Grants, checks and ends leases. A Cell has at most one, and only results under that one are committed."""
 
-from tasuki_controller.core import changelog, firings
-from tasuki_controller.core.model import Cell, Host, Lease, Seat, World
+from tasuki_controller.core import changelog, firings, mailbox, pacing
+from tasuki_controller.core.model import Cell, Host, Lease, Node, Seat, World
 from tasuki_controller.core.records import Chunk
+from tasuki_proto.v1 import host_pb2 as pb
 
 
 def grant(
@@ -50,12 +51,22 @@ def grant(
                     work.origins[seq] = tags[seq].origin
                     if tags[seq].firing_key is not None:
                         work.firing_seqs.append(seq)
+    if node.relay.wirings and not node.routes_to:
+        _describe_runs(node, inputs, work)
     if node.settings.timed and not snapshot:
         size = firings.describe(node, runs, inputs, work)
         lease.bytes += size
         seat.bytes += size
-    world.end_message(host)
+    pacing.note(world, lease)
     return lease
+
+
+def _describe_runs(node: Node, inputs: Chunk, work: pb.Work) -> None:
+    tags = mailbox.tags_of(node, inputs)
+    work.run_ids.extend([tag.run for tag in tags])
+    for index, tag in enumerate(tags):
+        if tag.hook:
+            work.hooks[index] = pb.Hook.ValueType(tag.hook)
 
 
 def holders(host: Host, token: int, cell_keys: list[str]) -> tuple[Lease | None, list[Cell | None]]:
@@ -107,6 +118,17 @@ def held_by(lease: Lease) -> list[Cell]:
 
 
 def revoke(world: World, cell: Cell, lease: Lease) -> None:
-    world.to_host(lease.seat.host).revokes.add(lease=lease.token, key=cell.key)
     release(world, lease, [cell])
+    disown(world, cell, lease)
+
+
+def disown(world: World, cell: Cell, lease: Lease) -> None:
+    """The host's state is ahead of the log, and must be dropped."""
+    world.to_host(lease.seat.host).revokes.add(lease=lease.token, key=cell.key)
     cell.holder = None
+    lose_track(lease.seat.node, cell)
+
+
+def lose_track(node: Node, cell: Cell) -> None:
+    """No result will say how far the Cell's run got."""
+    node.unsure_seq = max(node.unsure_seq, max(cell.queue[: cell.flying], default=-1) + 1)

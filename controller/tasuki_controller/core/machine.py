@@ -18,6 +18,7 @@ from tasuki_controller.core import (
     dead_letters,
     dedupe,
     drains,
+    expiry,
     failures,
     graphs,
     hosts,
@@ -31,9 +32,12 @@ from tasuki_controller.core import (
     records,
     sessions,
     status,
+    wakeups,
     watermarks,
 )
 from tasuki_controller.core.model import Peer, World
+from tasuki_controller.core.runs import requests as run_requests
+from tasuki_controller.core.runs import starts
 from tasuki_controller.core.store import Batch, Storage, Store
 from tasuki_controller.core.tuning import Tuning
 from tasuki_proto.errors import TasukiError
@@ -57,10 +61,16 @@ HANDLERS: dict[type[Message], Callable[[World, Peer, Any], None]] = {
     client_pb2.ResolveDeadLettersRequest: dead_letters.resolve,
     client_pb2.ListSourcesRequest: dedupe.list_sources,
     client_pb2.CreateRelayRequest: instances.create,
+    client_pb2.GetRunRequest: run_requests.get,
+    client_pb2.CancelRunRequest: run_requests.cancel,
+    admin_pb2.ListRunsRequest: run_requests.list_page,
+    admin_pb2.ResumeRunRequest: run_requests.resume,
     admin_pb2.DropNodeRequest: instances.drop_node,
     admin_pb2.DescribeRelayRequest: status.describe_relay,
     admin_pb2.ReleaseCellRequest: failures.release_hold,
 }
+
+_SLEEPERS: wakeups.Sleepers = {keys.RUN: starts.pass_deadlines}
 
 # Leaves each epoch a million million tokens.
 _TOKEN_BITS = 40
@@ -112,15 +122,18 @@ class Core:
             due.append(heapq.heappop(world.alarms)[2])
         for action in due:
             action()
+        if world.next_wakeup_ms <= world.now_ms:
+            wakeups.ring(world, _SLEEPERS)
         pump.move_work(world)
         sessions.flush(world)
-        dedupe.schedule_expiry(world)
+        expiry.flush(world)
         cells.evict(world)
 
         effects, world.effects = world.effects, []
         notices, world.notices = world.notices, []
         world.to_hosts.clear()
-        return Turn(world.store.take_batch(), effects, world.alarms[0][0], notices)
+        world.flights.clear()
+        return Turn(world.store.take_batch(), effects, min(world.alarms[0][0], world.next_wakeup_ms), notices)
 
     def _handle(self, peer: Peer, message: Message) -> None:
         try:
@@ -147,7 +160,7 @@ def _watch_hosts(world: World) -> None:
 
 
 def _sweep(world: World) -> None:
-    more = dedupe.expire(world)
+    more = expiry.expire(world)
     for relay in world.relays.values():
         for output in relay.outputs.values():
             more |= outputs.trim(world, output)

@@ -22,6 +22,12 @@ def peek(world: World, node: Node, cell: Cell, most: int, most_bytes: int) -> Ch
     return Chunk(front.seqs[:count], front.bodies[:count], front.tags)
 
 
+def tags_of(node: Node, inputs: Chunk) -> list[records.Tag]:
+    """For a node whose inputs all have one."""
+    resident, spilled = node.inbox.tags, inputs.tags
+    return [spilled[seq] if seq in spilled else resident[seq] for seq in inputs.seqs]
+
+
 def _fitting(bodies: list[bytes], most_bytes: int) -> int:
     return max(1, bisect_right(list(accumulate(map(len, bodies))), most_bytes))
 

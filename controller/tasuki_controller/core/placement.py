@@ -8,6 +8,8 @@ from tasuki_controller.core.cells import SLOTS
 from tasuki_controller.core.model import Host, Node, Seat, World
 from tasuki_controller.core.settings import Settings
 
+_HOOKS = "on_timer", "compensate", "reconcile"
+
 
 def handler_for(host: Host, relay_name: str, node_name: str, tasklet_name: str, *, remote: bool) -> int | None:
     """The index of the tasklet that the host offers for a node."""
@@ -21,8 +23,8 @@ def _fit_handler(world: World, host: Host, node: Node) -> int | None:
         return None
     offered, needed = Settings.of(host.hello.tasklets[handler], world.tuning), (node.routes_to or node).settings
     same_codec = offered.tasklet.state_codec == needed.tasklet.state_codec
-    can_fire = offered.tasklet.on_timer or not needed.tasklet.on_timer
-    return handler if same_codec and can_fire and offered.key_rule == needed.key_rule else None
+    has_hooks = all(getattr(offered.tasklet, hook) >= getattr(needed.tasklet, hook) for hook in _HOOKS)
+    return handler if same_codec and has_hooks and offered.key_rule == needed.key_rule else None
 
 
 def _seat(world: World, host: Host, node: Node, handler: int) -> Seat:

@@ -13,6 +13,7 @@ from tasuki_controller.core import (
     watermarks,
 )
 from tasuki_controller.core.model import Node, World
+from tasuki_controller.core.runs import progress
 
 
 def move_work(world: World) -> None:
@@ -21,6 +22,8 @@ def move_work(world: World) -> None:
         inspection.advance(world)
     moved: dict[Node, None] = {}
     while True:
+        if world.stirred_runs:
+            progress.move(world)
         nodes = [node for node in world.stirred if not node.gone]
         for node in nodes:
             routing.route(world, node)
@@ -40,13 +43,15 @@ def move_work(world: World) -> None:
                 drains.step(world, node)
             for later in node.relay.reordering:
                 ordering.keep_moving(world, later)
-        if all(node.gone for node in world.stirred):
+        if all(node.gone for node in world.stirred) and not world.stirred_runs:
             break
     world.stirred.clear()
     for node in moved:
         inbox.trim(world, node)
         if node.relay.waiters:
             intake.release_backlog(node.relay)
+    if world.counted or world.runs:
+        progress.close_turn(world)
 
 
 def _keep_time(world: World, node: Node) -> None:

@@ -63,6 +63,8 @@ class RelayRecord(Record):
     outputs: dict[str, int] = {}
     # A digest of the request that made it, to recognise a repeat.
     creation: bytes = b""
+    # The graphs that a steps relay had before, oldest first. A run keeps to the one that it started with.
+    earlier_graphs: list[bytes] = []
 
 
 class RelayCounters(Record):
@@ -70,6 +72,9 @@ class RelayCounters(Record):
     dead_letters: dict[str, int] = {}
     # Inputs are numbered as they are accepted only if some node has to put them back in that order.
     next_root: int = 1
+    next_run: int = 0
+    # By `RunStatus`.
+    runs: list[int] = msgspec.field(default_factory=lambda: [0] * 5)
 
 
 class Advance(Record):
@@ -128,6 +133,12 @@ class Tag(Record, omit_defaults=True):
     emitter: int = 0
     # It is a redriven firing, for this Cell.
     firing_key: str | None = None
+    # The saga run that it is part of, and its index among the inputs of its stage.
+    run: str = ""
+    item: int = 0
+    # It is for this `Hook` of the Cell with this key.
+    hook: int = 0
+    hook_key: str = ""
 
 
 class Held(Record):
@@ -214,6 +225,8 @@ class Setback(Record):
     held: bool = False
     # What failed was this timer's firing instead.
     timer: str | None = None
+    # One of the attempts timed out.
+    timed_out: bool = False
 
 
 class Snapshot(Record):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from tasuki_controller.core import cells, graphs, placement
 from tasuki_controller.core.model import Host, Node, Relay, World
+from tasuki_controller.core.runs import ledger
 from tasuki_controller.core.settings import Settings
 from tasuki_proto import topology
 from tasuki_proto.errors import TasukiError
@@ -43,6 +44,8 @@ def _offer(world: World, host: Host, node: Node) -> pb.Tasklet | None:
     if handler is None:
         return None
     tasklet = host.hello.tasklets[handler]
+    if any(topology.stage_problems(node.relay.graph, tasklet)):
+        return None
     return None if any(seat.versions[-1] > (tasklet.schema_version or 1) for seat in node.seats) else tasklet
 
 
@@ -61,9 +64,15 @@ def _problems(world: World, host: Host) -> Iterator[TasukiError]:
         for spec in graph.nodes:
             if spec.HasField("handler") and hello.tasklets[spec.handler].name != spec.tasklet:
                 yield topology.invalid(f"node {spec.name!r}", f"its handler is not the tasklet {spec.tasklet!r}")
+            elif spec.HasField("handler"):
+                yield from topology.stage_problems(graph, hello.tasklets[spec.handler])
 
     for relay in world.relays.values():
         graph = declared.get(relay.graph.name, relay.graph)
+        if graph.steps != relay.graph.steps:
+            message = f"relay {graph.name!r} cannot change between flow and steps. Give the new one another name."
+            yield TasukiError("topology.conflict", message)
+            continue
         if not _is_current(world, graph):
             continue
         yield from _graph_problems(world, relay, graph)
@@ -72,6 +81,7 @@ def _problems(world: World, host: Host) -> Iterator[TasukiError]:
                 remote = node.remote or (graph is not relay.graph and not spec.HasField("handler"))
                 handler = placement.handler_for(host, graph.name, spec.name, spec.tasklet, remote=remote)
                 if handler is not None and not any(topology.tasklet_problems(hello.tasklets[handler])):
+                    yield from topology.stage_problems(graph, hello.tasklets[handler])
                     yield from _definition_problems(world, node, Settings.of(hello.tasklets[handler], world.tuning))
 
 
@@ -92,7 +102,9 @@ def _graph_problems(world: World, relay: Relay, graph: pb.Relay) -> Iterator[Tas
         )
     kept = {spec.name for spec in graph.nodes}
     for node in relay.nodes.values():
-        if node.name not in kept and (data := _data_in(world, node, dead_letters=True)):
+        if node.name not in kept and (problem := _run_problem(relay, f"lacks node {node.name!r}")):
+            yield problem
+        elif node.name not in kept and (data := _data_in(world, node, dead_letters=True)):
             yield TasukiError(
                 "topology.node_has_data",
                 f"the new graph of relay {relay.name!r} lacks node {node.name!r}, which holds {data}. "
@@ -104,7 +116,10 @@ def _definition_problems(world: World, node: Node, offered: Settings) -> Iterato
     if not node.defined:
         return
     owner, codec = f"node {node.name!r} of relay {node.relay.name!r}", node.settings.tasklet.state_codec
-    if offered.key_rule != node.settings.key_rule and (data := _data_in(world, node, dead_letters=False)):
+    rekeyed = offered.key_rule != node.settings.key_rule
+    if rekeyed and (problem := _run_problem(node.relay, f"changes the key rule of node {node.name!r}")):
+        yield problem
+    elif rekeyed and (data := _data_in(world, node, dead_letters=False)):
         message = f"{owner} holds {data} under another key rule or clock. Keep those, or {_DROP}."
         yield TasukiError("topology.key_rule_changed", message)
     if node.counters.timers and not offered.tasklet.on_timer:
@@ -112,6 +127,14 @@ def _definition_problems(world: World, node: Node, offered: Settings) -> Iterato
     if codec and offered.tasklet.state_codec != codec and _stateful_cells(world, node):
         message = f"{owner} has state stored as {codec!r}, which this tasklet cannot read. Keep its form, or {_DROP}."
         yield TasukiError("topology.codec_changed", message)
+
+
+def _run_problem(relay: Relay, change: str) -> TasukiError | None:
+    """A run keeps to the graph that it started with, and may yet have to undo any node of it."""
+    if not (count := ledger.unfinished(relay)):
+        return None
+    message = f"the new code {change}, and relay {relay.name!r} has {count:,} unfinished runs. Let them end first."
+    return TasukiError("topology.node_has_data", message)
 
 
 def _data_in(world: World, node: Node, *, dead_letters: bool) -> str:

@@ -36,8 +36,16 @@ class Report:
     fired: dict[int, str] = field(default_factory=dict)
     timer_ops: dict[int, list[pb.Timer]] = field(default_factory=dict)
     event_times: list[int] = field(default_factory=list)
+    # The items that called `skip`.
+    skipped: dict[int, None] = field(default_factory=dict)
     # Runs that the controller has cut short, so that the host's state is ahead of the log.
     voided: list[Cell] = field(default_factory=list)
+
+
+def on_ports(by_value: list[T], ports: list[str], wanted: frozenset[str]) -> list[T]:
+    if ports:
+        return list(compress(by_value, map(wanted.__contains__, ports)))
+    return by_value if DEFAULT_PORT in wanted else []
 
 
 def error_of(error: common_pb2.Error) -> TasukiError:
@@ -59,6 +67,7 @@ def read(result: pb.Result, lease: Lease, holders: list[Cell | None]) -> Report:
         changes=list(result.changes),
         values=list(result.values),
         ports=list(result.ports),
+        skipped=dict.fromkeys(result.skipped),
     )
     if not len(holders) == len(counts) == len(change_seqs) or any(stop.run >= len(counts) for stop in result.stops):
         raise violation("a result's run columns differ in length")
@@ -174,7 +183,7 @@ def _keep_items(report: Report, counts: list[int]) -> None:
 
     report.rejections, report.fired = renumbered(report.rejections), renumbered(report.fired)
     report.timer_ops, report.counts = renumbered(report.timer_ops), counts
-    report.input_counts = _input_counts(report)
+    report.input_counts, report.skipped = _input_counts(report), renumbered(report.skipped)
     report.change_ends, changes = _select(report.change_ends, inputs)
     report.value_ends, values = _select(report.value_ends, inputs)
     report.changes = [report.changes[index] for index in changes]

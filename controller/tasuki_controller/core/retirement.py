@@ -22,10 +22,21 @@ def advance(world: World, node: Node, cell: Cell, count: int, items: int) -> lis
 
 def retire(world: World, node: Node, seqs: list[int]) -> Chunk:
     settled = inbox.remove(node, seqs)
+    _count(world, node, seqs, sum(map(len, settled.bodies)))
+    return settled
+
+
+def pass_over(world: World, node: Node, seqs: list[int], size: int) -> None:
+    """Retire inputs that have not been routed."""
+    node.inbox.skip.update(seqs)
+    node.inbox.done += seqs
+    _count(world, node, seqs, size)
+
+
+def _count(world: World, node: Node, seqs: list[int], size: int) -> None:
     node.counters.backlog -= len(seqs)
-    node.counters.backlog_bytes -= sum(map(len, settled.bodies))
+    node.counters.backlog_bytes -= size
     for drain in node.drains:
         if drain.mark is not None:
             drain.remaining -= sum(map(drain.mark.__gt__, seqs))
     world.stirred[node] = None
-    return settled

@@ -13,6 +13,7 @@ from tasuki_controller.core import calls, dead_letters, inbox, ordering, waterma
 from tasuki_controller.core.model import Action, Node, Sender, World
 from tasuki_controller.core.records import Answer, Chunk, Tag
 from tasuki_controller.core.reports import Report
+from tasuki_controller.core.runs import notes
 from tasuki_proto.errors import TasukiError
 
 
@@ -69,6 +70,8 @@ def pass_on(world: World, router: Node, node: Node, report: Report, settled: Chu
     tags: dict[int, Tag] = {}
     for seq, tag in settled.tags.items():
         copies = range(bisect_left(seqs, seq), bisect_left(seqs, seq + 1))
+        if tag.run and not notes.routed(world, node, tag, len(copies)):
+            blanks.add(seq)
         if tag.session:
             calls.step(world, node.relay, tag, 0 if seq in blanks else len(copies), Answer())
         for index in copies:
@@ -77,7 +80,7 @@ def pass_on(world: World, router: Node, node: Node, report: Report, settled: Chu
     if times:
         tags = _timed(world, node, seqs, times, tags)
     if blanks and not node.reorders:
-        kept = [index for index, body in enumerate(bodies) if body]
+        kept = [index for index, seq in enumerate(seqs) if seq not in blanks]
         seqs, bodies, keys = [seqs[i] for i in kept], [bodies[i] for i in kept], [keys[i] for i in kept]
         tags = dict(enumerate(map(tags.__getitem__, kept)))
 

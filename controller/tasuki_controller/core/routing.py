@@ -57,8 +57,8 @@ def _route_segment(world: World, node: Node, segment: records.Segment) -> None:
         cell_keys = segment.keys or [""] * len(seqs)
     if reader and any(map(_origin, segment.tags.values())):
         for index, tag in enumerate(map(segment.tags.get, seqs)):
-            if tag and tag.firing_key is not None:
-                cell_keys[index] = tag.firing_key
+            if tag and (tag.firing_key is not None or tag.hook):
+                cell_keys[index] = tag.firing_key or tag.hook_key
                 failures.pop(index, None)
     if failures:
         for index, error in failures.items():

@@ -6,7 +6,7 @@ client has confirmed it. An acknowledgement is not kept: the resend gets another
 
 from itertools import chain
 
-from tasuki_controller.core import keys, records
+from tasuki_controller.core import keys, records, waits
 from tasuki_controller.core.model import Peer, Session, World, violation
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import client_pb2 as pb
@@ -66,6 +66,7 @@ def disconnect(world: World, session: Session) -> None:
     if session.peer is not None:
         del world.session_of[session.peer]
         session.peer = None
+        waits.drop_session(world, session)
         session.record.seen_ms = world.now_ms
         save(world, session)
 

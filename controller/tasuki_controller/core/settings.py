@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from tasuki_controller.core.backoff import Backoff
 from tasuki_controller.core.keying import KeyReader
 from tasuki_controller.core.tuning import Tuning
-from tasuki_proto import schema
+from tasuki_proto import schema, topology
 from tasuki_proto.limits import MIB
 from tasuki_proto.v1 import topology_pb2 as pb
 
@@ -17,12 +18,17 @@ _DEFAULTS = pb.Tasklet(
     retry_attempts=5,
     retry_initial_seconds=0.1,
     retry_max_seconds=30,
+    compensate_retry_attempts=15,
     timeout_seconds=300,
-    concurrency=1,
     max_cells=100_000,
     max_timers_per_cell=10_000,
     compact_after_bytes=8 * MIB,
 )
+
+
+def retention_ms(spec: pb.Relay | pb.Output) -> int:
+    seconds = spec.retention_seconds if spec.HasField("retention_seconds") else RETENTION_SECONDS
+    return round(min(seconds, topology.LONGEST_SECONDS) * 1000)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,8 +43,11 @@ class Settings:
     timed: bool = False
 
     @staticmethod
-    def of(declared: pb.Tasklet, tuning: Tuning) -> "Settings":
-        return _settings(declared.SerializeToString(), tuning.mailbox_capacity)
+    def of(declared: pb.Tasklet, tuning: Tuning, *, stage: bool = False) -> "Settings":
+        """`stage` is for a node of a steps relay."""
+        needs_order = declared.key_by or declared.cells_for or declared.state_codec or declared.on_timer
+        concurrency = tuning.stage_concurrency if stage and declared.name and not needs_order else 1
+        return _settings(declared.SerializeToString(), tuning.mailbox_capacity, concurrency)
 
     def for_router(self) -> "Settings":
         """A router shares the retries and the timeout. It has no mailbox of its own to fill, and never holds."""
@@ -55,6 +64,18 @@ class Settings:
     @property
     def dynamic(self) -> bool:
         return self.keyed and not self.static_keys
+
+    @property
+    def retry(self) -> Backoff:
+        return Backoff(self.tasklet.retry_attempts, self.tasklet.retry_initial_seconds, self.tasklet.retry_max_seconds)
+
+    @property
+    def compensate_retry(self) -> Backoff:
+        spec = self.tasklet
+        if not spec.HasField("compensate_retry_initial_seconds"):
+            return self.retry._replace(attempts=spec.compensate_retry_attempts)
+        longest = spec.compensate_retry_max_seconds or spec.retry_max_seconds
+        return Backoff(spec.compensate_retry_attempts, spec.compensate_retry_initial_seconds, longest)
 
     @property
     def timeout_ms(self) -> int:
@@ -76,8 +97,8 @@ class Settings:
 
 # Every instance of a relay asks for the same ones.
 @lru_cache(maxsize=1024)
-def _settings(declared: bytes, mailbox_capacity: int) -> Settings:
-    tasklet = pb.Tasklet(mailbox_capacity=mailbox_capacity)
+def _settings(declared: bytes, mailbox_capacity: int, concurrency: int) -> Settings:
+    tasklet = pb.Tasklet(mailbox_capacity=mailbox_capacity, concurrency=concurrency)
     tasklet.MergeFrom(_DEFAULTS)
     tasklet.MergeFromString(declared)
     key_type = schema.key_type(tasklet.input_schema, tasklet.key_by) if tasklet.key_by else None

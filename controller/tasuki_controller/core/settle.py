@@ -21,6 +21,7 @@ from tasuki_controller.core import (
 )
 from tasuki_controller.core.model import Cell, Host, Lease, Seat, World
 from tasuki_controller.core.reports import Report
+from tasuki_controller.core.runs import notes
 from tasuki_proto.v1 import host_pb2 as pb
 
 
@@ -39,10 +40,15 @@ def settle(world: World, host: Host, result: pb.Result) -> None:
     if replays:
         timer_ops.commit(world, node, replays)
         settled = timer_ops.interleave(report, replays, settled) if report.fired else settled
-    for index, (cell, attempts) in rejected.items():
-        dead_letters.bury(world, node, cell, settled, index, report.rejections[index], attempts)
+    for index, (cell, earlier) in rejected.items():
+        attempts, in_doubt = 1 + (earlier.attempts if earlier else 0), bool(earlier and earlier.timed_out)
+        dead_letters.bury(world, node, cell, settled, index, report.rejections[index], attempts, in_doubt=in_doubt)
     if node.routes_to:
         routers.pass_on(world, node, node.routes_to, report, settled)
+    elif node.relay.wirings:
+        notes.settled(world, node, report, settled)
+        if node.settings.timed:
+            edges.pass_firings_on(world, node, report, settled)
     else:
         edges.pass_on(world, node, report, settled)
     for cell in report.deleted:
@@ -50,19 +56,19 @@ def settle(world: World, host: Host, result: pb.Result) -> None:
     _end_runs(world, lease, report)
 
 
-def _attribute_rejections(report: Report) -> dict[int, tuple[Cell, int]]:
-    """The Cell of each rejected input, and its attempts."""
+def _attribute_rejections(report: Report) -> dict[int, tuple[Cell, records.Setback | None]]:
+    """The Cell of each rejected input, and its earlier failures."""
     if not report.rejections:
         return {}
     starts, found = list(accumulate(report.counts, initial=0)), {}
     for index in sorted(report.rejections):
         run = bisect_right(starts, index) - 1
         cell = report.cells[run]
-        found[index] = cell, 1 + (cell.setback.attempts if cell.setback and index == starts[run] else 0)
+        found[index] = cell, cell.setback if index == starts[run] else None
     return found
 
 
-def _never_ran(report: Report, rejected: dict[int, tuple[Cell, int]]) -> set[Cell]:
+def _never_ran(report: Report, rejected: dict[int, tuple[Cell, records.Setback | None]]) -> set[Cell]:
     """New Cells whose inputs were all rejected, which must not come into being for that."""
     if all(cell.stored for cell, _ in rejected.values()):
         return set()
@@ -140,8 +146,7 @@ def _end_runs(world: World, lease: Lease, report: Report) -> None:
         compaction.abandon(world, node, over)
 
     for cell in report.voided:
-        world.to_host(lease.seat.host).revokes.add(lease=lease.token, key=cell.key)
-        cell.holder = None
+        leases.disown(world, cell, lease)
     done = dict(zip(report.cells, report.input_counts, strict=True)) if report.stops else {}
     for cell, stop in report.stops.items():
         error = reports.error_of(stop.error)

@@ -4,6 +4,7 @@ import heapq
 
 from tasuki_controller.core.model import Cell, Node, Peer, World
 from tasuki_controller.core.records import ALWAYS
+from tasuki_controller.core.runs.views import STATUS_NAMES
 from tasuki_proto.v1 import admin_pb2 as pb
 from tasuki_proto.wire import to_wire
 
@@ -20,7 +21,11 @@ def describe_relay(world: World, peer: Peer, request: pb.DescribeRelayRequest) -
     ]
     nodes = map(_node_status, relay.nodes.values())
     last = relay.counters.last_dead_letter
-    world.reply(peer, pb.DescribeRelayResponse(relay=relay.graph, nodes=nodes, outputs=outputs, last_dead_letter=last))
+    runs = pb.RunCounts(**dict(zip(STATUS_NAMES, relay.counters.runs, strict=True))) if relay.wirings else None
+    world.reply(
+        peer,
+        pb.DescribeRelayResponse(relay=relay.graph, nodes=nodes, outputs=outputs, last_dead_letter=last, runs=runs),
+    )
 
 
 def _node_status(node: Node) -> pb.NodeStatus:

@@ -61,9 +61,9 @@ class Store:
         found = map(self.batch.writes.get, wanted, self._storage.get_many(wanted))
         return [None if data is None else records.decode(kind, data) for data in found]
 
-    def scan(self, kind: type[R], prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, R]]:
-        """The records under `prefix`, from `start` on, in key order."""
-        start, end, writes = max(start, prefix), keys.end_of(prefix), self.batch.writes
+    def scan(self, kind: type[R], prefix: bytes, start: bytes = b"", end: bytes = b"") -> Iterator[tuple[bytes, R]]:
+        """The records under `prefix`, from `start` and before `end`, in key order."""
+        start, end, writes = max(start, prefix), end or keys.end_of(prefix), self.batch.writes
         new = {key: data for key, data in writes.items() if start <= key < end}
         old = (pair for pair in self._storage.scan(start, end) if pair[0] not in new)
         for key, data in heapq.merge(old, sorted((key, data) for key, data in new.items() if data is not None)):

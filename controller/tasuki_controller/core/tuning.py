@@ -23,6 +23,8 @@ class Tuning:
     work_bytes: int = BATCH_BYTES
     credit_inputs: int = 16 * 1024
     credit_bytes: int = 32 * MIB
+    # The longest that small work waits for more to join it, at a host that is busy.
+    gather_ms: int = 10
     # A Cell's first run. Runs grow while they finish, and shrink when a host hands inputs back.
     first_run_inputs: int = 16
     # Inputs tried together after two host deaths.
@@ -30,6 +32,11 @@ class Tuning:
 
     # Cells whose bookkeeping stays in memory, over all nodes, besides those with input.
     cached_cells: int = 200_000
+    # Saga runs that stay in memory.
+    cached_runs: int = 50_000
+    cached_run_bytes: int = 64 * MIB
+    # The lanes of a stage with no state and no key.
+    stage_concurrency: int = 256
     # Changes stay in the Cell's head record until they pass this size, so most commits write one record.
     tail_bytes: int = 256
 

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from tasuki_controller.core import calls, cells, drains, inbox, keys, leases, records
 from tasuki_controller.core.model import Node, World
+from tasuki_controller.core.run_records import Failure
+from tasuki_controller.core.runs import notes
 
 
 def wipe(world: World, node: Node) -> None:
@@ -16,9 +18,11 @@ def wipe(world: World, node: Node) -> None:
 
 
 def _fail_calls(world: World, node: Node) -> None:
-    answer = records.Answer([], "input.dropped", f"an operator dropped the data of node {node.name!r}. Call again.")
+    answer = records.Answer([], "input.dropped", f"an operator dropped the data of node {node.name!r}. Send it again.")
     for tag in list(_waiting_tags(world, node)) if node.counters.backlog or node.counters.held else ():
-        if tag.session:
+        if tag.run:
+            notes.failed(world, node, tag, Failure(answer.code, answer.message, node.name))
+        elif tag.session:
             calls.step(world, node.relay, tag, 0, answer)
 
 

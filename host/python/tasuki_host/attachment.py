@@ -110,22 +110,29 @@ class Attachment:
                 logs.setdefault(key, []).append(entry)
         for inspect in response.inspects:
             self._inspect(inspect)
-        for work in response.work:
-            self._start(work)
+        siblings = [self._start(work) for work in response.work]
+        for batch in siblings:
+            batch.siblings = [other.work.lease for other in siblings]
 
-    def _start(self, work: pb.Work) -> None:
+    def _start(self, work: pb.Work) -> Batch:
         served = self._served[work.node]
         before = served.cache.size
         batch = self.batches[work.lease] = Batch(work, served, self._logs.pop(work.lease, {}), self.store_id)
         self._cached_bytes -= before - served.cache.size
         if self._draining:
             self._hand_back(batch)
-            return
+            return batch
         workers = self._workers[served.handler]
         while workers.queue.batches and not workers.queue.batches[0].unclaimed:
             workers.queue.batches.popleft()
         workers.queue.batches.append(batch)
         workers.wake()
+        return batch
+
+    def expects_more(self, tape: Tape) -> bool:
+        """Whether other work that came in the tape's message is about to finish, and should share its answer."""
+        own = tape.batch.work.lease
+        return any(lease != own and lease in self.batches for lease in tape.batch.siblings)
 
     def finished(self, tape: Tape) -> None:
         batch = tape.batch
@@ -162,6 +169,8 @@ class Attachment:
 
     def tick(self, now: float) -> bool:
         """Call every `PULSE_SECONDS`. Returns whether a run is not yet known to be slow; if so, call again soon."""
+        for batch in self.batches.values():
+            batch.siblings = []
         for workers in self._workers:
             for tape in list(workers.queue.tapes):
                 if self.batches.get(tape.batch.work.lease) is tape.batch:

@@ -2,11 +2,12 @@
 
 from collections import deque
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tasuki.definition import Definition
-from tasuki_host import errors, journals
+from tasuki_host import errors, journals, undoing
 from tasuki_host.cache import Cache, Loaded
 from tasuki_proto.v1 import host_pb2 as pb
 
@@ -49,7 +50,12 @@ class Batch:
         self.keys = list(work.keys)
         self.change_seqs = list(work.change_seqs)
         self.starts = list(accumulate(work.counts, initial=0))
-        self.bodies = list(work.bodies)
+        self.bodies: list[Any] = list(work.bodies)
+        self.decode = served.definition.decode
+        if work.hooks:
+            self.decode = partial(undoing.decode, served.definition)
+            for position, hook in work.hooks.items():
+                self.bodies[position] = undoing.HookBody(hook, self.bodies[position])
         self.fresh = set(work.fresh)
         # Empty unless the tasklet has timers or event time.
         self.horizons = list(work.horizons)
@@ -60,6 +66,8 @@ class Batch:
             if stale := self.loaded[run]:
                 stale.discard()
                 self.loaded[run] = None
+        # The leases that came in its message, until the first tick.
+        self.siblings: list[int] = []
         self.unclaimed = deque(range(len(self.keys)))
         # Runs that have not been reported as over.
         self.open = len(self.keys)

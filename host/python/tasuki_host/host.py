@@ -16,7 +16,7 @@ import grpc
 from tasuki import App
 from tasuki.definition import Definition, with_routers
 from tasuki.state import guard_heapq
-from tasuki_host import errors, watchdog
+from tasuki_host import crossing, errors, watchdog
 from tasuki_host.attachment import PULSE_SECONDS, Attachment, Workers
 from tasuki_host.coroutines import Coroutines
 from tasuki_host.tape import Tape
@@ -116,8 +116,9 @@ class Host:
 
     def _workers_for(self, definition: Definition) -> Workers:
         if definition.is_async:
-            return Coroutines(definition.handler, self._finished)
-        self._threads.append(Threads(definition.handler, self._finished_on_thread, self._options.threads))
+            return Coroutines(definition.handler_with(crossing.from_loop), self._finished)
+        handler = definition.handler_with(partial(crossing.from_thread, self._loop))
+        self._threads.append(Threads(handler, self._finished_on_thread, self._options.threads))
         return self._threads[-1]
 
     async def _stay_attached(self, stub: "host_pb2_grpc.HostServiceAsyncStub") -> None:
@@ -211,7 +212,8 @@ class Host:
     def _finished(self, tape: Tape) -> None:
         if self._attachment:
             self._attachment.finished(tape)
-            self._writable.set()
+            if not self._attachment.expects_more(tape):
+                self._writable.set()
 
     def _offload(self, work: Callable[[], pb.Inspected]) -> None:
         self._loop.run_in_executor(None, work).add_done_callback(partial(self._inspected, self._attachment))

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from typing import Any
 
 from tasuki.context import Ctx
+from tasuki_host import undoing
 from tasuki_host.agenda import FIRING, Agenda
 from tasuki_host.batch import Batch, Timer
 from tasuki_host.cache import Loaded
@@ -30,6 +31,7 @@ class Recording:
         self._changes: list[bytes] = []
         # Each with the index of its item.
         self._timer_ops: list[tuple[int, Timer]] = []
+        self._skipped: list[int] = []
         # By item, each after a leading zero.
         self._value_ends = [0]
         self._change_ends = [0]
@@ -87,6 +89,17 @@ class Recording:
             position = agenda.position
         seq = work.seqs[position]
         return f"{self.batch.store_id}-{work.origins.get(seq) or f'{work.node}-{seq}'}"
+
+    def run_id(self, position: int) -> str:
+        run_ids = self.batch.work.run_ids
+        return run_ids[position] if run_ids and position != FIRING else ""
+
+    def inputs(self, position: int) -> list[Any]:
+        return [] if position == FIRING else undoing.inputs(self.batch.served.definition, self.batch.bodies[position])
+
+    def skip(self) -> None:
+        if self._skipped[-1:] != [self.inputs_done]:
+            self._skipped.append(self.inputs_done)
 
     def set_timer(self, position: int, name: str, kind: pb.TimerKind.ValueType, time_ms: int, payload: bytes) -> None:
         spec = self.batch.served.definition.spec

@@ -58,7 +58,7 @@ class Tape(Recording):
         starts, bodies, states = batch.starts, batch.bodies, batch.loaded
         keys = batch.keys if batch.served.definition.keyed else [""] * len(states)
         snapshotting, single, timed = batch.work.snapshot, batch.work.single, bool(batch.horizons)
-        claim, decode = batch.unclaimed.popleft, batch.served.definition.decode
+        claim, decode = batch.unclaimed.popleft, batch.decode
         change_ends, value_ends = self._change_ends, self._value_ends
         while not self.cut:
             try:
@@ -163,6 +163,8 @@ class Tape(Recording):
         while self._timer_ops and self._timer_ops[-1][0] == self.inputs_done:
             _, timer = self._timer_ops.pop()
             self.value_bytes -= len(timer.name) + len(timer.payload)
+        if self._skipped and self._skipped[-1] == self.inputs_done:
+            self._skipped.pop()
         del self._changes[self._change_ends[-1] :]
         for index in range(self._value_ends[-1], len(self.values)):
             self.value_bytes -= len(self.values[index])
@@ -244,6 +246,8 @@ class Tape(Recording):
             result.ports.extend([self.ports.get(index, "out") for index in range(first_value, last_value)])
         if self.event_times:
             result.event_times.extend(self.event_times[start:end])
+        if self._skipped:
+            result.skipped.extend(index - start for index in self._skipped[:] if start <= index < end)
         for index, name in self._fired[:]:
             if start <= index < end:
                 result.fired[index - start] = name

@@ -8,7 +8,7 @@ import time
 import traceback
 from collections.abc import Callable
 
-from tasuki.definition import Definition
+from tasuki.definition import HOOKS, Definition
 
 BEAT_SECONDS = 0.25
 WARN_SECONDS = 1.0
@@ -54,9 +54,7 @@ async def watch_loop(
 def _culprit(thread: int, definitions: list[Definition]) -> tuple[Definition, str] | None:
     frame = sys._current_frames().get(thread)
     handlers = {
-        getattr(getattr(d.tasklet, name, None), "__code__", None): d
-        for d in definitions
-        for name in ("run", "on_timer")
+        getattr(getattr(d.tasklet, name, None), "__code__", None): d for d in definitions for name in ("run", *HOOKS)
     }
     for caller, line in traceback.walk_stack(frame) if frame else ():
         if definition := handlers.get(caller.f_code):

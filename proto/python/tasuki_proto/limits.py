@@ -16,6 +16,8 @@ MAILBOX_CAPACITY = 1024 * 1024
 CONCURRENCY = 4096
 # Everything that one attempt records and emits commits together, so it travels in one message.
 ATTEMPT_BYTES = 1024 * MIB
+# The values of one saga run, which its outcome carries.
+RUN_BYTES = 256 * MIB
 MESSAGE_BYTES = 2048 * MIB - 1
 # Senders start a new message once one has reached this size.
 BATCH_BYTES = 2 * MIB

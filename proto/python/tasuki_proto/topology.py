@@ -11,6 +11,7 @@ from tasuki_proto.v1 import topology_pb2 as pb
 
 NAME_CHARACTERS = 200
 _YEAR_SECONDS = 365 * 86_400
+LONGEST_SECONDS = 100 * _YEAR_SECONDS
 
 # Inclusive. Settings that are absent take the controller's defaults.
 _RANGES: dict[str, tuple[float, float]] = {
@@ -18,15 +19,19 @@ _RANGES: dict[str, tuple[float, float]] = {
     "retry_attempts": (1, math.inf),
     "retry_initial_seconds": (0, _YEAR_SECONDS),
     "retry_max_seconds": (0, _YEAR_SECONDS),
+    "compensate_retry_attempts": (1, math.inf),
+    "compensate_retry_initial_seconds": (0, _YEAR_SECONDS),
+    "compensate_retry_max_seconds": (0, _YEAR_SECONDS),
+    "deadline_seconds": (0.001, LONGEST_SECONDS),
     "timeout_seconds": (0.001, _YEAR_SECONDS),
     "mailbox_capacity": (1, limits.MAILBOX_CAPACITY),
     "concurrency": (1, limits.CONCURRENCY),
     "max_cells": (1, math.inf),
-    "idle_ttl_seconds": (1, 100 * _YEAR_SECONDS),
+    "idle_ttl_seconds": (1, LONGEST_SECONDS),
     "compact_after_bytes": (1, math.inf),
     "min_readable_schema_version": (1, math.inf),
     "max_timers_per_cell": (1, math.inf),
-    "max_lateness_seconds": (0, 100 * _YEAR_SECONDS),
+    "max_lateness_seconds": (0, LONGEST_SECONDS),
     "watermark_idle_seconds": (0.001, _YEAR_SECONDS),
     "max_backlog_bytes": (1, math.inf),
     "retention_seconds": (0, math.inf),
@@ -89,6 +94,15 @@ def _clock_problems(owner: str, tasklet: pb.Tasklet) -> Iterator[TasukiError]:
         yield invalid(owner, "max_lateness_seconds and watermark_idle_seconds need an event_time(input)")
     if tasklet.concurrency > 1 and (tasklet.event_time or tasklet.on_timer):
         yield invalid(owner, "timers and event time need the order that concurrency gives up; key the tasklet instead")
+
+
+def stage_problems(relay: pb.Relay, tasklet: pb.Tasklet) -> Iterator[TasukiError]:
+    """What a tasklet that is sound in itself cannot do in this relay."""
+    owner = f"tasklet {tasklet.name!r} in steps relay {relay.name!r}"
+    if relay.steps and tasklet.hold_on_failure:
+        yield invalid(owner, "a stage that fails undoes its run, so it cannot have on_failure='hold'")
+    if relay.steps and tasklet.event_time:
+        yield invalid(owner, "runs keep no order, so a stage cannot have event_time; use a flow")
 
 
 def relay_problems(relay: pb.Relay) -> Iterator[TasukiError]:

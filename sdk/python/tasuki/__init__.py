@@ -2,6 +2,7 @@
 
 from tasuki.app import App
 from tasuki.client.asynchronous import Client
+from tasuki.client.outcomes import Failure, RunOutcome, RunState, RunStep
 from tasuki.client.results import CellState, DeadLetter, Record
 from tasuki.client.synchronous import SyncClient
 from tasuki.context import Ctx
@@ -31,7 +32,11 @@ __all__ = [  # noqa: RUF022
     "CellState",
     "Client",
     "DeadLetter",
+    "Failure",
     "Record",
+    "RunOutcome",
+    "RunState",
+    "RunStep",
     "SyncClient",
     "TasukiError",
 ]

@@ -42,6 +42,12 @@ class Recorder(Protocol):
 
     def idempotency_key(self, position: int) -> str: ...
 
+    def run_id(self, position: int) -> str: ...
+
+    def inputs(self, position: int) -> list[Any]: ...
+
+    def skip(self) -> None: ...
+
 
 class Ctx(msgspec.Struct, eq=False, gc=False):
     """One attempt at one input. Values are captured at the call, and take effect when the attempt commits."""
@@ -137,6 +143,22 @@ class Ctx(msgspec.Struct, eq=False, gc=False):
         if self._position < 0 and self._recorder.ctx is not self:
             raise _expired()
         return self._recorder.idempotency_key(self._position)
+
+    @property
+    def run_id(self) -> str:
+        """The id of the saga run that this is part of. Empty in a flow, and in `on_timer`."""
+        return self._recorder.run_id(self._position)
+
+    @property
+    def inputs(self) -> list[Any]:
+        """In `compensate`, the inputs that this Cell settled in the run. Elsewhere, the one input, if there is one."""
+        return self._recorder.inputs(self._position)
+
+    def skip(self) -> None:
+        """In a steps relay: emitting nothing is no mistake. The run goes on without the stages that need a value."""
+        if self._recorder.ctx is not self:
+            raise _expired()
+        self._recorder.skip()
 
     @property
     def cancelled(self) -> bool:

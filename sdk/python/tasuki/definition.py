@@ -4,8 +4,8 @@ import inspect
 import types
 import typing
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from tasuki import reference, schemas, values
 from tasuki.context import Ctx
@@ -27,6 +27,17 @@ _CALLBACKS = {
     "migrate_state": ["version", "data"],
     "migrate_change": ["version", "change"],
 }
+# The handlers other than `run`, and what their first parameter is.
+HOOKS = {"on_timer": "firing", "compensate": "outputs", "reconcile": "input"}
+
+Handler = Callable[[Any, Any, Ctx], Any]
+
+
+class Undo(NamedTuple):
+    """A call of `compensate` or `reconcile`."""
+
+    hook: str
+    argument: Any
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -43,15 +54,26 @@ class Definition:
     # Set if it has `on_timer`.
     decode_payload: Callable[[bytes], Any] | None = None
     logical_clock: bool = False
+    # By hook, for those of `compensate` and `reconcile` that it has: reads the first argument.
+    undo_decoders: dict[str, Callable[[bytes], Any]] = field(default_factory=dict)
 
     @property
-    def handler(self) -> Callable[[Any, Any, Ctx], Any]:
-        """Takes an input or a firing."""
-        run: Callable[[Any, Any, Ctx], Any] = self.tasklet.run
-        if self.decode_payload is None:
+    def handler(self) -> Handler:
+        return self.handler_with(lambda hook: hook)
+
+    def handler_with(self, adapt: Callable[[Handler], Handler]) -> Handler:
+        """Takes an input, a firing or an `Undo`. `adapt` makes a hook callable in the way that `run` is."""
+        run: Handler = self.tasklet.run
+        hooks = {name: adapt(getattr(self.tasklet, name)) for name in HOOKS if getattr(self.spec, name)}
+        if not hooks:
             return run
-        on_timer = self.tasklet.on_timer
-        return lambda item, state, ctx: (run if ctx._position >= 0 else on_timer)(item, state, ctx)
+
+        def handle(item: Any, state: Any, ctx: Ctx) -> Any:
+            if ctx._position < 0:
+                return hooks["on_timer"](item, state, ctx)
+            return hooks[item.hook](item.argument, state, ctx) if type(item) is Undo else run(item, state, ctx)
+
+        return handle
 
     @property
     def is_async(self) -> bool:
@@ -129,9 +151,11 @@ def _define(tasklet: Any, options: Any) -> Definition:
     if not (state_type or declared_state in (type(None), Any) or hasattr(tasklet, "init_state")):
         raise topology.invalid(owner, f"its state is annotated as {declared_state!r}; use a subclass of State, or None")
     cells_for, event_time = getattr(tasklet, "cells_for", None), getattr(tasklet, "event_time", None)
-    decode_payload = _payload_decoder(tasklet, owner)
+    hooks = {name: _hook_decoder(tasklet, owner, name, input_type) for name in HOOKS if getattr(tasklet, name, None)}
+    decode_payload = hooks.pop("on_timer", None)
     spec = pb.Tasklet(state_codec=reference.CODEC if form else CODEC if state_type else "", cells_for=bool(cells_for))
     spec.event_time, spec.on_timer = bool(event_time), bool(decode_payload)
+    spec.compensate, spec.reconcile = "compensate" in hooks, "reconcile" in hooks
     try:
         decode, spec.input_schema = values.decoder(input_type), schemas.json_schema(input_type)
     except TypeError as error:
@@ -152,21 +176,32 @@ def _define(tasklet: Any, options: Any) -> Definition:
         router=router if cells_for or event_time else None,
         decode_payload=decode_payload,
         logical_clock=spec.logical_clock,
+        undo_decoders=hooks,
     )
 
 
-def _payload_decoder(tasklet: Any, owner: str) -> Callable[[bytes], Any] | None:
-    if getattr(tasklet, "on_timer", None) is None:
-        return None
-    if not (names := _bind(tasklet, "on_timer", 3)) or inspect.isgeneratorfunction(tasklet.on_timer):
-        raise topology.invalid(owner, "it needs the form on_timer(self, firing, state, ctx), with no yield")
-    if inspect.iscoroutinefunction(tasklet.on_timer) != inspect.iscoroutinefunction(tasklet.run):
-        raise topology.invalid(owner, "run and on_timer must both be `def`, or both `async def`")
-    firing = _annotation(tasklet, tasklet.on_timer, names[0])
+def _hook_decoder(tasklet: Any, owner: str, name: str, input_type: Any) -> Callable[[bytes], Any]:
+    hook = getattr(tasklet, name)
+    is_generator = inspect.isgeneratorfunction(hook) or inspect.isasyncgenfunction(hook)
+    if not (parameters := _bind(tasklet, name, 3)) or is_generator:
+        raise topology.invalid(owner, f"it needs the form {name}(self, {HOOKS[name]}, state, ctx), with no yield")
+    kind, what = _annotation(tasklet, hook, parameters[0]), f"the type of {name}'s {HOOKS[name]}"
+    if name == "on_timer":
+        kind = typing.get_args(kind)[0] if typing.get_origin(kind) is TimerFiring else Any
+        what = "its timers' payload type"
+    elif name == "reconcile" and kind is Any:
+        kind = input_type
+    elif name == "compensate" and not _takes_a_list(kind):
+        raise topology.invalid(owner, f"compensate gets a list of all that the Cell emitted, not a {kind!r}")
     try:
-        return values.decoder(typing.get_args(firing)[0] if typing.get_origin(firing) is TimerFiring else Any)
+        return values.decoder(kind)
     except TypeError as error:
-        raise topology.invalid(owner, f"its timers' payload type is not supported ({error})") from None
+        raise topology.invalid(owner, f"{what} is not supported ({error})") from None
+
+
+def _takes_a_list(kind: Any) -> bool:
+    origin = typing.get_origin(kind) or kind
+    return origin in (Any, object, tuple, typing.Annotated) or (isinstance(origin, type) and issubclass(list, origin))
 
 
 def _callback_problems(tasklet: Any, owner: str) -> Iterator[TasukiError]:

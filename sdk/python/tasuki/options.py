@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from enum import Enum
 from typing import Any, Literal, TypedDict
 from uuid import UUID
@@ -28,6 +28,7 @@ class Options(TypedDict, total=False):
     cell_keys: Sequence[str | int | UUID | Enum]
     concurrency: int
     retry: Retry
+    compensate_retry: Retry
     timeout_seconds: float
     on_failure: Literal["dead_letter", "hold"]
     mailbox_capacity: int
@@ -42,8 +43,9 @@ class Options(TypedDict, total=False):
     watermark_idle_seconds: float | None
 
 
+_RETRIES = "retry", "compensate_retry"
 # The options that are fields of the message under the same name.
-_DIRECT = [name for name in Options.__annotations__ if name not in ("key_by", "cell_keys", "retry", "on_failure")]
+_DIRECT = [name for name in Options.__annotations__ if name not in ("key_by", "cell_keys", "on_failure", *_RETRIES)]
 
 
 def read_option(source: Any, name: str) -> Any:
@@ -59,11 +61,12 @@ def read_options(source: Any, spec: pb.Tasklet, owner: str, input_type: Any) -> 
             given["mailbox_capacity"] = int(text)
         else:
             yield topology.invalid(owner, f"TASUKI_MAILBOX_CAPACITY is {text!r}; it must be a whole number")
-    retry = read_option(source, "retry")
-    if isinstance(retry, Retry):
-        given |= {f"retry_{name}": getattr(retry, name) for name in ("attempts", "initial_seconds", "max_seconds")}
-    elif retry is not None:
-        yield topology.invalid(owner, f"retry is {retry!r}; write retry=Retry(attempts=...)")
+    for option in _RETRIES:
+        retry = read_option(source, option)
+        if isinstance(retry, Retry):
+            given |= {f"{option}_{name}": value for name, value in asdict(retry).items()}
+        elif retry is not None:
+            yield topology.invalid(owner, f"{option} is {retry!r}; write {option}=Retry(attempts=...)")
     for name, value in given.items():
         try:
             if value is not None:

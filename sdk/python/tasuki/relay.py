@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from tasuki.definition import Definition, define
 from tasuki_proto import topology
@@ -48,7 +48,7 @@ Sources = Node | Port | Sequence[Node | Port]
 
 
 class Relay:
-    """An acyclic graph of tasklets. Make one with `Relay.flow`."""
+    """An acyclic graph of tasklets. Make one with `Relay.flow` or `Relay.steps`."""
 
     def __init__(self, graph: pb.Relay) -> None:
         if not isinstance(graph, pb.Relay):
@@ -59,11 +59,33 @@ class Relay:
     @classmethod
     def flow(cls, name: str, *tasklets: object, version: int = 0, max_backlog_bytes: int | None = None) -> Self:
         """A relay that streams. Tasklets given here form a chain from its input to its output "out"."""
+        return cls._chain("flow", name, tasklets, version=version, max_backlog_bytes=max_backlog_bytes)
+
+    @classmethod
+    def steps(
+        cls,
+        name: str,
+        *tasklets: object,
+        version: int = 0,
+        max_backlog_bytes: int | None = None,
+        deadline_seconds: float | None = None,
+        retention_seconds: float | None = None,
+    ) -> Self:
+        """A relay that runs each input as a saga, which completes or is undone. It is built like a flow.
+
+        A run that has not completed after `deadline_seconds` is undone. One that has ended is kept 7 days by default.
+        """
+        times = {"deadline_seconds": deadline_seconds, "retention_seconds": retention_seconds}
+        return cls._chain("steps", name, tasklets, version=version, max_backlog_bytes=max_backlog_bytes, **times)
+
+    @classmethod
+    def _chain(cls, kind: str, name: str, tasklets: Sequence[object], **options: Any) -> Self:
         try:
-            relay = cls(pb.Relay(name=name, version=version, max_backlog_bytes=max_backlog_bytes))
+            relay = cls(pb.Relay(name=name, steps=kind == "steps", **options))
         except (TypeError, ValueError):
-            complaint = "write Relay.flow(name, *tasklets), with whole numbers as any version and max_backlog_bytes"
-            raise topology.invalid(f"relay {name!r}", complaint) from None
+            complaint = f"write Relay.{kind}(name, *tasklets), with whole numbers as any version and max_backlog_bytes"
+            seconds = ", and numbers of seconds" if kind == "steps" else ""
+            raise topology.invalid(f"relay {name!r}", complaint + seconds) from None
         last = None
         for tasklet in tasklets:
             last = relay.add(tasklet, after=last)
@@ -82,6 +104,8 @@ class Relay:
         edges = [] if after is None else self._edges(after)
         name = tasklet_name if name is None else name
         _check_name("a node", name)
+        if definition:
+            topology.raise_all(topology.stage_problems(self._graph, definition.spec))
         node = self._graph.nodes.add(name=name, tasklet=tasklet_name, after=edges)
         self._definitions.append(definition)
         return Node(self, node.name)

@@ -23,7 +23,8 @@ class Tasklet:
     """One processing stage. Options are class keywords, and the types come from the annotations of `run`.
 
     Write `run(self, input, state, ctx)`, and optionally `setup(self)` and `teardown(self)`, each `def` or `async def`.
-    The other callbacks are `cells_for`, `event_time`, `on_timer`, `init_state`, `state_from_json` and the migrations.
+    The other callbacks are `cells_for`, `event_time`, `on_timer`, `compensate`, `reconcile`, `init_state`,
+    `state_from_json` and the migrations.
     An instance lives once per host and serves many Cells at once, so keep what belongs to a key in its `State`.
     """
 

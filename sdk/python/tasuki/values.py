@@ -132,7 +132,7 @@ def _parts(value: Any) -> Iterable[tuple[str, object]]:
     return ((f".{name}", part) for name, part in fields.items())
 
 
-def _from_builtin(kind: Any, data: object) -> object:
+def from_builtin(kind: Any, data: object) -> object:
     if kind is object:
         return data
     if is_model(kind):
@@ -144,4 +144,4 @@ def decoder(kind: Any) -> Callable[[bytes], Any]:
     """Reads JSON as `kind`, leniently: "66" is an int, and unknown fields are ignored."""
     if is_model(kind):
         return kind.model_validate_json  # type: ignore[no-any-return]
-    return msgspec.json.Decoder(kind, strict=False, dec_hook=_from_builtin).decode
+    return msgspec.json.Decoder(kind, strict=False, dec_hook=from_builtin).decode

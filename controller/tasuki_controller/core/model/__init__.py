@@ -4,8 +4,20 @@ A dict whose values are None is a set with a repeatable order.
 """
 
 from tasuki_controller.core.model.node import Cell, History, IdleSweep, Inbox, Intake, Node, Plan, Sender, TimerIndex
-from tasuki_controller.core.model.peers import Action, Caller, Host, Inspection, Lease, Peer, Seat, Session, violation
+from tasuki_controller.core.model.peers import (
+    Action,
+    Caller,
+    Flight,
+    Host,
+    Inspection,
+    Lease,
+    Peer,
+    Seat,
+    Session,
+    violation,
+)
 from tasuki_controller.core.model.relay import Call, Drain, Output, Relay
+from tasuki_controller.core.model.run import Run, RunDrain, Sources, Undo, Wiring
 from tasuki_controller.core.model.world import World
 
 __all__ = [
@@ -14,6 +26,7 @@ __all__ = [
     "Caller",
     "Cell",
     "Drain",
+    "Flight",
     "History",
     "Host",
     "IdleSweep",
@@ -26,10 +39,15 @@ __all__ = [
     "Peer",
     "Plan",
     "Relay",
+    "Run",
+    "RunDrain",
     "Seat",
     "Sender",
     "Session",
+    "Sources",
     "TimerIndex",
+    "Undo",
+    "Wiring",
     "World",
     "violation",
 ]

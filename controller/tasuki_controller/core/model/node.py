@@ -185,6 +185,11 @@ class Node:
     # A seat for each slot; empty when there is no host.
     owners: list[Seat] = field(default_factory=list)
     drains: list[Drain] = field(default_factory=list)
+    # An input before this seq may have begun under a lease that was lost.
+    unsure_seq: int = 0
+    # With `concurrency`: where to start dealing, and whether a lane may have more than one input.
+    next_lane: int = 0
+    crowded: bool = False
     # Its feeders must not be dispatched.
     congested: bool = False
     # Why snapshots failed, by key.

@@ -38,6 +38,19 @@ class Host:
     culprits: deque[tuple[Seat, Cell]] = field(default_factory=deque)
     probe: Lease | None = None
     isolated: bool = False
+    # The last turns' work, and the nodes whose work waits for that to be answered.
+    flights: list[Flight] = field(default_factory=list)
+    gathering: dict[Node, None] = field(default_factory=dict)
+
+
+@dataclass(slots=True, eq=False)
+class Flight:
+    """What one turn has sent to one host."""
+
+    sent_ms: int
+    leases: list[Lease]
+    # In the message that is being built.
+    bytes: int = 0
 
 
 @dataclass(slots=True, eq=False)
@@ -76,6 +89,8 @@ class Session:
     id: bytes
     record: records.SessionRecord
     peer: Peer | None = None
+    # By ticket, the key of what it waits for.
+    waits: dict[int, bytes] = field(default_factory=dict)
     # Of this turn.
     changed: bool = False
     refusals: list[client_pb2.Refusal] = field(default_factory=list)

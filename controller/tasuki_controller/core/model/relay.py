@@ -12,6 +12,7 @@ from tasuki_proto.v1 import topology_pb2
 if TYPE_CHECKING:
     from tasuki_controller.core.model.node import Node
     from tasuki_controller.core.model.peers import Action, Caller, Peer
+    from tasuki_controller.core.model.run import RunDrain, Wiring
 
 
 @dataclass(slots=True, eq=False)
@@ -46,6 +47,10 @@ class Relay:
     waiters: list[Action] = field(default_factory=list)
     # Repeats of calls in flight, by the call that they joined.
     joiners: dict[Caller, dict[Caller, None]] = field(default_factory=dict)
+    # Of a steps relay: each graph that it has had, how long it keeps runs, and the drains that wait for them.
+    wirings: list[Wiring] = field(default_factory=list)
+    retention_ms: int = 0
+    drains: list[RunDrain] = field(default_factory=list)
 
     @property
     def id(self) -> int:

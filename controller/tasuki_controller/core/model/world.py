@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import heapq
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from google.protobuf.message import Message
 
@@ -17,8 +18,9 @@ from tasuki_proto.v1 import common_pb2, host_pb2
 
 if TYPE_CHECKING:
     from tasuki_controller.core.model.node import Node
-    from tasuki_controller.core.model.peers import Action, Caller, Host, Inspection, Peer, Session
+    from tasuki_controller.core.model.peers import Action, Caller, Flight, Host, Inspection, Peer, Session
     from tasuki_controller.core.model.relay import Call, Relay
+    from tasuki_controller.core.model.run import Run
 
 
 @dataclass(slots=True, eq=False)
@@ -38,6 +40,14 @@ class World:
     # What to undo if a peer that waits for an answer goes away.
     on_close: dict[Peer, Action] = field(default_factory=dict)
     alarms: list[tuple[int, int, Action]] = field(default_factory=list)
+    # By the key of its record, least recently loaded first.
+    runs: dict[bytes, Run] = field(default_factory=dict)
+    run_bytes: int = 0
+    # Who waits for an outcome, by the key of its record.
+    waits: dict[bytes, dict[Caller | Peer, Callable[[Any], None]]] = field(default_factory=dict)
+    # No stored wakeup is before the first. The second is how far ahead to look for the next.
+    next_wakeup_ms: int = 0
+    wakeup_reach_ms: int = 0
     cached_cells: int = 0
     evict_at_cells: int = 0
     next_expiry_ms: int | None = 0
@@ -47,9 +57,13 @@ class World:
     # Of this turn. An error ends the peer's stream or request.
     effects: list[tuple[Peer, Message | TasukiError]] = field(default_factory=list)
     to_hosts: dict[Peer, host_pb2.AttachResponse] = field(default_factory=dict)
+    flights: dict[Peer, Flight] = field(default_factory=dict)
     stirred: dict[Node, None] = field(default_factory=dict)
     touched_sessions: dict[Session, None] = field(default_factory=dict)
-    expiring: list[bytes] = field(default_factory=list)
+    stirred_runs: dict[Run, None] = field(default_factory=dict)
+    doomed_runs: list[Run] = field(default_factory=list)
+    counted: dict[Relay, None] = field(default_factory=dict)
+    expiring: dict[int, list[bytes]] = field(default_factory=dict)
     # For the operator's log.
     notices: list[str] = field(default_factory=list)
 

@@ -26,7 +26,7 @@ from tasuki_proto.v1 import common_pb2 as tasuki_dot_v1_dot_common__pb2
 from tasuki_proto.v1 import topology_pb2 as tasuki_dot_v1_dot_topology__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15tasuki/v1/admin.proto\x12\ttasuki.v1\x1a\x16tasuki/v1/common.proto\x1a\x18tasuki/v1/topology.proto\"%\n\x14\x44\x65scribeRelayRequest\x12\r\n\x05relay\x18\x01 \x01(\t\"\xa2\x01\n\x15\x44\x65scribeRelayResponse\x12\x1f\n\x05relay\x18\x01 \x01(\x0b\x32\x10.tasuki.v1.Relay\x12$\n\x05nodes\x18\x02 \x03(\x0b\x32\x15.tasuki.v1.NodeStatus\x12(\n\x07outputs\x18\x03 \x03(\x0b\x32\x17.tasuki.v1.OutputStatus\x12\x18\n\x10last_dead_letter\x18\x04 \x01(\x04\"\x8c\x04\n\nNodeStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x07tasklet\x18\x02 \x01(\x0b\x32\x12.tasuki.v1.Tasklet\x12\r\n\x05hosts\x18\x03 \x01(\r\x12\r\n\x05\x63\x65lls\x18\x04 \x01(\x04\x12\x0f\n\x07\x62\x61\x63klog\x18\x05 \x01(\x04\x12\x0f\n\x07settled\x18\x06 \x01(\x04\x12\x14\n\x0c\x64\x65\x61\x64_letters\x18\x07 \x01(\x04\x12\x12\n\nunconsumed\x18\x08 \x01(\x04\x12\x14\n\x0cparked_cells\x18\t \x01(\x04\x12%\n\x06parked\x18\n \x03(\x0b\x32\x15.tasuki.v1.ParkedCell\x12\x12\n\nover_limit\x18\x0b \x01(\x04\x12\x0f\n\x07\x65xpired\x18\x0c \x01(\x04\x12\x11\n\tsnapshots\x18\r \x01(\x04\x12\x31\n\x06\x61lerts\x18\x0e \x03(\x0b\x32!.tasuki.v1.NodeStatus.AlertsEntry\x12\x0e\n\x06timers\x18\x0f \x01(\x04\x12\x19\n\x0cwatermark_ms\x18\x10 \x01(\x12H\x00\x88\x01\x01\x12\"\n\x15latest_event_timer_ms\x18\x11 \x01(\x12H\x01\x88\x01\x01\x1a?\n\x0b\x41lertsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1f\n\x05value\x18\x02 \x01(\x0b\x32\x10.tasuki.v1.Error:\x02\x38\x01\x42\x0f\n\r_watermark_msB\x18\n\x16_latest_event_timer_ms\"\x80\x01\n\nParkedCell\x12\x10\n\x03key\x18\x01 \x01(\tH\x00\x88\x01\x01\x12%\n\x06reason\x18\x02 \x01(\x0e\x32\x15.tasuki.v1.ParkReason\x12\x1f\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x10.tasuki.v1.Error\x12\x10\n\x08\x61ttempts\x18\x04 \x01(\rB\x06\n\x04_key\"\x9f\x01\n\x0cOutputStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05start\x18\x02 \x01(\x04\x12\x0b\n\x03\x65nd\x18\x03 \x01(\x04\x12\x35\n\x07\x63ursors\x18\x04 \x03(\x0b\x32$.tasuki.v1.OutputStatus.CursorsEntry\x1a.\n\x0c\x43ursorsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"L\n\x12ReleaseCellRequest\x12\r\n\x05relay\x18\x01 \x01(\t\x12\x0c\n\x04node\x18\x02 \x01(\t\x12\x0b\n\x03key\x18\x03 \x01(\t\x12\x0c\n\x04skip\x18\x04 \x01(\x08\"\x15\n\x13ReleaseCellResponse\".\n\x0f\x44ropNodeRequest\x12\r\n\x05relay\x18\x01 \x01(\t\x12\x0c\n\x04node\x18\x02 \x01(\t\"\x12\n\x10\x44ropNodeResponse*r\n\nParkReason\x12\x1b\n\x17PARK_REASON_UNSPECIFIED\x10\x00\x12\x18\n\x14PARK_REASON_RETRYING\x10\x01\x12\x14\n\x10PARK_REASON_HELD\x10\x02\x12\x17\n\x13PARK_REASON_BLOCKED\x10\x03\x32\xf5\x01\n\x0c\x41\x64minService\x12R\n\rDescribeRelay\x12\x1f.tasuki.v1.DescribeRelayRequest\x1a .tasuki.v1.DescribeRelayResponse\x12L\n\x0bReleaseCell\x12\x1d.tasuki.v1.ReleaseCellRequest\x1a\x1e.tasuki.v1.ReleaseCellResponse\x12\x43\n\x08\x44ropNode\x12\x1a.tasuki.v1.DropNodeRequest\x1a\x1b.tasuki.v1.DropNodeResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15tasuki/v1/admin.proto\x12\ttasuki.v1\x1a\x16tasuki/v1/common.proto\x1a\x18tasuki/v1/topology.proto\"%\n\x14\x44\x65scribeRelayRequest\x12\r\n\x05relay\x18\x01 \x01(\t\"\xc6\x01\n\x15\x44\x65scribeRelayResponse\x12\x1f\n\x05relay\x18\x01 \x01(\x0b\x32\x10.tasuki.v1.Relay\x12$\n\x05nodes\x18\x02 \x03(\x0b\x32\x15.tasuki.v1.NodeStatus\x12(\n\x07outputs\x18\x03 \x03(\x0b\x32\x17.tasuki.v1.OutputStatus\x12\x18\n\x10last_dead_letter\x18\x04 \x01(\x04\x12\"\n\x04runs\x18\x05 \x01(\x0b\x32\x14.tasuki.v1.RunCounts\"f\n\tRunCounts\x12\x0f\n\x07running\x18\x01 \x01(\x04\x12\x11\n\tunwinding\x18\x02 \x01(\x04\x12\r\n\x05stuck\x18\x03 \x01(\x04\x12\x11\n\tcompleted\x18\x04 \x01(\x04\x12\x13\n\x0b\x63ompensated\x18\x05 \x01(\x04\"\x8c\x04\n\nNodeStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x07tasklet\x18\x02 \x01(\x0b\x32\x12.tasuki.v1.Tasklet\x12\r\n\x05hosts\x18\x03 \x01(\r\x12\r\n\x05\x63\x65lls\x18\x04 \x01(\x04\x12\x0f\n\x07\x62\x61\x63klog\x18\x05 \x01(\x04\x12\x0f\n\x07settled\x18\x06 \x01(\x04\x12\x14\n\x0c\x64\x65\x61\x64_letters\x18\x07 \x01(\x04\x12\x12\n\nunconsumed\x18\x08 \x01(\x04\x12\x14\n\x0cparked_cells\x18\t \x01(\x04\x12%\n\x06parked\x18\n \x03(\x0b\x32\x15.tasuki.v1.ParkedCell\x12\x12\n\nover_limit\x18\x0b \x01(\x04\x12\x0f\n\x07\x65xpired\x18\x0c \x01(\x04\x12\x11\n\tsnapshots\x18\r \x01(\x04\x12\x31\n\x06\x61lerts\x18\x0e \x03(\x0b\x32!.tasuki.v1.NodeStatus.AlertsEntry\x12\x0e\n\x06timers\x18\x0f \x01(\x04\x12\x19\n\x0cwatermark_ms\x18\x10 \x01(\x12H\x00\x88\x01\x01\x12\"\n\x15latest_event_timer_ms\x18\x11 \x01(\x12H\x01\x88\x01\x01\x1a?\n\x0b\x41lertsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1f\n\x05value\x18\x02 \x01(\x0b\x32\x10.tasuki.v1.Error:\x02\x38\x01\x42\x0f\n\r_watermark_msB\x18\n\x16_latest_event_timer_ms\"\x80\x01\n\nParkedCell\x12\x10\n\x03key\x18\x01 \x01(\tH\x00\x88\x01\x01\x12%\n\x06reason\x18\x02 \x01(\x0e\x32\x15.tasuki.v1.ParkReason\x12\x1f\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x10.tasuki.v1.Error\x12\x10\n\x08\x61ttempts\x18\x04 \x01(\rB\x06\n\x04_key\"\x9f\x01\n\x0cOutputStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05start\x18\x02 \x01(\x04\x12\x0b\n\x03\x65nd\x18\x03 \x01(\x04\x12\x35\n\x07\x63ursors\x18\x04 \x03(\x0b\x32$.tasuki.v1.OutputStatus.CursorsEntry\x1a.\n\x0c\x43ursorsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"L\n\x12ReleaseCellRequest\x12\r\n\x05relay\x18\x01 \x01(\t\x12\x0c\n\x04node\x18\x02 \x01(\t\x12\x0b\n\x03key\x18\x03 \x01(\t\x12\x0c\n\x04skip\x18\x04 \x01(\x08\"\x15\n\x13ReleaseCellResponse\".\n\x0f\x44ropNodeRequest\x12\r\n\x05relay\x18\x01 \x01(\t\x12\x0c\n\x04node\x18\x02 \x01(\t\"\x12\n\x10\x44ropNodeResponse\"?\n\x0fListRunsRequest\x12\r\n\x05relay\x18\x01 \x01(\t\x12\x0e\n\x06status\x18\x02 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x03 \x01(\t\"E\n\x10ListRunsResponse\x12#\n\x04runs\x18\x01 \x03(\x0b\x32\x15.tasuki.v1.RunSummary\x12\x0c\n\x04next\x18\x02 \x01(\t\"\x8a\x01\n\nRunSummary\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06status\x18\x02 \x01(\t\x12\x15\n\rstarted_at_ms\x18\x03 \x01(\x03\x12\x18\n\x0b\x65nded_at_ms\x18\x04 \x01(\x03H\x00\x88\x01\x01\x12\x1f\n\x05\x65rror\x18\x05 \x01(\x0b\x32\x10.tasuki.v1.ErrorB\x0e\n\x0c_ended_at_ms\"J\n\x10ResumeRunRequest\x12\r\n\x05relay\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0c\n\x04skip\x18\x03 \x01(\x08\x12\r\n\x05nonce\x18\x04 \x01(\x0c\"\x13\n\x11ResumeRunResponse*r\n\nParkReason\x12\x1b\n\x17PARK_REASON_UNSPECIFIED\x10\x00\x12\x18\n\x14PARK_REASON_RETRYING\x10\x01\x12\x14\n\x10PARK_REASON_HELD\x10\x02\x12\x17\n\x13PARK_REASON_BLOCKED\x10\x03\x32\x82\x03\n\x0c\x41\x64minService\x12R\n\rDescribeRelay\x12\x1f.tasuki.v1.DescribeRelayRequest\x1a .tasuki.v1.DescribeRelayResponse\x12L\n\x0bReleaseCell\x12\x1d.tasuki.v1.ReleaseCellRequest\x1a\x1e.tasuki.v1.ReleaseCellResponse\x12\x43\n\x08\x44ropNode\x12\x1a.tasuki.v1.DropNodeRequest\x1a\x1b.tasuki.v1.DropNodeResponse\x12\x43\n\x08ListRuns\x12\x1a.tasuki.v1.ListRunsRequest\x1a\x1b.tasuki.v1.ListRunsResponse\x12\x46\n\tResumeRun\x12\x1b.tasuki.v1.ResumeRunRequest\x1a\x1c.tasuki.v1.ResumeRunResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,30 +37,42 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_NODESTATUS_ALERTSENTRY']._serialized_options = b'8\001'
   _globals['_OUTPUTSTATUS_CURSORSENTRY']._loaded_options = None
   _globals['_OUTPUTSTATUS_CURSORSENTRY']._serialized_options = b'8\001'
-  _globals['_PARKREASON']._serialized_start=1279
-  _globals['_PARKREASON']._serialized_end=1393
+  _globals['_PARKREASON']._serialized_start=1793
+  _globals['_PARKREASON']._serialized_end=1907
   _globals['_DESCRIBERELAYREQUEST']._serialized_start=86
   _globals['_DESCRIBERELAYREQUEST']._serialized_end=123
   _globals['_DESCRIBERELAYRESPONSE']._serialized_start=126
-  _globals['_DESCRIBERELAYRESPONSE']._serialized_end=288
-  _globals['_NODESTATUS']._serialized_start=291
-  _globals['_NODESTATUS']._serialized_end=815
-  _globals['_NODESTATUS_ALERTSENTRY']._serialized_start=709
-  _globals['_NODESTATUS_ALERTSENTRY']._serialized_end=772
-  _globals['_PARKEDCELL']._serialized_start=818
-  _globals['_PARKEDCELL']._serialized_end=946
-  _globals['_OUTPUTSTATUS']._serialized_start=949
-  _globals['_OUTPUTSTATUS']._serialized_end=1108
-  _globals['_OUTPUTSTATUS_CURSORSENTRY']._serialized_start=1062
-  _globals['_OUTPUTSTATUS_CURSORSENTRY']._serialized_end=1108
-  _globals['_RELEASECELLREQUEST']._serialized_start=1110
-  _globals['_RELEASECELLREQUEST']._serialized_end=1186
-  _globals['_RELEASECELLRESPONSE']._serialized_start=1188
-  _globals['_RELEASECELLRESPONSE']._serialized_end=1209
-  _globals['_DROPNODEREQUEST']._serialized_start=1211
-  _globals['_DROPNODEREQUEST']._serialized_end=1257
-  _globals['_DROPNODERESPONSE']._serialized_start=1259
-  _globals['_DROPNODERESPONSE']._serialized_end=1277
-  _globals['_ADMINSERVICE']._serialized_start=1396
-  _globals['_ADMINSERVICE']._serialized_end=1641
+  _globals['_DESCRIBERELAYRESPONSE']._serialized_end=324
+  _globals['_RUNCOUNTS']._serialized_start=326
+  _globals['_RUNCOUNTS']._serialized_end=428
+  _globals['_NODESTATUS']._serialized_start=431
+  _globals['_NODESTATUS']._serialized_end=955
+  _globals['_NODESTATUS_ALERTSENTRY']._serialized_start=849
+  _globals['_NODESTATUS_ALERTSENTRY']._serialized_end=912
+  _globals['_PARKEDCELL']._serialized_start=958
+  _globals['_PARKEDCELL']._serialized_end=1086
+  _globals['_OUTPUTSTATUS']._serialized_start=1089
+  _globals['_OUTPUTSTATUS']._serialized_end=1248
+  _globals['_OUTPUTSTATUS_CURSORSENTRY']._serialized_start=1202
+  _globals['_OUTPUTSTATUS_CURSORSENTRY']._serialized_end=1248
+  _globals['_RELEASECELLREQUEST']._serialized_start=1250
+  _globals['_RELEASECELLREQUEST']._serialized_end=1326
+  _globals['_RELEASECELLRESPONSE']._serialized_start=1328
+  _globals['_RELEASECELLRESPONSE']._serialized_end=1349
+  _globals['_DROPNODEREQUEST']._serialized_start=1351
+  _globals['_DROPNODEREQUEST']._serialized_end=1397
+  _globals['_DROPNODERESPONSE']._serialized_start=1399
+  _globals['_DROPNODERESPONSE']._serialized_end=1417
+  _globals['_LISTRUNSREQUEST']._serialized_start=1419
+  _globals['_LISTRUNSREQUEST']._serialized_end=1482
+  _globals['_LISTRUNSRESPONSE']._serialized_start=1484
+  _globals['_LISTRUNSRESPONSE']._serialized_end=1553
+  _globals['_RUNSUMMARY']._serialized_start=1556
+  _globals['_RUNSUMMARY']._serialized_end=1694
+  _globals['_RESUMERUNREQUEST']._serialized_start=1696
+  _globals['_RESUMERUNREQUEST']._serialized_end=1770
+  _globals['_RESUMERUNRESPONSE']._serialized_start=1772
+  _globals['_RESUMERUNRESPONSE']._serialized_end=1791
+  _globals['_ADMINSERVICE']._serialized_start=1910
+  _globals['_ADMINSERVICE']._serialized_end=2296
 # @@protoc_insertion_point(module_scope)

@@ -50,6 +50,16 @@ class AdminServiceStub:
                 request_serializer=tasuki_dot_v1_dot_admin__pb2.DropNodeRequest.SerializeToString,
                 response_deserializer=tasuki_dot_v1_dot_admin__pb2.DropNodeResponse.FromString,
                 _registered_method=True)
+        self.ListRuns = channel.unary_unary(
+                '/tasuki.v1.AdminService/ListRuns',
+                request_serializer=tasuki_dot_v1_dot_admin__pb2.ListRunsRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_admin__pb2.ListRunsResponse.FromString,
+                _registered_method=True)
+        self.ResumeRun = channel.unary_unary(
+                '/tasuki.v1.AdminService/ResumeRun',
+                request_serializer=tasuki_dot_v1_dot_admin__pb2.ResumeRunRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_admin__pb2.ResumeRunResponse.FromString,
+                _registered_method=True)
 
 
 class AdminServiceServicer:
@@ -77,6 +87,20 @@ class AdminServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListRuns(self, request, context):
+        """Reads a page of a steps relay's runs, in the byte order of their ids.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ResumeRun(self, request, context):
+        """Lets a stuck run go on.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AdminServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -94,6 +118,16 @@ def add_AdminServiceServicer_to_server(servicer, server):
                     servicer.DropNode,
                     request_deserializer=tasuki_dot_v1_dot_admin__pb2.DropNodeRequest.FromString,
                     response_serializer=tasuki_dot_v1_dot_admin__pb2.DropNodeResponse.SerializeToString,
+            ),
+            'ListRuns': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListRuns,
+                    request_deserializer=tasuki_dot_v1_dot_admin__pb2.ListRunsRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_admin__pb2.ListRunsResponse.SerializeToString,
+            ),
+            'ResumeRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.ResumeRun,
+                    request_deserializer=tasuki_dot_v1_dot_admin__pb2.ResumeRunRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_admin__pb2.ResumeRunResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -178,6 +212,60 @@ class AdminService:
             '/tasuki.v1.AdminService/DropNode',
             tasuki_dot_v1_dot_admin__pb2.DropNodeRequest.SerializeToString,
             tasuki_dot_v1_dot_admin__pb2.DropNodeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListRuns(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.AdminService/ListRuns',
+            tasuki_dot_v1_dot_admin__pb2.ListRunsRequest.SerializeToString,
+            tasuki_dot_v1_dot_admin__pb2.ListRunsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ResumeRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.AdminService/ResumeRun',
+            tasuki_dot_v1_dot_admin__pb2.ResumeRunRequest.SerializeToString,
+            tasuki_dot_v1_dot_admin__pb2.ResumeRunResponse.FromString,
             options,
             channel_credentials,
             insecure,

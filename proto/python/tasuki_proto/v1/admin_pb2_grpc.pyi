@@ -39,6 +39,10 @@ class AdminServiceStub:
     """Lets a held Cell go on."""
     DropNode: _grpc.UnaryUnaryMultiCallable[_admin_pb2.DropNodeRequest, _admin_pb2.DropNodeResponse]
     """Deletes a node's Cells, waiting inputs and dead letters. The node stays in the graph."""
+    ListRuns: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListRunsRequest, _admin_pb2.ListRunsResponse]
+    """Reads a page of a steps relay's runs, in the byte order of their ids."""
+    ResumeRun: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ResumeRunRequest, _admin_pb2.ResumeRunResponse]
+    """Lets a stuck run go on."""
 
 @_typing.type_check_only
 class AdminServiceAsyncStub(AdminServiceStub):
@@ -51,6 +55,10 @@ class AdminServiceAsyncStub(AdminServiceStub):
     """Lets a held Cell go on."""
     DropNode: _aio.UnaryUnaryMultiCallable[_admin_pb2.DropNodeRequest, _admin_pb2.DropNodeResponse]  # type: ignore[assignment]
     """Deletes a node's Cells, waiting inputs and dead letters. The node stays in the graph."""
+    ListRuns: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListRunsRequest, _admin_pb2.ListRunsResponse]  # type: ignore[assignment]
+    """Reads a page of a steps relay's runs, in the byte order of their ids."""
+    ResumeRun: _aio.UnaryUnaryMultiCallable[_admin_pb2.ResumeRunRequest, _admin_pb2.ResumeRunResponse]  # type: ignore[assignment]
+    """Lets a stuck run go on."""
 
 class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
     """For operators and tools."""
@@ -78,5 +86,21 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.DropNodeResponse, _abc.Awaitable[_admin_pb2.DropNodeResponse]]:
         """Deletes a node's Cells, waiting inputs and dead letters. The node stays in the graph."""
+
+    @_abc_1.abstractmethod
+    def ListRuns(
+        self,
+        request: _admin_pb2.ListRunsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.ListRunsResponse, _abc.Awaitable[_admin_pb2.ListRunsResponse]]:
+        """Reads a page of a steps relay's runs, in the byte order of their ids."""
+
+    @_abc_1.abstractmethod
+    def ResumeRun(
+        self,
+        request: _admin_pb2.ResumeRunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.ResumeRunResponse, _abc.Awaitable[_admin_pb2.ResumeRunResponse]]:
+        """Lets a stuck run go on."""
 
 def add_AdminServiceServicer_to_server(servicer: AdminServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -33,6 +33,12 @@ class _VerbEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Verb.ValueType],
     """One ticket for all the bodies."""
     VERB_CALL: _Verb.ValueType  # 3
     """A ticket per body, answered when all that it caused has settled."""
+    VERB_START_RUN: _Verb.ValueType  # 4
+    """As `SEND`, for a steps relay only. The ids are those of the runs."""
+    VERB_RUN: _Verb.ValueType  # 5
+    """Start runs. Each ticket is answered with one value, as in `GetRunResponse`, once its run has ended or is stuck."""
+    VERB_WAIT_RUN: _Verb.ValueType  # 6
+    """Answered in the same way, for runs that exist. The bodies are empty."""
 
 class Verb(_Verb, metaclass=_VerbEnumTypeWrapper):
     """How the bodies of a `Submit` are resolved."""
@@ -44,6 +50,12 @@ VERB_SEND_MANY: Verb.ValueType  # 2
 """One ticket for all the bodies."""
 VERB_CALL: Verb.ValueType  # 3
 """A ticket per body, answered when all that it caused has settled."""
+VERB_START_RUN: Verb.ValueType  # 4
+"""As `SEND`, for a steps relay only. The ids are those of the runs."""
+VERB_RUN: Verb.ValueType  # 5
+"""Start runs. Each ticket is answered with one value, as in `GetRunResponse`, once its run has ended or is stuck."""
+VERB_WAIT_RUN: Verb.ValueType  # 6
+"""Answered in the same way, for runs that exist. The bodies are empty."""
 Global___Verb: _TypeAlias = Verb  # noqa: Y015
 
 @_typing.final
@@ -93,11 +105,14 @@ class Submit(_message.Message):
     IDS_FIELD_NUMBER: _builtins.int
     OUTPUT_FIELD_NUMBER: _builtins.int
     SOURCE_FIELD_NUMBER: _builtins.int
+    DEADLINE_SECONDS_FIELD_NUMBER: _builtins.int
     first_ticket: _builtins.int
     verb: Global___Verb.ValueType
     relay: _builtins.str
     output: _builtins.str
     """The output whose values answer a call. Empty to wait without collecting any."""
+    deadline_seconds: _builtins.float
+    """For runs, in place of the relay's own."""
     @_builtins.property
     def bodies(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]: ...
     @_builtins.property
@@ -118,12 +133,15 @@ class Submit(_message.Message):
         ids: _abc.Iterable[_builtins.str] | None = ...,
         output: _builtins.str = ...,
         source: Global___Source | None = ...,
+        deadline_seconds: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["source", b"source"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds", "deadline_seconds", b"deadline_seconds", "source", b"source"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bodies", b"bodies", "first_ticket", b"first_ticket", "ids", b"ids", "output", b"output", "relay", b"relay", "source", b"source", "verb", b"verb"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds", "bodies", b"bodies", "deadline_seconds", b"deadline_seconds", "first_ticket", b"first_ticket", "ids", b"ids", "output", b"output", "relay", b"relay", "source", b"source", "verb", b"verb"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__deadline_seconds: _TypeAlias = _typing.Literal["deadline_seconds"]  # noqa: Y015
+    _WhichOneofArgType__deadline_seconds: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__deadline_seconds) -> _WhichOneofReturnType__deadline_seconds | None: ...
 
 Global___Submit: _TypeAlias = Submit  # noqa: Y015
 
@@ -894,3 +912,162 @@ class ListSourcesResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListSourcesResponse: _TypeAlias = ListSourcesResponse  # noqa: Y015
+
+@_typing.final
+class StartRunRequest(_message.Message):
+    """One input for a steps relay."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RELAY_FIELD_NUMBER: _builtins.int
+    JSON_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    DEADLINE_SECONDS_FIELD_NUMBER: _builtins.int
+    relay: _builtins.str
+    json: _builtins.str
+    id: _builtins.str
+    """Default: a new one."""
+    deadline_seconds: _builtins.float
+    def __init__(
+        self,
+        *,
+        relay: _builtins.str = ...,
+        json: _builtins.str = ...,
+        id: _builtins.str = ...,
+        deadline_seconds: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds", "deadline_seconds", b"deadline_seconds"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds", "deadline_seconds", b"deadline_seconds", "id", b"id", "json", b"json", "relay", b"relay"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__deadline_seconds: _TypeAlias = _typing.Literal["deadline_seconds"]  # noqa: Y015
+    _WhichOneofArgType__deadline_seconds: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__deadline_seconds) -> _WhichOneofReturnType__deadline_seconds | None: ...
+
+Global___StartRunRequest: _TypeAlias = StartRunRequest  # noqa: Y015
+
+@_typing.final
+class StartRunResponse(_message.Message):
+    """The run is on disk."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StartRunResponse: _TypeAlias = StartRunResponse  # noqa: Y015
+
+@_typing.final
+class GetRunRequest(_message.Message):
+    """Names a run."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RELAY_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    WAIT_FIELD_NUMBER: _builtins.int
+    relay: _builtins.str
+    id: _builtins.str
+    wait: _builtins.bool
+    """Answer only when it has ended or is stuck."""
+    def __init__(
+        self,
+        *,
+        relay: _builtins.str = ...,
+        id: _builtins.str = ...,
+        wait: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "relay", b"relay", "wait", b"wait"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetRunRequest: _TypeAlias = GetRunRequest  # noqa: Y015
+
+@_typing.final
+class GetRunResponse(_message.Message):
+    """A run as it stands."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JSON_FIELD_NUMBER: _builtins.int
+    json: _builtins.str
+    """Empty if there is no such run. Otherwise an object, from which empty fields are left out:
+      id, status, started_at_ms, ended_at_ms
+      outputs     the values on "out", once it has completed
+      error       why it is being undone: {code, message, node, key}
+      history     [{node, key, action, outputs, at_ms}]
+      in_doubt    [{node, key, input, idempotency_key, error, reconciled, outputs}]
+      stuck       the hook that failed: {node, key, action, error}
+      skipped     hooks that an operator gave up on, in the same form
+    A session's answer stops there. This one also has input, deadline_at_ms and waiting_on, a list of nodes.
+    """
+    def __init__(
+        self,
+        *,
+        json: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["json", b"json"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetRunResponse: _TypeAlias = GetRunResponse  # noqa: Y015
+
+@_typing.final
+class CancelRunRequest(_message.Message):
+    """Names a run to undo."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RELAY_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    relay: _builtins.str
+    id: _builtins.str
+    def __init__(
+        self,
+        *,
+        relay: _builtins.str = ...,
+        id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "relay", b"relay"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CancelRunRequest: _TypeAlias = CancelRunRequest  # noqa: Y015
+
+@_typing.final
+class CancelRunResponse(_message.Message):
+    """The request is on disk."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CANCELLED_FIELD_NUMBER: _builtins.int
+    cancelled: _builtins.bool
+    """False if the run had completed."""
+    def __init__(
+        self,
+        *,
+        cancelled: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancelled", b"cancelled"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CancelRunResponse: _TypeAlias = CancelRunResponse  # noqa: Y015

@@ -95,6 +95,21 @@ class ClientServiceStub:
                 request_serializer=tasuki_dot_v1_dot_client__pb2.ListSourcesRequest.SerializeToString,
                 response_deserializer=tasuki_dot_v1_dot_client__pb2.ListSourcesResponse.FromString,
                 _registered_method=True)
+        self.StartRun = channel.unary_unary(
+                '/tasuki.v1.ClientService/StartRun',
+                request_serializer=tasuki_dot_v1_dot_client__pb2.StartRunRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_client__pb2.StartRunResponse.FromString,
+                _registered_method=True)
+        self.GetRun = channel.unary_unary(
+                '/tasuki.v1.ClientService/GetRun',
+                request_serializer=tasuki_dot_v1_dot_client__pb2.GetRunRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_client__pb2.GetRunResponse.FromString,
+                _registered_method=True)
+        self.CancelRun = channel.unary_unary(
+                '/tasuki.v1.ClientService/CancelRun',
+                request_serializer=tasuki_dot_v1_dot_client__pb2.CancelRunRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_client__pb2.CancelRunResponse.FromString,
+                _registered_method=True)
 
 
 class ClientServiceServicer:
@@ -185,6 +200,27 @@ class ClientServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def StartRun(self, request, context):
+        """Starts one run of a steps relay. Give it an id to make a retry safe.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetRun(self, request, context):
+        """Reads a run, or waits for its outcome.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CancelRun(self, request, context):
+        """Has a run undone, unless it has completed.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ClientServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -247,6 +283,21 @@ def add_ClientServiceServicer_to_server(servicer, server):
                     servicer.ListSources,
                     request_deserializer=tasuki_dot_v1_dot_client__pb2.ListSourcesRequest.FromString,
                     response_serializer=tasuki_dot_v1_dot_client__pb2.ListSourcesResponse.SerializeToString,
+            ),
+            'StartRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.StartRun,
+                    request_deserializer=tasuki_dot_v1_dot_client__pb2.StartRunRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_client__pb2.StartRunResponse.SerializeToString,
+            ),
+            'GetRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetRun,
+                    request_deserializer=tasuki_dot_v1_dot_client__pb2.GetRunRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_client__pb2.GetRunResponse.SerializeToString,
+            ),
+            'CancelRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.CancelRun,
+                    request_deserializer=tasuki_dot_v1_dot_client__pb2.CancelRunRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_client__pb2.CancelRunResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -574,6 +625,87 @@ class ClientService:
             '/tasuki.v1.ClientService/ListSources',
             tasuki_dot_v1_dot_client__pb2.ListSourcesRequest.SerializeToString,
             tasuki_dot_v1_dot_client__pb2.ListSourcesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def StartRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.ClientService/StartRun',
+            tasuki_dot_v1_dot_client__pb2.StartRunRequest.SerializeToString,
+            tasuki_dot_v1_dot_client__pb2.StartRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.ClientService/GetRun',
+            tasuki_dot_v1_dot_client__pb2.GetRunRequest.SerializeToString,
+            tasuki_dot_v1_dot_client__pb2.GetRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CancelRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.ClientService/CancelRun',
+            tasuki_dot_v1_dot_client__pb2.CancelRunRequest.SerializeToString,
+            tasuki_dot_v1_dot_client__pb2.CancelRunResponse.FromString,
             options,
             channel_credentials,
             insecure,

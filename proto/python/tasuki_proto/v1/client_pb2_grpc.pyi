@@ -57,6 +57,12 @@ class ClientServiceStub:
     """Makes another instance of a registered relay, with its own Cells and outputs. Repeating a request does nothing."""
     ListSources: _grpc.UnaryUnaryMultiCallable[_client_pb2.ListSourcesRequest, _client_pb2.ListSourcesResponse]
     """Says how far resumable sources have got."""
+    StartRun: _grpc.UnaryUnaryMultiCallable[_client_pb2.StartRunRequest, _client_pb2.StartRunResponse]
+    """Starts one run of a steps relay. Give it an id to make a retry safe."""
+    GetRun: _grpc.UnaryUnaryMultiCallable[_client_pb2.GetRunRequest, _client_pb2.GetRunResponse]
+    """Reads a run, or waits for its outcome."""
+    CancelRun: _grpc.UnaryUnaryMultiCallable[_client_pb2.CancelRunRequest, _client_pb2.CancelRunResponse]
+    """Has a run undone, unless it has completed."""
 
 @_typing.type_check_only
 class ClientServiceAsyncStub(ClientServiceStub):
@@ -87,6 +93,12 @@ class ClientServiceAsyncStub(ClientServiceStub):
     """Makes another instance of a registered relay, with its own Cells and outputs. Repeating a request does nothing."""
     ListSources: _aio.UnaryUnaryMultiCallable[_client_pb2.ListSourcesRequest, _client_pb2.ListSourcesResponse]  # type: ignore[assignment]
     """Says how far resumable sources have got."""
+    StartRun: _aio.UnaryUnaryMultiCallable[_client_pb2.StartRunRequest, _client_pb2.StartRunResponse]  # type: ignore[assignment]
+    """Starts one run of a steps relay. Give it an id to make a retry safe."""
+    GetRun: _aio.UnaryUnaryMultiCallable[_client_pb2.GetRunRequest, _client_pb2.GetRunResponse]  # type: ignore[assignment]
+    """Reads a run, or waits for its outcome."""
+    CancelRun: _aio.UnaryUnaryMultiCallable[_client_pb2.CancelRunRequest, _client_pb2.CancelRunResponse]  # type: ignore[assignment]
+    """Has a run undone, unless it has completed."""
 
 class ClientServiceServicer(metaclass=_abc_1.ABCMeta):
     """Data in and out. Values are JSON. Every reply is sent only after what it reports is on disk."""
@@ -186,5 +198,29 @@ class ClientServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_client_pb2.ListSourcesResponse, _abc.Awaitable[_client_pb2.ListSourcesResponse]]:
         """Says how far resumable sources have got."""
+
+    @_abc_1.abstractmethod
+    def StartRun(
+        self,
+        request: _client_pb2.StartRunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_client_pb2.StartRunResponse, _abc.Awaitable[_client_pb2.StartRunResponse]]:
+        """Starts one run of a steps relay. Give it an id to make a retry safe."""
+
+    @_abc_1.abstractmethod
+    def GetRun(
+        self,
+        request: _client_pb2.GetRunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_client_pb2.GetRunResponse, _abc.Awaitable[_client_pb2.GetRunResponse]]:
+        """Reads a run, or waits for its outcome."""
+
+    @_abc_1.abstractmethod
+    def CancelRun(
+        self,
+        request: _client_pb2.CancelRunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_client_pb2.CancelRunResponse, _abc.Awaitable[_client_pb2.CancelRunResponse]]:
+        """Has a run undone, unless it has completed."""
 
 def add_ClientServiceServicer_to_server(servicer: ClientServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

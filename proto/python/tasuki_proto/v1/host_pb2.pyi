@@ -47,6 +47,28 @@ RECORD_KIND_SEED: RecordKind.ValueType  # 3
 """A first state given as JSON, for `state_from_json`."""
 Global___RecordKind: _TypeAlias = RecordKind  # noqa: Y015
 
+class _Hook:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _HookEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Hook.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    HOOK_UNSPECIFIED: _Hook.ValueType  # 0
+    HOOK_COMPENSATE: _Hook.ValueType  # 1
+    """The body is `{"inputs": [...], "outputs": [...]}`: what the Cell settled and emitted in the run."""
+    HOOK_RECONCILE: _Hook.ValueType  # 2
+    """The body is the input that is in doubt."""
+
+class Hook(_Hook, metaclass=_HookEnumTypeWrapper):
+    """What undoes a stage of a saga run."""
+
+HOOK_UNSPECIFIED: Hook.ValueType  # 0
+HOOK_COMPENSATE: Hook.ValueType  # 1
+"""The body is `{"inputs": [...], "outputs": [...]}`: what the Cell settled and emitted in the run."""
+HOOK_RECONCILE: Hook.ValueType  # 2
+"""The body is the input that is in doubt."""
+Global___Hook: _TypeAlias = Hook  # noqa: Y015
+
 class _TimerKind:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -412,6 +434,26 @@ class Work(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class HooksEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.int
+        value: Global___Hook.ValueType
+        def __init__(
+            self,
+            *,
+            key: _builtins.int = ...,
+            value: Global___Hook.ValueType = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     LEASE_FIELD_NUMBER: _builtins.int
     NODE_FIELD_NUMBER: _builtins.int
     STOP_ON_FAILURE_FIELD_NUMBER: _builtins.int
@@ -427,6 +469,8 @@ class Work(_message.Message):
     SNAPSHOT_FIELD_NUMBER: _builtins.int
     SINGLE_FIELD_NUMBER: _builtins.int
     CONSUMED_PORTS_FIELD_NUMBER: _builtins.int
+    RUN_IDS_FIELD_NUMBER: _builtins.int
+    HOOKS_FIELD_NUMBER: _builtins.int
     EVENT_TIMES_FIELD_NUMBER: _builtins.int
     WATERMARKS_FIELD_NUMBER: _builtins.int
     HORIZONS_FIELD_NUMBER: _builtins.int
@@ -478,6 +522,14 @@ class Work(_message.Message):
         """The ports that a node or an output comes after."""
 
     @_builtins.property
+    def run_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """In a steps relay, one entry per input: the id of the saga run that it is part of."""
+
+    @_builtins.property
+    def hooks(self) -> _containers.ScalarMap[_builtins.int, Global___Hook.ValueType]:
+        """The inputs that go to a hook instead of `run`, by their index in `bodies`."""
+
+    @_builtins.property
     def event_times(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The rest is for a tasklet with `event_time` or `on_timer`. A run's items are its inputs and its firings.
         Before each input, fire the event timers at or before its watermark, by time and then name. After the last, fire
@@ -520,6 +572,8 @@ class Work(_message.Message):
         snapshot: _builtins.bool = ...,
         single: _builtins.bool = ...,
         consumed_ports: _abc.Iterable[_builtins.str] | None = ...,
+        run_ids: _abc.Iterable[_builtins.str] | None = ...,
+        hooks: _abc.Mapping[_builtins.int, Global___Hook.ValueType] | None = ...,
         event_times: _abc.Iterable[_builtins.int] | None = ...,
         watermarks: _abc.Iterable[_builtins.int] | None = ...,
         horizons: _abc.Iterable[_builtins.int] | None = ...,
@@ -528,7 +582,7 @@ class Work(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bodies", b"bodies", "change_seqs", b"change_seqs", "consumed_ports", b"consumed_ports", "counts", b"counts", "event_times", b"event_times", "failed_attempts", b"failed_attempts", "firing_seqs", b"firing_seqs", "fresh", b"fresh", "horizons", b"horizons", "keys", b"keys", "lease", b"lease", "node", b"node", "now_ms", b"now_ms", "origins", b"origins", "seqs", b"seqs", "single", b"single", "snapshot", b"snapshot", "stop_on_failure", b"stop_on_failure", "timers", b"timers", "watermarks", b"watermarks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bodies", b"bodies", "change_seqs", b"change_seqs", "consumed_ports", b"consumed_ports", "counts", b"counts", "event_times", b"event_times", "failed_attempts", b"failed_attempts", "firing_seqs", b"firing_seqs", "fresh", b"fresh", "hooks", b"hooks", "horizons", b"horizons", "keys", b"keys", "lease", b"lease", "node", b"node", "now_ms", b"now_ms", "origins", b"origins", "run_ids", b"run_ids", "seqs", b"seqs", "single", b"single", "snapshot", b"snapshot", "stop_on_failure", b"stop_on_failure", "timers", b"timers", "watermarks", b"watermarks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -617,6 +671,7 @@ class Result(_message.Message):
     FIRED_FIELD_NUMBER: _builtins.int
     TIMERS_FIELD_NUMBER: _builtins.int
     EVENT_TIMES_FIELD_NUMBER: _builtins.int
+    SKIPPED_FIELD_NUMBER: _builtins.int
     lease: _builtins.int
     @_builtins.property
     def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -668,6 +723,10 @@ class Result(_message.Message):
     def event_times(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """From a router, with `event_time`: one entry per input that is done."""
 
+    @_builtins.property
+    def skipped(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The items that called `skip`."""
+
     def __init__(
         self,
         *,
@@ -686,10 +745,11 @@ class Result(_message.Message):
         fired: _abc.Mapping[_builtins.int, _builtins.str] | None = ...,
         timers: _abc.Iterable[Global___Timer] | None = ...,
         event_times: _abc.Iterable[_builtins.int] | None = ...,
+        skipped: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["change_ends", b"change_ends", "change_seqs", b"change_seqs", "changes", b"changes", "counts", b"counts", "deleted", b"deleted", "event_times", b"event_times", "fired", b"fired", "keys", b"keys", "lease", b"lease", "ports", b"ports", "rejections", b"rejections", "stops", b"stops", "timers", b"timers", "value_ends", b"value_ends", "values", b"values"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change_ends", b"change_ends", "change_seqs", b"change_seqs", "changes", b"changes", "counts", b"counts", "deleted", b"deleted", "event_times", b"event_times", "fired", b"fired", "keys", b"keys", "lease", b"lease", "ports", b"ports", "rejections", b"rejections", "skipped", b"skipped", "stops", b"stops", "timers", b"timers", "value_ends", b"value_ends", "values", b"values"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -29,11 +29,20 @@ class Relay(_message.Message):
     NODES_FIELD_NUMBER: _builtins.int
     OUTPUTS_FIELD_NUMBER: _builtins.int
     MAX_BACKLOG_BYTES_FIELD_NUMBER: _builtins.int
+    STEPS_FIELD_NUMBER: _builtins.int
+    DEADLINE_SECONDS_FIELD_NUMBER: _builtins.int
+    RETENTION_SECONDS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     version: _builtins.int
     """A graph with a higher version replaces this one even while hosts serve it."""
     max_backlog_bytes: _builtins.int
     """Senders wait while an instance has more unsettled input than this. Default: 8 GiB."""
+    steps: _builtins.bool
+    """Each input is a run, which completes or is undone. A relay cannot change this."""
+    deadline_seconds: _builtins.float
+    """A run that has not completed by then is undone."""
+    retention_seconds: _builtins.float
+    """How long a run is kept after it ends. Default: 7 days."""
     @_builtins.property
     def nodes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Node]: ...
     @_builtins.property
@@ -46,14 +55,26 @@ class Relay(_message.Message):
         nodes: _abc.Iterable[Global___Node] | None = ...,
         outputs: _abc.Iterable[Global___Output] | None = ...,
         max_backlog_bytes: _builtins.int | None = ...,
+        steps: _builtins.bool = ...,
+        deadline_seconds: _builtins.float | None = ...,
+        retention_seconds: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_backlog_bytes", b"_max_backlog_bytes", "max_backlog_bytes", b"max_backlog_bytes"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds", "_max_backlog_bytes", b"_max_backlog_bytes", "_retention_seconds", b"_retention_seconds", "deadline_seconds", b"deadline_seconds", "max_backlog_bytes", b"max_backlog_bytes", "retention_seconds", b"retention_seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_backlog_bytes", b"_max_backlog_bytes", "max_backlog_bytes", b"max_backlog_bytes", "name", b"name", "nodes", b"nodes", "outputs", b"outputs", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds", "_max_backlog_bytes", b"_max_backlog_bytes", "_retention_seconds", b"_retention_seconds", "deadline_seconds", b"deadline_seconds", "max_backlog_bytes", b"max_backlog_bytes", "name", b"name", "nodes", b"nodes", "outputs", b"outputs", "retention_seconds", b"retention_seconds", "steps", b"steps", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__deadline_seconds: _TypeAlias = _typing.Literal["deadline_seconds"]  # noqa: Y015
+    _WhichOneofArgType__deadline_seconds: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds"]  # noqa: Y015
     _WhichOneofReturnType__max_backlog_bytes: _TypeAlias = _typing.Literal["max_backlog_bytes"]  # noqa: Y015
     _WhichOneofArgType__max_backlog_bytes: _TypeAlias = _typing.Literal["_max_backlog_bytes", b"_max_backlog_bytes"]  # noqa: Y015
+    _WhichOneofReturnType__retention_seconds: _TypeAlias = _typing.Literal["retention_seconds"]  # noqa: Y015
+    _WhichOneofArgType__retention_seconds: _TypeAlias = _typing.Literal["_retention_seconds", b"_retention_seconds"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__deadline_seconds) -> _WhichOneofReturnType__deadline_seconds | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_backlog_bytes) -> _WhichOneofReturnType__max_backlog_bytes | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__retention_seconds) -> _WhichOneofReturnType__retention_seconds | None: ...
 
 Global___Relay: _TypeAlias = Relay  # noqa: Y015
 
@@ -178,6 +199,11 @@ class Tasklet(_message.Message):
     MAX_TIMERS_PER_CELL_FIELD_NUMBER: _builtins.int
     MAX_LATENESS_SECONDS_FIELD_NUMBER: _builtins.int
     WATERMARK_IDLE_SECONDS_FIELD_NUMBER: _builtins.int
+    COMPENSATE_FIELD_NUMBER: _builtins.int
+    RECONCILE_FIELD_NUMBER: _builtins.int
+    COMPENSATE_RETRY_ATTEMPTS_FIELD_NUMBER: _builtins.int
+    COMPENSATE_RETRY_INITIAL_SECONDS_FIELD_NUMBER: _builtins.int
+    COMPENSATE_RETRY_MAX_SECONDS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     input_schema: _builtins.str
     """The input's JSON Schema, as JSON. It decides how keys are spelt and how files are read."""
@@ -207,6 +233,13 @@ class Tasklet(_message.Message):
     max_timers_per_cell: _builtins.int
     max_lateness_seconds: _builtins.float
     watermark_idle_seconds: _builtins.float
+    compensate: _builtins.bool
+    """It has these hooks, for a steps relay."""
+    reconcile: _builtins.bool
+    compensate_retry_attempts: _builtins.int
+    """For both hooks. Default: 15 attempts, with the waits of `retry`."""
+    compensate_retry_initial_seconds: _builtins.float
+    compensate_retry_max_seconds: _builtins.float
     @_builtins.property
     def key_by(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The path of JSON field names to the key. Empty when the key is not read from the input."""
@@ -242,13 +275,24 @@ class Tasklet(_message.Message):
         max_timers_per_cell: _builtins.int | None = ...,
         max_lateness_seconds: _builtins.float | None = ...,
         watermark_idle_seconds: _builtins.float | None = ...,
+        compensate: _builtins.bool = ...,
+        reconcile: _builtins.bool = ...,
+        compensate_retry_attempts: _builtins.int | None = ...,
+        compensate_retry_initial_seconds: _builtins.float | None = ...,
+        compensate_retry_max_seconds: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_compact_after_bytes", b"_compact_after_bytes", "_concurrency", b"_concurrency", "_idle_ttl_seconds", b"_idle_ttl_seconds", "_mailbox_capacity", b"_mailbox_capacity", "_max_cells", b"_max_cells", "_max_lateness_seconds", b"_max_lateness_seconds", "_max_timers_per_cell", b"_max_timers_per_cell", "_min_readable_schema_version", b"_min_readable_schema_version", "_retry_attempts", b"_retry_attempts", "_retry_initial_seconds", b"_retry_initial_seconds", "_retry_max_seconds", b"_retry_max_seconds", "_schema_version", b"_schema_version", "_timeout_seconds", b"_timeout_seconds", "_watermark_idle_seconds", b"_watermark_idle_seconds", "compact_after_bytes", b"compact_after_bytes", "concurrency", b"concurrency", "idle_ttl_seconds", b"idle_ttl_seconds", "mailbox_capacity", b"mailbox_capacity", "max_cells", b"max_cells", "max_lateness_seconds", b"max_lateness_seconds", "max_timers_per_cell", b"max_timers_per_cell", "min_readable_schema_version", b"min_readable_schema_version", "retry_attempts", b"retry_attempts", "retry_initial_seconds", b"retry_initial_seconds", "retry_max_seconds", b"retry_max_seconds", "schema_version", b"schema_version", "timeout_seconds", b"timeout_seconds", "watermark_idle_seconds", b"watermark_idle_seconds"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_compact_after_bytes", b"_compact_after_bytes", "_compensate_retry_attempts", b"_compensate_retry_attempts", "_compensate_retry_initial_seconds", b"_compensate_retry_initial_seconds", "_compensate_retry_max_seconds", b"_compensate_retry_max_seconds", "_concurrency", b"_concurrency", "_idle_ttl_seconds", b"_idle_ttl_seconds", "_mailbox_capacity", b"_mailbox_capacity", "_max_cells", b"_max_cells", "_max_lateness_seconds", b"_max_lateness_seconds", "_max_timers_per_cell", b"_max_timers_per_cell", "_min_readable_schema_version", b"_min_readable_schema_version", "_retry_attempts", b"_retry_attempts", "_retry_initial_seconds", b"_retry_initial_seconds", "_retry_max_seconds", b"_retry_max_seconds", "_schema_version", b"_schema_version", "_timeout_seconds", b"_timeout_seconds", "_watermark_idle_seconds", b"_watermark_idle_seconds", "compact_after_bytes", b"compact_after_bytes", "compensate_retry_attempts", b"compensate_retry_attempts", "compensate_retry_initial_seconds", b"compensate_retry_initial_seconds", "compensate_retry_max_seconds", b"compensate_retry_max_seconds", "concurrency", b"concurrency", "idle_ttl_seconds", b"idle_ttl_seconds", "mailbox_capacity", b"mailbox_capacity", "max_cells", b"max_cells", "max_lateness_seconds", b"max_lateness_seconds", "max_timers_per_cell", b"max_timers_per_cell", "min_readable_schema_version", b"min_readable_schema_version", "retry_attempts", b"retry_attempts", "retry_initial_seconds", b"retry_initial_seconds", "retry_max_seconds", b"retry_max_seconds", "schema_version", b"schema_version", "timeout_seconds", b"timeout_seconds", "watermark_idle_seconds", b"watermark_idle_seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_compact_after_bytes", b"_compact_after_bytes", "_concurrency", b"_concurrency", "_idle_ttl_seconds", b"_idle_ttl_seconds", "_mailbox_capacity", b"_mailbox_capacity", "_max_cells", b"_max_cells", "_max_lateness_seconds", b"_max_lateness_seconds", "_max_timers_per_cell", b"_max_timers_per_cell", "_min_readable_schema_version", b"_min_readable_schema_version", "_retry_attempts", b"_retry_attempts", "_retry_initial_seconds", b"_retry_initial_seconds", "_retry_max_seconds", b"_retry_max_seconds", "_schema_version", b"_schema_version", "_timeout_seconds", b"_timeout_seconds", "_watermark_idle_seconds", b"_watermark_idle_seconds", "cell_keys", b"cell_keys", "cells_for", b"cells_for", "compact_after_bytes", b"compact_after_bytes", "concurrency", b"concurrency", "event_time", b"event_time", "hold_on_failure", b"hold_on_failure", "idle_ttl_seconds", b"idle_ttl_seconds", "input_schema", b"input_schema", "key_by", b"key_by", "logical_clock", b"logical_clock", "mailbox_capacity", b"mailbox_capacity", "max_cells", b"max_cells", "max_lateness_seconds", b"max_lateness_seconds", "max_timers_per_cell", b"max_timers_per_cell", "min_readable_schema_version", b"min_readable_schema_version", "name", b"name", "on_timer", b"on_timer", "retry_attempts", b"retry_attempts", "retry_initial_seconds", b"retry_initial_seconds", "retry_max_seconds", b"retry_max_seconds", "schema_version", b"schema_version", "state_codec", b"state_codec", "timeout_seconds", b"timeout_seconds", "watermark_idle_seconds", b"watermark_idle_seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_compact_after_bytes", b"_compact_after_bytes", "_compensate_retry_attempts", b"_compensate_retry_attempts", "_compensate_retry_initial_seconds", b"_compensate_retry_initial_seconds", "_compensate_retry_max_seconds", b"_compensate_retry_max_seconds", "_concurrency", b"_concurrency", "_idle_ttl_seconds", b"_idle_ttl_seconds", "_mailbox_capacity", b"_mailbox_capacity", "_max_cells", b"_max_cells", "_max_lateness_seconds", b"_max_lateness_seconds", "_max_timers_per_cell", b"_max_timers_per_cell", "_min_readable_schema_version", b"_min_readable_schema_version", "_retry_attempts", b"_retry_attempts", "_retry_initial_seconds", b"_retry_initial_seconds", "_retry_max_seconds", b"_retry_max_seconds", "_schema_version", b"_schema_version", "_timeout_seconds", b"_timeout_seconds", "_watermark_idle_seconds", b"_watermark_idle_seconds", "cell_keys", b"cell_keys", "cells_for", b"cells_for", "compact_after_bytes", b"compact_after_bytes", "compensate", b"compensate", "compensate_retry_attempts", b"compensate_retry_attempts", "compensate_retry_initial_seconds", b"compensate_retry_initial_seconds", "compensate_retry_max_seconds", b"compensate_retry_max_seconds", "concurrency", b"concurrency", "event_time", b"event_time", "hold_on_failure", b"hold_on_failure", "idle_ttl_seconds", b"idle_ttl_seconds", "input_schema", b"input_schema", "key_by", b"key_by", "logical_clock", b"logical_clock", "mailbox_capacity", b"mailbox_capacity", "max_cells", b"max_cells", "max_lateness_seconds", b"max_lateness_seconds", "max_timers_per_cell", b"max_timers_per_cell", "min_readable_schema_version", b"min_readable_schema_version", "name", b"name", "on_timer", b"on_timer", "reconcile", b"reconcile", "retry_attempts", b"retry_attempts", "retry_initial_seconds", b"retry_initial_seconds", "retry_max_seconds", b"retry_max_seconds", "schema_version", b"schema_version", "state_codec", b"state_codec", "timeout_seconds", b"timeout_seconds", "watermark_idle_seconds", b"watermark_idle_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__compact_after_bytes: _TypeAlias = _typing.Literal["compact_after_bytes"]  # noqa: Y015
     _WhichOneofArgType__compact_after_bytes: _TypeAlias = _typing.Literal["_compact_after_bytes", b"_compact_after_bytes"]  # noqa: Y015
+    _WhichOneofReturnType__compensate_retry_attempts: _TypeAlias = _typing.Literal["compensate_retry_attempts"]  # noqa: Y015
+    _WhichOneofArgType__compensate_retry_attempts: _TypeAlias = _typing.Literal["_compensate_retry_attempts", b"_compensate_retry_attempts"]  # noqa: Y015
+    _WhichOneofReturnType__compensate_retry_initial_seconds: _TypeAlias = _typing.Literal["compensate_retry_initial_seconds"]  # noqa: Y015
+    _WhichOneofArgType__compensate_retry_initial_seconds: _TypeAlias = _typing.Literal["_compensate_retry_initial_seconds", b"_compensate_retry_initial_seconds"]  # noqa: Y015
+    _WhichOneofReturnType__compensate_retry_max_seconds: _TypeAlias = _typing.Literal["compensate_retry_max_seconds"]  # noqa: Y015
+    _WhichOneofArgType__compensate_retry_max_seconds: _TypeAlias = _typing.Literal["_compensate_retry_max_seconds", b"_compensate_retry_max_seconds"]  # noqa: Y015
     _WhichOneofReturnType__concurrency: _TypeAlias = _typing.Literal["concurrency"]  # noqa: Y015
     _WhichOneofArgType__concurrency: _TypeAlias = _typing.Literal["_concurrency", b"_concurrency"]  # noqa: Y015
     _WhichOneofReturnType__idle_ttl_seconds: _TypeAlias = _typing.Literal["idle_ttl_seconds"]  # noqa: Y015
@@ -277,6 +321,12 @@ class Tasklet(_message.Message):
     _WhichOneofArgType__watermark_idle_seconds: _TypeAlias = _typing.Literal["_watermark_idle_seconds", b"_watermark_idle_seconds"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__compact_after_bytes) -> _WhichOneofReturnType__compact_after_bytes | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__compensate_retry_attempts) -> _WhichOneofReturnType__compensate_retry_attempts | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__compensate_retry_initial_seconds) -> _WhichOneofReturnType__compensate_retry_initial_seconds | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__compensate_retry_max_seconds) -> _WhichOneofReturnType__compensate_retry_max_seconds | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__concurrency) -> _WhichOneofReturnType__concurrency | None: ...
     @_typing.overload

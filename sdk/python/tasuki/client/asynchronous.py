@@ -4,16 +4,21 @@ import asyncio
 from collections.abc import AsyncIterator, Iterable
 from typing import Any, Self
 
+from tasuki.client import outcomes
 from tasuki.client.admin import Admin
-from tasuki.client.base import BaseClient, call_route, checked_name, send_route
+from tasuki.client.base import BaseClient
 from tasuki.client.operations import InitValues, Operations, creation, decode_all
 from tasuki.client.outbox import Route
+from tasuki.client.outcomes import RunOutcome, RunState
 from tasuki.client.results import CellState, DeadLetter, Record
+from tasuki.client.routes import call_route, checked_name, run_route, send_route
 from tasuki.client.uploads import Upload, checked_id, chunks
 from tasuki.times import Moment
 from tasuki.values import encode
 from tasuki_proto import transport
 from tasuki_proto.errors import TasukiError
+from tasuki_proto.ids import new_id
+from tasuki_proto.v1 import client_pb2 as pb
 
 
 class Client(BaseClient):
@@ -61,6 +66,41 @@ class Client(BaseClient):
     ) -> list[Any]:
         """Send an input and return all the values that it causes on `output`. Raises if it becomes a dead letter."""
         return decode_all(await self._submit(call_route(relay, output, timeout), value, id), type)
+
+    async def run(
+        self,
+        relay: str,
+        value: object,
+        id: str | None = None,
+        *,
+        deadline_seconds: float | None = None,
+        timeout: float | None = None,
+        type: Any = Any,
+    ) -> RunOutcome:
+        """Run a saga, and wait until it has completed, been undone, or got stuck. Repeating an id joins that run."""
+        route = run_route(pb.VERB_RUN, relay, timeout, deadline_seconds)
+        [answer] = await self._submit(route, value, new_id() if id is None else id)
+        return outcomes.decode(RunOutcome, answer, type)
+
+    async def start_run(
+        self, relay: str, value: object, id: str | None = None, *, deadline_seconds: float | None = None
+    ) -> str:
+        """Returns the run's id, once it is on disk."""
+        id = new_id() if id is None else id
+        await self._submit(run_route(pb.VERB_START_RUN, relay, None, deadline_seconds), value, id)
+        return id
+
+    async def wait_run(self, relay: str, id: str, *, timeout: float | None = None, type: Any = Any) -> RunOutcome:
+        """Wait until a run has completed, been undone, or got stuck."""
+        return await self.operations.wait_run(relay, id, timeout, type)
+
+    async def get_run(self, relay: str, id: str, *, type: Any = Any) -> RunState | None:
+        """A run as it stands, or None if there is no such run."""
+        return await self.operations.get_run(relay, id, type)
+
+    async def cancel_run(self, relay: str, id: str) -> bool:
+        """Have a run undone. Returns False if it had completed, which is final."""
+        return await self.operations.cancel_run(relay, id)
 
     async def drain(self, relay: str) -> None:
         """Wait until everything accepted so far has settled, at every node."""

@@ -1,11 +1,8 @@
-"""What the two clients share: their settings, and the checks on a send or call."""
+"""What the two clients share: their settings, and how they connect."""
 
 from tasuki.client.connection import Connection, closed
 from tasuki.client.operations import Operations
-from tasuki.client.outbox import Route
 from tasuki_proto import transport
-from tasuki_proto.errors import TasukiError
-from tasuki_proto.v1 import client_pb2 as pb
 
 
 class BaseClient:
@@ -30,20 +27,3 @@ class BaseClient:
         if self._operations is None:
             self._operations = Operations(Connection(self.address, *self._patience))
         return self._operations
-
-
-def send_route(relay: str) -> Route:
-    return pb.VERB_SEND, checked_name(relay), "", None
-
-
-def call_route(relay: str, output: str | None, timeout: float | None) -> Route:
-    if timeout is not None and not timeout > 0:
-        raise TasukiError("request.invalid", f"timeout is {timeout!r}; it must be above zero, or None.")
-    return pb.VERB_CALL, checked_name(relay), "" if output is None else checked_name(output), timeout
-
-
-def checked_name(name: str) -> str:
-    # A name that cannot be encoded would fail the whole batch, and with it other callers' inputs.
-    if isinstance(name, str) and name.isprintable():
-        return name
-    raise TasukiError("request.invalid", f"a relay or output is named by a printable string, not by {name!r:.100}.")

@@ -3,8 +3,9 @@
 import asyncio
 from collections import deque
 
-from tasuki.client.outbox import Submit
+from tasuki.client.outbox import Route, Submit
 from tasuki_proto.errors import TasukiError
+from tasuki_proto.v1 import client_pb2 as pb
 
 
 class Deadlines:
@@ -27,9 +28,9 @@ class Deadlines:
         queue = self._queues[timeout]
         while queue and queue[0][0] <= now:
             _, submit = queue.popleft()
-            for waiter in submit.waiters:
+            for waiter, id in zip(submit.waiters, submit.ids, strict=True):
                 if not waiter.done():
-                    waiter.set_exception(_timed_out(submit.route[1], timeout))
+                    waiter.set_exception(timed_out(submit.route, id, timeout))
         # One slow call at the front must not keep every finished one behind it in memory.
         if queue := deque(entry for entry in queue if not _is_over(entry[1])):
             self._queues[timeout] = queue
@@ -42,7 +43,13 @@ def _is_over(submit: Submit) -> bool:
     return submit.waiters[-1].done() and all(waiter.done() for waiter in submit.waiters)
 
 
-def _timed_out(relay: str, timeout: float) -> TasukiError:
+def timed_out(route: Route, id: str, timeout: float) -> TasukiError:
+    verb, relay = route[:2]
+    if verb != pb.VERB_CALL:
+        message = (
+            f"run {id!r} of relay {relay!r} has not ended after {timeout:g} s, and goes on. get_run says where it is."
+        )
+        return TasukiError("wait.timeout", message)
     return TasukiError(
         "call.timeout",
         f"relay {relay!r} gave no answer in {timeout:g} s. The input is not cancelled; a call with the same id "

@@ -1,6 +1,7 @@
 """Every request other than sends and calls, written once for both clients. Long listings come a page at a time."""
 
 import asyncio
+import secrets
 from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from enum import Enum
@@ -11,9 +12,13 @@ from typing import Any
 import msgspec
 
 from tasuki import values
+from tasuki.client import outcomes
 from tasuki.client.connection import Connection
 from tasuki.client.cursors import Cursor, Cursors
+from tasuki.client.outcomes import Failure, RunOutcome, RunState, RunSummary
 from tasuki.client.results import CellState, DeadLetter, Record
+from tasuki.client.routes import run_route
+from tasuki.client.waits import Waits
 from tasuki.times import Moment, epoch_ms
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import admin_pb2
@@ -73,7 +78,7 @@ def creation(name: str, instance: str, init_values: InitValues | None) -> pb.Cre
 class Operations:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
-        self.cursors = Cursors(connection)
+        self.cursors, self._waits = Cursors(connection), Waits(connection)
         self._ask, self._client, self._admin = connection.ask, connection.client, connection.admin
 
     async def drain(self, relay: str) -> None:
@@ -153,11 +158,41 @@ class Operations:
         request = _request(admin_pb2.ReleaseCellRequest, relay=relay, node=node, key=key_text(key), skip=skip)
         await self._ask(self._admin.ReleaseCell, request)
 
+    async def wait_run(self, relay: str, id: str, timeout: float | None, kind: Any) -> RunOutcome:
+        answer = await self._waits.wait(run_route(pb.VERB_WAIT_RUN, relay, None, None), id, timeout)
+        return outcomes.decode(RunOutcome, answer, kind)
+
+    async def get_run(self, relay: str, id: str, kind: Any) -> RunState | None:
+        found = await self._ask(self._client.GetRun, _request(pb.GetRunRequest, relay=relay, id=id))
+        return outcomes.decode(RunState, found.json, kind) if found.json else None
+
+    async def cancel_run(self, relay: str, id: str) -> bool:
+        return (await self._ask(self._client.CancelRun, _request(pb.CancelRunRequest, relay=relay, id=id))).cancelled
+
+    async def resume_run(self, relay: str, id: str, *, skip: bool) -> None:
+        request = _request(admin_pb2.ResumeRunRequest, relay=relay, id=id, skip=skip, nonce=secrets.token_bytes(8))
+        await self._ask(self._admin.ResumeRun, request)
+
+    async def runs(self, relay: str, status: str | None) -> AsyncGenerator[list[RunSummary]]:
+        request = _request(admin_pb2.ListRunsRequest, relay=relay, status=status)
+        while True:
+            page = await self._ask(self._admin.ListRuns, request)
+            yield list(map(_run_summary, page.runs))
+            if not page.next:
+                return
+            request.after = page.next
+
     async def close(self) -> None:
         with suppress(TasukiError, TimeoutError):
             async with asyncio.timeout(_CLOSE_SECONDS):
                 await self.cursors.store()
         await self.connection.close()
+
+
+def _run_summary(run: admin_pb2.RunSummary) -> RunSummary:
+    error = Failure(run.error.code, run.error.message) if run.HasField("error") else None
+    ended_at_ms = run.ended_at_ms if run.HasField("ended_at_ms") else None
+    return RunSummary(run.id, run.status, error, run.started_at_ms, ended_at_ms)
 
 
 def _dead_letter(letter: pb.DeadLetter) -> DeadLetter:

@@ -13,8 +13,9 @@ from tasuki_proto.wire import from_wire
 # Splitting a batch smaller than this costs more than it gains.
 SMALLEST_SHARE = 16
 
-# A verb, a relay, an output and a timeout. Operations that agree on these can share a submit.
-Route = tuple[pb.Verb.ValueType, str, str, float | None]
+# A verb, a relay, an output, a timeout, and any further fields of a `Submit` with their values. Operations that agree
+# on these can share one.
+Route = tuple[pb.Verb.ValueType, str, str, float | None, *tuple[tuple[str, Any], ...]]
 
 
 class Waiter(Protocol):
@@ -106,7 +107,7 @@ class Outbox:
         request, size, tickets = pb.SessionRequest(received=self._received), 0, 0
         while self._unsent and size < limits.BATCH_BYTES and tickets < self._share:
             submit = self._unsent.popleft()
-            verb, relay, output, _ = submit.route
+            verb, relay, output, _, *more = submit.route
             request.submits.add(
                 first_ticket=submit.first_ticket,
                 verb=verb,
@@ -115,6 +116,7 @@ class Outbox:
                 ids=submit.ids if any(submit.ids) else (),
                 output=output,
                 source=submit.source,
+                **dict(more),
             )
             submit.sent = True
             size += submit.bytes

@@ -45,10 +45,14 @@ class NodeStatus(msgspec.Struct, frozen=True):
 class RelayStatus(msgspec.Struct, frozen=True):
     version: int
     nodes: dict[str, NodeStatus]
+    runs: dict[str, int]
+    """For a steps relay, how many have each status."""
 
 
 def relay_status(response: pb.DescribeRelayResponse) -> RelayStatus:
-    return RelayStatus(response.relay.version, {node.name: _node_status(node) for node in response.nodes})
+    statuses = pb.RunCounts.DESCRIPTOR.fields_by_name if response.relay.steps else ()
+    runs = {status: getattr(response.runs, status) for status in statuses}
+    return RelayStatus(response.relay.version, {node.name: _node_status(node) for node in response.nodes}, runs)
 
 
 def _node_status(node: pb.NodeStatus) -> NodeStatus:

@@ -1,48 +1,28 @@
-"""The client for programs without an event loop. Its connection runs on one background thread per process."""
+"""The client for programs without an event loop."""
 
-import asyncio
 import atexit
-import threading
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from concurrent.futures import Future
-from functools import cache
 from typing import Any, Self, TypeVar
 
-from tasuki.client.admin import Admin, SyncAdmin
-from tasuki.client.base import BaseClient, call_route, checked_name, send_route
+from tasuki.client import blocking, outcomes
+from tasuki.client.admin import SyncAdmin
+from tasuki.client.base import BaseClient
 from tasuki.client.connection import closed
 from tasuki.client.operations import InitValues, Operations, creation, decode_all
 from tasuki.client.outbox import Route
+from tasuki.client.outcomes import RunOutcome, RunState
 from tasuki.client.results import CellState, DeadLetter, Record
+from tasuki.client.routes import call_route, checked_name, run_route, send_route
 from tasuki.client.uploads import Upload, checked_id, chunks
 from tasuki.times import Moment
 from tasuki.values import encode
-from tasuki_proto import runtime, transport
+from tasuki_proto import transport
 from tasuki_proto.errors import TasukiError
+from tasuki_proto.ids import new_id
+from tasuki_proto.v1 import client_pb2 as pb
 
 T = TypeVar("T")
-
-_starting = threading.Lock()
-
-
-@cache
-def _background_loop() -> asyncio.AbstractEventLoop:
-    loop = runtime.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="tasuki-client", daemon=True).start()
-    return loop
-
-
-def _wait(work: Callable[[], Awaitable[T]]) -> T:
-    async def run() -> T:
-        return await work()
-
-    transport.refuse_after_fork()
-    with _starting:
-        running = asyncio.run_coroutine_threadsafe(run(), _background_loop())
-    try:
-        return running.result()
-    finally:
-        running.cancel()
 
 
 class SyncClient(BaseClient):
@@ -52,7 +32,7 @@ class SyncClient(BaseClient):
         transport.refuse_after_fork()
         if self._closed:
             raise closed()
-        return self._operations or _wait(self._start)
+        return self._operations or blocking.wait(self._start)
 
     async def _start(self) -> Operations:
         if self._operations is None:
@@ -65,10 +45,6 @@ class SyncClient(BaseClient):
         connection.loop.call_soon_threadsafe(connection.submit, route, encode(value), checked_id(id), resolved)
         return resolved.result()
 
-    def _items(self, pages: AsyncGenerator[list[T]]) -> Iterator[T]:
-        while (page := _wait(lambda: anext(pages, None))) is not None:
-            yield from page
-
     def send(self, relay: str, value: object, id: str | None = None) -> None:
         """See `Client.send`."""
         self._submit(send_route(relay), value, id)
@@ -78,11 +54,11 @@ class SyncClient(BaseClient):
         upload = Upload(self._live().connection, checked_name(relay))
         try:
             for chunk in chunks(values, ids):
-                _wait(lambda: upload.push(chunk))  # noqa: B023
+                blocking.wait(lambda: upload.push(chunk))  # noqa: B023
         except Exception:
-            _wait(upload.finish)
+            blocking.wait(upload.finish)
             raise
-        _wait(upload.finish)
+        blocking.wait(upload.finish)
 
     def call(
         self,
@@ -96,6 +72,41 @@ class SyncClient(BaseClient):
     ) -> list[Any]:
         """See `Client.call`."""
         return decode_all(self._submit(call_route(relay, output, timeout), value, id), type)
+
+    def run(
+        self,
+        relay: str,
+        value: object,
+        id: str | None = None,
+        *,
+        deadline_seconds: float | None = None,
+        timeout: float | None = None,
+        type: Any = Any,
+    ) -> RunOutcome:
+        """See `Client.run`."""
+        route = run_route(pb.VERB_RUN, relay, timeout, deadline_seconds)
+        [answer] = self._submit(route, value, new_id() if id is None else id)
+        return outcomes.decode(RunOutcome, answer, type)
+
+    def start_run(
+        self, relay: str, value: object, id: str | None = None, *, deadline_seconds: float | None = None
+    ) -> str:
+        """See `Client.start_run`."""
+        id = new_id() if id is None else id
+        self._submit(run_route(pb.VERB_START_RUN, relay, None, deadline_seconds), value, id)
+        return id
+
+    def wait_run(self, relay: str, id: str, *, timeout: float | None = None, type: Any = Any) -> RunOutcome:
+        """See `Client.wait_run`."""
+        return self._do(lambda operations: operations.wait_run(relay, id, timeout, type))
+
+    def get_run(self, relay: str, id: str, *, type: Any = Any) -> RunState | None:
+        """See `Client.get_run`."""
+        return self._do(lambda operations: operations.get_run(relay, id, type))
+
+    def cancel_run(self, relay: str, id: str) -> bool:
+        """See `Client.cancel_run`."""
+        return self._do(lambda operations: operations.cancel_run(relay, id))
 
     def drain(self, relay: str) -> None:
         """See `Client.drain`."""
@@ -117,7 +128,7 @@ class SyncClient(BaseClient):
     ) -> Iterator[Record]:
         """See `Client.read`."""
         operations, cursor = self._live(), (relay, output, reader or "")
-        for record in self._items(operations.read(cursor, start, follow, type)):
+        for record in blocking.items(operations.read(cursor, start, follow, type)):
             yield record
             if reader:
                 operations.cursors.move(cursor, record.offset + 1)
@@ -128,11 +139,11 @@ class SyncClient(BaseClient):
 
     def cells(self, relay: str, node: str) -> Iterator[CellState]:
         """See `Client.cells`."""
-        return self._items(self._live().cells(relay, node))
+        return blocking.items(self._live().cells(relay, node))
 
     def dead_letters(self, relay: str) -> Iterator[DeadLetter]:
         """See `Client.dead_letters`."""
-        return self._items(self._live().dead_letters(relay, 0))
+        return blocking.items(self._live().dead_letters(relay, 0))
 
     def redrive(self, relay: str, ids: Iterable[int] | None = None) -> int:
         """See `Client.redrive`."""
@@ -146,17 +157,17 @@ class SyncClient(BaseClient):
 
     @property
     def admin(self) -> SyncAdmin:
-        return SyncAdmin(lambda act: self._do(lambda operations: act(Admin(lambda: operations))))
+        return SyncAdmin(self._live)
 
     def _do(self, operation: Callable[[Operations], Awaitable[T]]) -> T:
         operations = self._live()
-        return _wait(lambda: operation(operations))
+        return blocking.wait(lambda: operation(operations))
 
     def close(self) -> None:
         operations, was_closed, self._closed = self._operations, self._closed, True
         if operations and not was_closed:
             atexit.unregister(self._close_at_exit)
-            _wait(operations.close)
+            blocking.wait(operations.close)
 
     def _close_at_exit(self) -> None:
         try:

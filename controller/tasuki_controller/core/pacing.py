@@ -1,0 +1,47 @@
+"""Keeps a busy host's work in a few large messages instead of many small ones.
+
+A turn answers each message that it gets, so work that has once been split up stays split, and fixed costs take over.
+While a host has two recent messages to answer, small work therefore gathers. It leaves when either is answered, or is
+no longer recent, so a slow handler holds nothing up for longer than that.
+"""
+
+from functools import partial
+
+from tasuki_controller.core.model import Flight, Host, Lease, Node, World
+
+FLIGHTS = 2
+
+
+def must_gather(world: World, host: Host, node: Node) -> bool:
+    if host.peer in world.flights or node.counters.backlog >= world.tuning.work_inputs or not _is_busy(world, host):
+        return False
+    if not host.gathering:
+        world.at(host.flights[0].sent_ms + world.tuning.gather_ms, partial(let_go, world, host, timed_out=True))
+    host.gathering[node] = None
+    return True
+
+
+def _is_busy(world: World, host: Host) -> bool:
+    since_ms = world.now_ms - world.tuning.gather_ms
+    host.flights = [f for f in host.flights if f.sent_ms > since_ms and any(lease.unheard for lease in f.leases)]
+    return len(host.flights) >= FLIGHTS
+
+
+def note(world: World, lease: Lease) -> None:
+    host = lease.seat.host
+    flight = world.flights.get(host.peer)
+    if flight is None:
+        flight = world.flights[host.peer] = Flight(world.now_ms, [])
+        host.flights = [*host.flights[1 - FLIGHTS :], flight]
+    flight.leases.append(lease)
+    flight.bytes += lease.bytes + 64 * len(lease.cells)
+    if flight.bytes >= world.tuning.work_bytes // 32:
+        world.end_message(host)
+        flight.bytes = 0
+
+
+def let_go(world: World, host: Host, *, timed_out: bool = False) -> None:
+    """Call when the host has answered."""
+    if host.gathering and (timed_out or not _is_busy(world, host)):
+        world.stirred.update(host.gathering)
+        host.gathering = {}

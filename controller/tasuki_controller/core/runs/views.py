@@ -1,0 +1,96 @@
+"""A run as clients see it: the JSON that `GetRunResponse` describes."""
+
+from typing import Any
+
+import msgspec
+
+from tasuki_controller.core.model import Run, World
+from tasuki_controller.core.records import Answer
+from tasuki_controller.core.run_records import Failure, RunStatus, Step, StepKind
+from tasuki_controller.core.runs import unwinding, values
+from tasuki_proto.v1 import host_pb2 as pb
+
+STATUS_NAMES = [status.name.lower() for status in RunStatus]
+
+_ACTIONS = {StepKind.RAN: "run", StepKind.COMPENSATED: "compensate"}
+_encode = msgspec.json.Encoder().encode
+
+
+def outcome(world: World, run: Run) -> bytes:
+    return _encode(_fields(world, run))
+
+
+def whole(world: World, run: Run) -> bytes:
+    record = run.record
+    waiting_on = [name for name, stage in record.stages.items() if stage.open]
+    if record.hooked:
+        waiting_on.append(unwinding.plan(run)[record.undone].steps[0].node)
+    more = {"input": _readable(run.steps[0].values[0]), "deadline_at_ms": record.deadline_ms, "waiting_on": waiting_on}
+    return _encode(_fields(world, run) | more)
+
+
+def as_call(run: Run, output: str) -> Answer:
+    """How a call is answered: with values, or with why there are none."""
+    record = run.record
+    if record.failure is None:
+        return Answer(values.released(run, run.wiring.outputs.get(output, {})))
+    cause = record.failure
+    where = "" if cause.node is None else f" at node {cause.node!r}"
+    return Answer([], cause.code, f"run {record.id!r} is {STATUS_NAMES[record.status]}{where}: {cause.message}")
+
+
+def _fields(world: World, run: Run) -> dict[str, Any]:
+    record = run.record
+    history = [
+        {"node": s.node, "key": s.key, "action": _ACTIONS[s.kind], "outputs": values.raw(s.values), "at_ms": s.at_ms}
+        for s in run.steps
+        if s.kind in _ACTIONS
+    ]
+    fields = {
+        "id": record.id,
+        "status": STATUS_NAMES[record.status],
+        "started_at_ms": record.started_ms,
+        "ended_at_ms": record.ended_ms,
+        "history": history,
+    }
+    if record.status == RunStatus.COMPLETED:
+        fields["outputs"] = values.raw(values.released(run, run.wiring.outputs.get("out", {})))
+    elif record.failure:
+        reconciled = {step.origin: step for step in run.steps if step.kind == StepKind.RECONCILED}
+        fields |= {
+            "error": _error(record.failure),
+            "in_doubt": [_doubt(world, run, s, reconciled) for s in run.steps if s.kind == StepKind.DOUBTED],
+            "stuck": record.stuck and _hook(record.stuck),
+            "skipped": [_hook(step.failure) for step in run.steps if step.kind == StepKind.SKIPPED and step.failure],
+        }
+    return fields
+
+
+def _error(failure: Failure) -> dict[str, Any]:
+    return {"code": failure.code, "message": failure.message, "node": failure.node, "key": failure.key}
+
+
+def _hook(failure: Failure) -> dict[str, Any]:
+    action = "compensate" if failure.hook == pb.HOOK_COMPENSATE else "reconcile"
+    return {"node": failure.node, "key": failure.key, "action": action, "error": _error(failure)}
+
+
+def _doubt(world: World, run: Run, step: Step, reconciled: dict[str, Step]) -> dict[str, Any]:
+    done = reconciled.get(step.origin)
+    return {
+        "node": step.node,
+        "key": step.key,
+        "input": _readable(values.input_of(run, step)),
+        "idempotency_key": f"{world.meta.store_id}-{step.origin}",
+        "error": step.failure and _error(step.failure),
+        "reconciled": done is not None,
+        "outputs": values.raw(done.values if done else []),
+    }
+
+
+def _readable(body: bytes) -> msgspec.Raw | str:
+    """A client may have sent anything."""
+    try:
+        return msgspec.json.decode(body.decode(), type=msgspec.Raw)
+    except (ValueError, RecursionError):
+        return body.decode(errors="replace")

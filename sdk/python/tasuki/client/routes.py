@@ -1,0 +1,35 @@
+"""Checks the arguments of an operation on the session, and says which others it can share a submit with."""
+
+from tasuki.client.outbox import Route
+from tasuki_proto.errors import TasukiError
+from tasuki_proto.v1 import client_pb2 as pb
+
+
+def send_route(relay: str) -> Route:
+    return pb.VERB_SEND, checked_name(relay), "", None
+
+
+def call_route(relay: str, output: str | None, timeout: float | None) -> Route:
+    return pb.VERB_CALL, checked_name(relay), "" if output is None else checked_name(output), checked_timeout(timeout)
+
+
+def run_route(verb: pb.Verb.ValueType, relay: str, timeout: float | None, deadline_seconds: float | None) -> Route:
+    route = verb, checked_name(relay), "", checked_timeout(timeout)
+    if deadline_seconds is None:
+        return route
+    return *route, ("deadline_seconds", checked_timeout(deadline_seconds, "deadline_seconds"))
+
+
+def checked_name(name: str) -> str:
+    # A name that cannot be encoded would fail the whole batch, and with it other callers' inputs.
+    if isinstance(name, str) and name.isprintable():
+        return name
+    raise TasukiError("request.invalid", f"a relay or output is named by a printable string, not by {name!r:.100}.")
+
+
+def checked_timeout(seconds: float | None, name: str = "timeout") -> float | None:
+    if seconds is None or (isinstance(seconds, int | float) and 0 < seconds < 2**53):
+        return seconds
+    if seconds == float("inf"):
+        return None
+    raise TasukiError("request.invalid", f"{name} is {seconds!r}; it must be a number of seconds above zero, or None.")

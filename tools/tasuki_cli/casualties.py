@@ -1,0 +1,42 @@
+"""How `tasuki run` shows the inputs that did not get through."""
+
+import msgspec
+
+from tasuki import DeadLetter, RunState
+from tasuki.client.operations import Operations
+
+SHOWN = 5
+
+
+def dead_letter(letter: DeadLetter) -> str:
+    place = _place(letter.node, letter.key)
+    return f"dead letter {letter.id}{place}: {letter.code}\n{_row(letter.input)}\n{letter.error}"
+
+
+async def undone_runs(operations: Operations, relay: str, since_ms: int) -> list[str]:
+    """The first few that are stuck, or that have been compensated since then."""
+    shown: list[str] = []
+    for status in "stuck", "compensated":
+        async for page in operations.runs(relay, status):
+            recent = [run.id for run in page if (run.ended_at_ms or since_ms) >= since_ms]
+            for id in recent[: SHOWN - len(shown)]:
+                if run := await operations.get_run(relay, id, object):
+                    shown.append(_run(run))
+            if len(shown) == SHOWN:
+                return shown
+    return shown
+
+
+def _run(run: RunState) -> str:
+    error = run.stuck.error if run.stuck else run.error
+    assert error is not None
+    place = _place(error.node, error.key)
+    return f"run {run.id} is {run.status}{place}: {error.code}\n{_row(run.input)}\n{error.message}"
+
+
+def _place(node: str | None, key: str | None) -> str:
+    return ("" if node is None else f" at node {node}") + ("" if key is None else f", key {key!r}")
+
+
+def _row(value: object) -> str:
+    return f"  row: {msgspec.json.encode(value).decode():.2000}"
