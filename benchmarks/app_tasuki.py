@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import msgspec
 
+from app_tasks import TASKS
 from tasuki import App, Ctx, NonRetryable, Relay, State, Tasklet, TimerFiring, change
 from tasuki.windows import Tumbling
 
@@ -98,6 +99,7 @@ brief.output("out", brief.add(Counter()), retention_seconds=2)
 
 relays = {"counter": Counter(), "routed": Routed(), "sleeper": Sleeper(), "sums": Sums(), "alarm": Alarm()}
 app = App(
+    *TASKS,
     saga,
     brief,
     Relay.flow("reordered", Forward(), Sums()),

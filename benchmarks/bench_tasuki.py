@@ -9,7 +9,14 @@ from tasuki import Client
 
 
 class Tasuki(Peer):
-    defaults: ClassVar = {"batch": "4000", "sync_ms": "0", "hosts": "1", "relay": "counter", "windows": "sums"}
+    defaults: ClassVar = {
+        "batch": "4000",
+        "sync_ms": "0",
+        "hosts": "1",
+        "relay": "counter",
+        "windows": "sums",
+        "task3": "task3",
+    }
 
     async def start(self) -> None:
         self.address, self.relay = f"{HOST}:{free_ports(1)[0]}", self.knobs["relay"]
@@ -51,6 +58,8 @@ class Tasuki(Peer):
         return {(r.key, r.value["start"]): r.value["value"] async for r in self.client.read(relay, reader="sums")}
 
     async def run(self, workflow: str, arg: int) -> Any:
+        if workflow != "saga":
+            return (await self.client.execute(self.knobs.get(workflow, workflow), arg)).unwrap()
         outcome = await self.client.run(workflow, (arg, "start"))
         return [step.outputs[0][1] for step in outcome.history]
 

@@ -37,7 +37,14 @@ class Services:
         self._shell = shell
 
     def handlers(self) -> Iterator[grpc.GenericRpcHandler]:
-        special: dict[str, Callable[..., Any]] = {"Send": self._send, "Call": self._call, "StartRun": self._start_run}
+        special: dict[str, Callable[..., Any]] = {
+            "Send": self._send,
+            "Call": self._call,
+            "StartRun": self._start_run,
+            "StartTask": self._start_task,
+            "SignalTask": self._signal,
+            "AppendEntry": self._append,
+        }
         for service in SERVICES:
             methods = {}
             for method in service.methods:
@@ -110,6 +117,22 @@ class Services:
             context, client_pb2.VERB_START_RUN, request.json, id, relay=request.relay, deadline_seconds=seconds
         )
         return client_pb2.StartRunResponse(id=id)
+
+    async def _start_task(self, request: client_pb2.StartTaskRequest, context: Context) -> Message:
+        id = request.id or new_id()
+        fields = {"kind": request.kind, "conversation": request.conversation, "background": request.background}
+        await self._submit(context, client_pb2.VERB_START_TASK, request.json, id, **fields)
+        return client_pb2.StartTaskResponse(id=id)
+
+    async def _signal(self, request: client_pb2.SignalTaskRequest, context: Context) -> Message:
+        fields = {"name": request.name, "dedupe_id": request.dedupe_id}
+        response = await self._submit(context, client_pb2.VERB_SIGNAL, request.json or "null", request.id, **fields)
+        return client_pb2.SignalTaskResponse(delivered=response.values[0] == b"true")
+
+    async def _append(self, request: client_pb2.AppendEntryRequest, context: Context) -> Message:
+        fields = {"conversation": request.conversation, "name": request.kind}
+        response = await self._submit(context, client_pb2.VERB_APPEND, request.json, "", **fields)
+        return client_pb2.AppendEntryResponse(offset=int(response.values[0]))
 
     async def _submit(
         self, context: Context, verb: client_pb2.Verb.ValueType, json: str, id: str, **fields: Any

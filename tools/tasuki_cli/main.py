@@ -89,6 +89,7 @@ def host(
     threads: Annotated[int, flag("threads", "The most threads for each `def` tasklet.", min=1)] = 512,
     max_hung: Annotated[int, flag("max-hung", "Restart when this many timed-out attempts hold threads.", min=1)] = 64,
     cache_mib: Annotated[int, flag("cache-mib", "Memory for Cells' states; the coldest are unloaded.", min=0)] = 512,
+    max_tasks: Annotated[int, flag("max-tasks", "The most tasks of one kind to run at once.", min=1)] = 4096,
 ) -> None:
     """Run an app's code for a controller."""
     from tasuki_cli import hosting
@@ -96,7 +97,7 @@ def host(
 
     if processes > 1:
         raise typer.Exit(hosting.supervise(processes))
-    hosting.serve(app, controller, HostOptions(name, grace_seconds, threads, max_hung, cache_mib))
+    hosting.serve(app, controller, HostOptions(name, grace_seconds, threads, max_hung, cache_mib, max_tasks))
 
 
 @cli.command()

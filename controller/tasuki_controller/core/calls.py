@@ -45,6 +45,9 @@ def _absorb(call: Call, part: records.CallPart) -> None:
 
 
 def _finish(world: World, relay: Relay, tag: Tag, answer: Answer) -> None:
+    if not tag.ticket:
+        world.call_answers.append((tag.session.decode(), answer))
+        return
     sessions.answer(world, tag.session, tag.ticket, answer)
     if not tag.id:
         return

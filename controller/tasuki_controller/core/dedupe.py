@@ -60,13 +60,16 @@ def _meet(world: World, relay: Relay, session: Session, ticket: int, id: str, fi
         relay.joiners.setdefault((first.session, first.ticket), {})[session.id, ticket] = None
 
 
-def digest(body: bytes) -> bytes:
+def canonical(body: bytes) -> bytes:
     """Equal for equal JSON, whatever its spacing and the order of its fields."""
     try:
-        body = _canonical(_parse(body))
+        return _canonical(_parse(body))
     except (ValueError, RecursionError):
-        body = b"\0" + body
-    return blake2b(body, digest_size=16).digest()
+        return b"\0" + body
+
+
+def digest(body: bytes) -> bytes:
+    return blake2b(canonical(body), digest_size=16).digest()
 
 
 def advance_source(world: World, relay: Relay, source: pb.Source, count: int) -> int:

@@ -1,5 +1,7 @@
 """Deletes records when their time is up. One record lists all that a turn has given the same time to."""
 
+from collections.abc import Callable
+
 from tasuki_controller.core import keys, records
 from tasuki_controller.core.model import World
 
@@ -18,17 +20,23 @@ def flush(world: World) -> None:
     world.expiring.clear()
 
 
-def expire(world: World) -> bool:
-    """Delete some records whose time is up; return whether there are more."""
+def expire(world: World, expire_tasks: Callable[[World, list[bytes]], None]) -> bool:
+    """Delete some records whose time is up; return whether there are more. A task may have to be kept for longer."""
     if world.next_expiry_ms is None or world.next_expiry_ms > world.now_ms:
         return False
     budget, start = 16 * world.tuning.page_records, keys.expiry(world.next_expiry_ms, 0)
-    world.next_expiry_ms = None
+    world.next_expiry_ms, tasks = None, []
     for key, expiry in world.store.scan(records.Expiry, keys.EXPIRY, start):
         if expiry.at_ms > world.now_ms or budget <= 0:
             world.next_expiry_ms = expiry.at_ms
-            return expiry.at_ms <= world.now_ms
+            break
         for expired in key, *expiry.keys:
-            world.store.delete(expired)
+            if expired.startswith(keys.TASK):
+                tasks.append(expired)
+                budget -= 3
+            else:
+                world.store.delete(expired)
         budget -= len(expiry.keys)
-    return False
+    if tasks:
+        expire_tasks(world, tasks)
+    return world.next_expiry_ms is not None and world.next_expiry_ms <= world.now_ms

@@ -38,13 +38,13 @@ def instantiate(world: World, first: Relay, name: str, creation: bytes) -> Relay
     _take_graph(world, relay, first.graph, {node.name for node in first.nodes.values() if node.remote})
     for node_name, record in relay.record.nodes.items():
         record.tasklet = first.record.nodes[node_name].tasklet
-        record.routed_id = _new_id(world) if first.nodes[node_name].router else 0
+        record.routed_id = world.new_id() if first.nodes[node_name].router else 0
     save(world, relay)
     return relay
 
 
 def _add_relay(world: World, name: str, graph: pb.Relay) -> Relay:
-    world.relays[name] = Relay(name, records.RelayRecord(_new_id(world), name, b""), records.RelayCounters(), graph)
+    world.relays[name] = Relay(name, records.RelayRecord(world.new_id(), name, b""), records.RelayCounters(), graph)
     return world.relays[name]
 
 
@@ -58,11 +58,11 @@ def _take_graph(world: World, relay: Relay, graph: pb.Relay, remote: set[str]) -
         del record.nodes[name]
     for spec in graph.nodes:
         if spec.name not in record.nodes:
-            record.nodes[spec.name] = records.NodeRecord(_new_id(world))
+            record.nodes[spec.name] = records.NodeRecord(world.new_id())
         record.nodes[spec.name].remote |= spec.name in remote
     for output in graph.outputs:
         if output.name not in record.outputs:
-            record.outputs[output.name] = _new_id(world)
+            record.outputs[output.name] = world.new_id()
 
 
 def define(world: World, node: Node, tasklet: pb.Tasklet) -> bool:
@@ -87,7 +87,7 @@ def define(world: World, node: Node, tasklet: pb.Tasklet) -> bool:
         record.routed_id = 0
     elif not record.routed_id:
         # Whatever was accepted before the tasklet was known is now in the router's inbox.
-        record.routed_id = _new_id(world)
+        record.routed_id = world.new_id()
     return True
 
 
@@ -95,13 +95,7 @@ def renew(world: World, node: Node) -> None:
     """Put an empty node in this one's place, once the relay is saved."""
     record = node.relay.record.nodes[node.name]
     wiping.wipe(world, node)
-    record.id, record.routed_id = _new_id(world), _new_id(world) if record.routed_id else 0
-
-
-def _new_id(world: World) -> int:
-    world.meta.last_id += 1
-    world.store.put(keys.META, world.meta)
-    return world.meta.last_id
+    record.id, record.routed_id = world.new_id(), world.new_id() if record.routed_id else 0
 
 
 def save(world: World, relay: Relay) -> None:

@@ -13,6 +13,7 @@ from tasuki_controller.core import (
     settle,
 )
 from tasuki_controller.core.model import Host, Peer, World, violation
+from tasuki_controller.core.tasks import kinds, ops, verdicts
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import host_pb2 as pb
 
@@ -33,6 +34,7 @@ def receive(world: World, peer: Peer, request: pb.AttachRequest) -> None:
         settle.settle(world, host, result)
     for inspected in request.inspected:
         inspection.receive(world, host, inspected)
+    ops.receive(world, host, request.task_ops)
     pacing.let_go(world, host)
 
 
@@ -49,6 +51,7 @@ def _attach(world: World, peer: Peer, hello: pb.Hello) -> Host:
     host = Host(peer, hello, placed, {tasklet.name: i for i, tasklet in enumerate(hello.tasklets)})
     registry.register(world, host)
     world.hosts[peer] = host
+    kinds.seat(world, host)
     world.to_host(host).welcome.CopyFrom(world.shard())
     for node in world.nodes():
         placement.reseat(world, node)
@@ -56,6 +59,7 @@ def _attach(world: World, peer: Peer, hello: pb.Hello) -> Host:
 
 
 def _unseat(world: World, host: Host) -> None:
+    kinds.unseat(world, host)
     for node in list(host.seats):
         placement.reseat(world, node)
     for waiting in host.suspects, host.culprits:
@@ -69,6 +73,7 @@ def detach(world: World, host: Host, *, frozen: bool = False) -> None:
     """End all the host's leases. Unless it was draining, what it ran may be what killed it."""
     del world.hosts[host.peer]
     _unseat(world, host)
+    verdicts.host_gone(world, host)
     running = [(lease, leases.held_by(lease)) for lease in host.leases.values()]
     # On event time, a run that is not cut to one item may go on to fire timers that it has set itself.
     is_single = host.isolated and host.probe is not None

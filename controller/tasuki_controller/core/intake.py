@@ -3,10 +3,11 @@
 from collections import Counter
 from itertools import compress
 
-from tasuki_controller.core import calls, dedupe, inbox, sessions, watermarks
+from tasuki_controller.core import dedupe, feeding, sessions
 from tasuki_controller.core.model import Action, Peer, Relay, Session, World, violation
-from tasuki_controller.core.records import Answer, Tag
+from tasuki_controller.core.records import Tag
 from tasuki_controller.core.runs import starts
+from tasuki_controller.core.tasks import submits as task_submits
 from tasuki_proto import limits, topology
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import client_pb2 as pb
@@ -14,7 +15,7 @@ from tasuki_proto.v1 import client_pb2 as pb
 _SENDS = pb.VERB_SEND, pb.VERB_START_RUN
 _FOR_RUNS = pb.VERB_START_RUN, pb.VERB_RUN, pb.VERB_WAIT_RUN
 _ACKNOWLEDGED = *_SENDS, pb.VERB_SEND_MANY
-_VERBS = {*_ACKNOWLEDGED, *_FOR_RUNS, pb.VERB_CALL}
+_VERBS = {*_ACKNOWLEDGED, *_FOR_RUNS, pb.VERB_CALL, *task_submits.VERBS}
 
 
 class _Receipt:
@@ -73,6 +74,9 @@ def _submit(world: World, session: Session, submit: pb.Submit) -> None:
         raise violation("a submit must be sent again as it was")
     session.record.last_ticket = tickets[-1]
     sessions.save(world, session)
+    if verb in task_submits.VERBS:
+        task_submits.receive(world, session, submit, bodies, ids, tickets)
+        return
 
     try:
         relay = _admit(world, submit, bodies, ids)
@@ -140,16 +144,9 @@ def _enter(
         output = submit.output
         for index, ticket in enumerate(tickets):
             tags[index] = Tag(session.id, ticket, output, ids[index] if ids else "")
-        if len(relay.roots) > 1:
-            for tag in tags.values():
-                calls.step(world, relay, tag, len(relay.roots), Answer())
     if submit.verb in _ACKNOWLEDGED:
         receipt = _Receipt(world, session, tickets, len(relay.roots))
-    if relay.reordering:
-        for index, root in enumerate(watermarks.new_roots(world, relay, len(bodies))):
-            tags.setdefault(index, Tag()).root = root
-    for node in relay.roots:
-        inbox.append(world, node, bodies, tags, receipt)
+    feeding.enter(world, relay, bodies, tags, receipt)
     if receipt and relay.backlog_bytes > relay.max_backlog_bytes:
         relay.waiters.append(receipt.pause(list(range(len(tickets)))))
 
@@ -164,7 +161,9 @@ def release_backlog(relay: Relay) -> None:
 def _repeat(world: World, session: Session, submit: pb.Submit, tickets: list[int]) -> None:
     """The submit was handled before. Any refusal or answer has been replayed already, or is still to come."""
     relay = world.relays.get(submit.relay)
-    if submit.verb in _ACKNOWLEDGED:
+    if submit.verb in task_submits.VERBS:
+        task_submits.repeat(world, session, submit, tickets)
+    elif submit.verb in _ACKNOWLEDGED:
         sessions.accept(world, session, tickets)
     elif relay and relay.wirings:
         starts.join(world, relay, session, submit, tickets)

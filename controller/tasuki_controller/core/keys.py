@@ -10,6 +10,7 @@ FORMAT_VERSION = 1
 _U32 = Struct(">I").pack
 _U64 = Struct(">Q").pack
 _HELD = Struct(">cIQQQQ").pack
+_IN_LINE = Struct(">cIQBQ")
 # Times may be before the epoch.
 _TIME_BIAS = 2**63
 
@@ -50,6 +51,20 @@ NODE_TABLES = (
     *(NODE_COUNTERS, INBOX_SEGMENT, INBOX_DONE, HEAD, LOG_RECORD, SNAPSHOT_CHUNK, SPILL, SPILL_CHUNK, SETBACK),
     *(TIMER_SET, TIMER_PAYLOAD, WALL_TIMERS, EVENT_TIMERS, HELD, WATERMARKS, PIN),
 )
+
+# Owned by a kind of task.
+KIND = b"K"
+KIND_COUNTERS = b"L"
+LINE = b"Q"  # with the line's id in the kind's place, + rank + share + number
+
+# Found by name. Each has a number, which is never reused, and its parts are kept under that.
+TASK = b"T"  # + id
+TASK_PART = b"y"  # + number + a letter from `task_records`
+CONVERSATION = b"C"  # + id
+CONVERSATION_PART = b"z"  # + number + a letter from `task_records`
+SCHEDULE = b"S"  # + name
+# Not a table. As the target of a wakeup, it stands for a task with work left over from a turn.
+CHORE = b"^"  # + id
 
 # Owned by the shard.
 SESSION = b"$"  # + session
@@ -112,6 +127,23 @@ def wakeup(at_ms: int, target: bytes) -> bytes:
 
 def wakeup_in(key: bytes) -> tuple[int, bytes]:
     return int.from_bytes(key[1:9]), key[9:]
+
+
+def parts(table: bytes, number: int) -> bytes:
+    return table + _U64(number)
+
+
+def part(table: bytes, number: int, letter: bytes, ordinal: int | None = None, name: str = "") -> bytes:
+    return b"".join((table, _U64(number), letter, b"" if ordinal is None else _U64(ordinal), name.encode()))
+
+
+def in_line(line: int, rank: int, share: int, number: int) -> bytes:
+    return _IN_LINE.pack(LINE, line, rank, share, number)
+
+
+def place_in(key: bytes) -> tuple[int, int, int]:
+    """The line, rank and share in a key made by `in_line`."""
+    return _IN_LINE.unpack(key)[1:4]
 
 
 def owner_in(key: bytes) -> int:

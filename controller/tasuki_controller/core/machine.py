@@ -30,6 +30,7 @@ from tasuki_controller.core import (
     outputs,
     pump,
     records,
+    schedules,
     sessions,
     status,
     wakeups,
@@ -39,6 +40,8 @@ from tasuki_controller.core.model import Peer, World
 from tasuki_controller.core.runs import requests as run_requests
 from tasuki_controller.core.runs import starts
 from tasuki_controller.core.store import Batch, Storage, Store
+from tasuki_controller.core.tasks import kinds, lifecycle, parking, retention, verdicts
+from tasuki_controller.core.tasks import requests as task_requests
 from tasuki_controller.core.tuning import Tuning
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import admin_pb2, client_pb2, host_pb2
@@ -65,12 +68,30 @@ HANDLERS: dict[type[Message], Callable[[World, Peer, Any], None]] = {
     client_pb2.CancelRunRequest: run_requests.cancel,
     admin_pb2.ListRunsRequest: run_requests.list_page,
     admin_pb2.ResumeRunRequest: run_requests.resume,
+    client_pb2.GetTaskRequest: task_requests.get,
+    client_pb2.AbortTaskRequest: task_requests.abort,
+    client_pb2.ReadEntriesRequest: task_requests.read_entries,
+    client_pb2.ReadConversationStateRequest: task_requests.read_state,
+    client_pb2.AbortConversationRequest: task_requests.abort_conversation,
+    client_pb2.WaitIdleRequest: task_requests.wait_idle,
+    admin_pb2.ListKindsRequest: task_requests.list_kinds,
+    admin_pb2.RetryTaskRequest: task_requests.retry,
+    admin_pb2.DeleteConversationRequest: task_requests.delete_conversation,
+    admin_pb2.AddScheduleRequest: schedules.add,
+    admin_pb2.ListSchedulesRequest: schedules.list_page,
+    admin_pb2.NextTicksRequest: schedules.next_ticks,
+    admin_pb2.RemoveScheduleRequest: schedules.remove,
     admin_pb2.DropNodeRequest: instances.drop_node,
     admin_pb2.DescribeRelayRequest: status.describe_relay,
     admin_pb2.ReleaseCellRequest: failures.release_hold,
 }
 
-_SLEEPERS: wakeups.Sleepers = {keys.RUN: starts.pass_deadlines}
+_SLEEPERS: wakeups.Sleepers = {
+    keys.RUN: starts.pass_deadlines,
+    keys.TASK: parking.ring,
+    keys.CHORE: lifecycle.resume_chores,
+    keys.SCHEDULE: schedules.tick,
+}
 
 # Leaves each epoch a million million tokens.
 _TOKEN_BITS = 40
@@ -101,7 +122,8 @@ class Core:
         # Peers that were sent an error, whose remaining messages are ignored.
         self._ended: set[Peer] = set()
         graphs.recover(world)
-        if world.relays:
+        kinds.recover(world)
+        if world.relays or world.kinds:
             world.hosts_due_ms = now_ms + tuning.reconnect_ms
         calls.recover(world)
         world.at(now_ms, partial(_watch_hosts, world))
@@ -124,6 +146,8 @@ class Core:
             action()
         if world.next_wakeup_ms <= world.now_ms:
             wakeups.ring(world, _SLEEPERS)
+        if world.next_deadline_ms <= world.now_ms:
+            verdicts.time_out(world)
         pump.move_work(world)
         sessions.flush(world)
         expiry.flush(world)
@@ -133,7 +157,8 @@ class Core:
         notices, world.notices = world.notices, []
         world.to_hosts.clear()
         world.flights.clear()
-        return Turn(world.store.take_batch(), effects, min(world.alarms[0][0], world.next_wakeup_ms), notices)
+        wake_at_ms = min(world.alarms[0][0], world.next_wakeup_ms, world.next_deadline_ms)
+        return Turn(world.store.take_batch(), effects, wake_at_ms, notices)
 
     def _handle(self, peer: Peer, message: Message) -> None:
         try:
@@ -160,7 +185,7 @@ def _watch_hosts(world: World) -> None:
 
 
 def _sweep(world: World) -> None:
-    more = expiry.expire(world)
+    more = expiry.expire(world, retention.expire)
     for relay in world.relays.values():
         for output in relay.outputs.values():
             more |= outputs.trim(world, output)

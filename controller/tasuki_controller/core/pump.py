@@ -14,6 +14,7 @@ from tasuki_controller.core import (
 )
 from tasuki_controller.core.model import Node, World
 from tasuki_controller.core.runs import progress
+from tasuki_controller.core.tasks import chores
 
 
 def move_work(world: World) -> None:
@@ -21,7 +22,10 @@ def move_work(world: World) -> None:
     if world.inspections:
         inspection.advance(world)
     moved: dict[Node, None] = {}
+    budget = world.tuning.work_inputs
     while True:
+        if world.stirred_tasks or world.call_answers:
+            budget = chores.spread(world, budget)
         if world.stirred_runs:
             progress.move(world)
         nodes = [node for node in world.stirred if not node.gone]
@@ -43,7 +47,7 @@ def move_work(world: World) -> None:
                 drains.step(world, node)
             for later in node.relay.reordering:
                 ordering.keep_moving(world, later)
-        if all(node.gone for node in world.stirred) and not world.stirred_runs:
+        if all(node.gone for node in world.stirred) and not (world.stirred_runs or world.call_answers):
             break
     world.stirred.clear()
     for node in moved:
@@ -52,6 +56,8 @@ def move_work(world: World) -> None:
             intake.release_backlog(node.relay)
     if world.counted or world.runs:
         progress.close_turn(world)
+    if world.kinds or world.conversations:
+        chores.close_turn(world)
 
 
 def _keep_time(world: World, node: Node) -> None:

@@ -118,7 +118,7 @@ class NodeCounters(Record):
 class Tag(Record, omit_defaults=True):
     """What some inputs carry besides their body."""
 
-    # The call that waits for it, if `session` is not empty.
+    # The call that waits for it, if `session` is not empty. With no ticket, that is the id of a task.
     session: bytes = b""
     ticket: int = 0
     output: str = ""

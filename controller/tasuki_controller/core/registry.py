@@ -6,6 +6,7 @@ from tasuki_controller.core import cells, graphs, placement
 from tasuki_controller.core.model import Host, Node, Relay, World
 from tasuki_controller.core.runs import ledger
 from tasuki_controller.core.settings import Settings
+from tasuki_controller.core.tasks import kinds
 from tasuki_proto import topology
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import topology_pb2 as pb
@@ -53,6 +54,7 @@ def _problems(world: World, host: Host) -> Iterator[TasukiError]:
     hello = host.hello
     unsound = [problem for tasklet in hello.tasklets for problem in topology.tasklet_problems(tasklet)]
     yield from unsound
+    yield from kinds.problems(hello)
     declared: dict[str, pb.Relay] = {}
     for graph in hello.relays:
         yield from topology.relay_problems(graph)

@@ -8,13 +8,14 @@ from typing import TypeVar
 from tasuki_controller.core.model import Cell, Lease, Node, violation
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
-from tasuki_proto.v1 import common_pb2
+from tasuki_proto.v1 import common_pb2, task_pb2
 from tasuki_proto.v1 import host_pb2 as pb
 from tasuki_proto.wire import to_wire
 
 T = TypeVar("T")
 
 DEFAULT_PORT = "out"
+_CELL_ACTS = task_pb2.ACT_KIND_START, task_pb2.ACT_KIND_SIGNAL, task_pb2.ACT_KIND_ABORT
 FAILURES = pb.STOP_KIND_FAILED, pb.STOP_KIND_REJECTED
 
 
@@ -36,6 +37,7 @@ class Report:
     fired: dict[int, str] = field(default_factory=dict)
     timer_ops: dict[int, list[pb.Timer]] = field(default_factory=dict)
     event_times: list[int] = field(default_factory=list)
+    acts: dict[int, list[task_pb2.Act]] = field(default_factory=dict)
     # The items that called `skip`.
     skipped: dict[int, None] = field(default_factory=dict)
     # Runs that the controller has cut short, so that the host's state is ahead of the log.
@@ -88,6 +90,8 @@ def read(result: pb.Result, lease: Lease, holders: list[Cell | None]) -> Report:
         _check_times(report.event_times, sum(counts) if node.routes_to.settings.tasklet.event_time else 0)
     if result.fired or result.timers:
         _read_timers(result, node, report)
+    if result.acts:
+        _read_acts(result, node, report)
     if len(report.cells) < len(holders):
         held = [cell is not None for cell in holders]
         change_seqs = list(compress(change_seqs, held))
@@ -129,15 +133,22 @@ def _input_counts(report: Report) -> list[int]:
     return counts
 
 
-def cut_short(report: Report, cuts: list[int | None], error: TasukiError) -> None:
-    """By run: refuse the item at that index for good, and void those after it."""
-    _keep_items(report, [count if cut is None else cut for count, cut in zip(report.counts, cuts, strict=True)])
-    for cell, cut in zip(report.cells, cuts, strict=True):
-        if cut is not None:
-            message = to_wire(error)
-            report.stops[cell] = pb.Stop(kind=pb.STOP_KIND_REJECTED, error=message)
-            report.deleted = [other for other in report.deleted if other is not cell]
-            report.voided.append(cell)
+def cut_short(report: Report, cuts: dict[int, tuple[int, TasukiError]]) -> None:
+    """By run: refuse the item at that index for good, with that error, and void those after it."""
+    _keep_items(report, [cuts[run][0] if run in cuts else count for run, count in enumerate(report.counts)])
+    for run, (_, error) in cuts.items():
+        report.stops[report.cells[run]] = pb.Stop(kind=pb.STOP_KIND_REJECTED, error=to_wire(error))
+    voided = dict.fromkeys([*report.voided, *(report.cells[run] for run in cuts)])
+    report.voided, report.deleted = list(voided), [cell for cell in report.deleted if cell not in voided]
+
+
+def _read_acts(result: pb.Result, node: Node, report: Report) -> None:
+    for act in result.acts:
+        if act.kind not in _CELL_ACTS or act.at >= len(report.value_ends) - 1 or act.at in report.rejections:
+            raise violation("an act is of a kind that a Cell does not have, or belongs to no item that is done")
+        report.acts.setdefault(act.at, []).append(act)
+    if node.routes_to:
+        raise violation("a router has acts")
 
 
 def _check_keys(keys: list[bytes]) -> None:
@@ -184,6 +195,7 @@ def _keep_items(report: Report, counts: list[int]) -> None:
     report.rejections, report.fired = renumbered(report.rejections), renumbered(report.fired)
     report.timer_ops, report.counts = renumbered(report.timer_ops), counts
     report.input_counts, report.skipped = _input_counts(report), renumbered(report.skipped)
+    report.acts = renumbered(report.acts)
     report.change_ends, changes = _select(report.change_ends, inputs)
     report.value_ends, values = _select(report.value_ends, inputs)
     report.changes = [report.changes[index] for index in changes]

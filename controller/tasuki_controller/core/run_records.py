@@ -86,6 +86,8 @@ class RunRecord(Record):
     stuck: Failure | None = None
     # Of the last request to resume it, in hex.
     nonce: str = ""
+    # The task with the same id waits for the values on this output.
+    answers: str | None = None
 
 
 class RunPart(Record):

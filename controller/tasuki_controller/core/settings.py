@@ -8,6 +8,7 @@ from tasuki_controller.core.keying import KeyReader
 from tasuki_controller.core.tuning import Tuning
 from tasuki_proto import schema, topology
 from tasuki_proto.limits import MIB
+from tasuki_proto.v1 import task_pb2
 from tasuki_proto.v1 import topology_pb2 as pb
 
 RETENTION_SECONDS = 7 * 86_400
@@ -26,7 +27,7 @@ _DEFAULTS = pb.Tasklet(
 )
 
 
-def retention_ms(spec: pb.Relay | pb.Output) -> int:
+def retention_ms(spec: pb.Relay | pb.Output | task_pb2.Kind) -> int:
     seconds = spec.retention_seconds if spec.HasField("retention_seconds") else RETENTION_SECONDS
     return round(min(seconds, topology.LONGEST_SECONDS) * 1000)
 

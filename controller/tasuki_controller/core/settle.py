@@ -22,6 +22,7 @@ from tasuki_controller.core import (
 from tasuki_controller.core.model import Cell, Host, Lease, Seat, World
 from tasuki_controller.core.reports import Report
 from tasuki_controller.core.runs import notes
+from tasuki_controller.core.tasks import bridges
 from tasuki_proto.v1 import host_pb2 as pb
 
 
@@ -34,6 +35,8 @@ def settle(world: World, host: Host, result: pb.Result) -> None:
     if lease is None:
         return
     node, report = lease.seat.node, reports.read(result, lease, holders)
+    if report.acts:
+        bridges.check(world, report)
     replays = timer_ops.replay(world, node, report) if report.fired or report.timer_ops else {}
     rejected = _attribute_rejections(report)
     settled = retirement.retire(world, node, _commit_runs(world, lease.seat, report, _never_ran(report, rejected)))
@@ -51,6 +54,8 @@ def settle(world: World, host: Host, result: pb.Result) -> None:
             edges.pass_firings_on(world, node, report, settled)
     else:
         edges.pass_on(world, node, report, settled)
+    if report.acts:
+        bridges.perform(world, report)
     for cell in report.deleted:
         population.delete(world, node, cell)
     _end_runs(world, lease, report)

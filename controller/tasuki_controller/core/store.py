@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Protocol
 
 from tasuki_controller.core import keys, records
@@ -44,6 +45,17 @@ class Store:
         self.batch.wipes.append(prefix)
         for key in [key for key in self.batch.writes if key.startswith(prefix)]:
             del self.batch.writes[key]
+
+    def purge(self, prefixes: list[bytes], many: int) -> None:
+        """As `wipe`, for prefixes of one length that mostly hold little. Range deletions in bulk slow every read."""
+        writes, doomed, size = self.batch.writes, set(prefixes), len(prefixes[0])
+        writes.update(dict.fromkeys([key for key in writes if key[:size] in doomed]))
+        for prefix in prefixes:
+            stored = [key for key, _ in islice(self._storage.scan(prefix, keys.end_of(prefix)), many)]
+            if len(stored) < many:
+                writes.update(dict.fromkeys(stored))
+            else:
+                self.wipe(prefix)
 
     def get(self, kind: type[R], key: bytes) -> R | None:
         return self.get_many(kind, [key])[0]

@@ -34,9 +34,9 @@ def replay(world: World, node: Node, report: Report) -> dict[Cell, Replay]:
         report.cells[run]: _replay_run(world, node, report, run, starts[run], items)
         for run, items in items_by_run.items()
     }
-    if any(each.refused is not None for each in replays.values()):
-        cuts = [replays[cell].refused if cell in replays else None for cell in report.cells]
-        reports.cut_short(report, cuts, _over_cap(node))
+    refused = {run: replays[report.cells[run]].refused for run in items_by_run}
+    if cuts := {run: (item, _over_cap(node)) for run, item in refused.items() if item is not None}:
+        reports.cut_short(report, cuts)
     return replays
 
 

@@ -35,6 +35,13 @@ class Tuning:
     # Saga runs that stay in memory.
     cached_runs: int = 50_000
     cached_run_bytes: int = 64 * MIB
+    # Tasks that stay in memory besides those that are running, and conversations; and those listed for each line.
+    cached_tasks: int = 50_000
+    line_tasks: int = 8192
+    # How long an aborted task's handler has to stop, before its abort handler runs regardless.
+    cancel_ms: int = 5000
+    # How long a commit function that has met a conflict may keep others from writing what it reads, at first.
+    turn_ms: int = 1000
     # The lanes of a stage with no state and no key.
     stage_concurrency: int = 256
     # Changes stay in the Cell's head record until they pass this size, so most commits write one record.

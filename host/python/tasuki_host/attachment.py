@@ -14,6 +14,7 @@ from tasuki_host.batch import Batch, Logs, Served
 from tasuki_host.journals import Entry
 from tasuki_host.outgoing import Outgoing
 from tasuki_host.tape import Tape
+from tasuki_host.tasks.desk import Desk
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import host_pb2 as pb
@@ -61,13 +62,14 @@ class Attachment:
         offload: Callable[[Callable[[], pb.Inspected]], None],
         cache_bytes: int,
         message_bytes: int = limits.BATCH_BYTES,
+        desk: Desk | None = None,
     ) -> None:
         """There are workers for each definition: the registered ones, then their routers.
 
         `offload` runs slow work away from the loop, and gives the result to `inspected`.
         """
         self._definitions, self._workers, self._offload = definitions, workers, offload
-        self._cache_bytes = cache_bytes
+        self._cache_bytes, self._desk = cache_bytes, desk
         self._cached_bytes = 0
         self.store_id = ""
         self._served: dict[int, Served] = {}
@@ -79,8 +81,14 @@ class Attachment:
         self._outgoing = Outgoing(message_bytes)
         self._spoke_at = 0.0
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.batches or (self._desk and self._desk.reservations))
+
     def take(self, now: float) -> pb.AttachRequest | None:
         """The next message to send."""
+        if self._desk:
+            self._desk.adopt(threads_too=False)
         request = self._outgoing.take()
         if request is not None:
             self._spoke_at = now
@@ -110,6 +118,8 @@ class Attachment:
                 logs.setdefault(key, []).append(entry)
         for inspect in response.inspects:
             self._inspect(inspect)
+        if self._desk:
+            self._desk.receive(response, self.store_id, self._outgoing)
         siblings = [self._start(work) for work in response.work]
         for batch in siblings:
             batch.siblings = [other.work.lease for other in siblings]
@@ -179,7 +189,8 @@ class Attachment:
                     workers.queue.tapes.pop(tape, None)
         if now - self._spoke_at > PULSE_SECONDS:
             self._outgoing.message()
-        return sum(batch.open for batch in self.batches.values()) > len(self._slow)
+        is_adopting = self._desk is not None and self._desk.adopt(threads_too=True)
+        return is_adopting or sum(batch.open for batch in self.batches.values()) > len(self._slow)
 
     def _watch(self, tape: Tape, now: float) -> None:
         run = tape.run
@@ -211,6 +222,8 @@ class Attachment:
     def drain(self) -> None:
         """Start nothing more. Inputs that are running may finish."""
         self._draining = self._outgoing.message().drain = True
+        if self._desk:
+            self._desk.drain()
         for batch in list(self.batches.values()):
             self._hand_back(batch)
         for workers in self._workers:
@@ -229,6 +242,8 @@ class Attachment:
 
     def cancel(self) -> None:
         """The stream has ended, and every lease with it."""
+        if self._desk:
+            self._desk.cancel()
         for batch in self.batches.values():
             _claim_all(batch)
         self.batches.clear()

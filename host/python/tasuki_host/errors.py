@@ -12,6 +12,7 @@ _FINAL_CODES = {
     "handler.non_retryable",
     "handler.invalid",
     "input.bad_key",
+    "input.invalid",
     "state.mutated",
     "value.invalid",
     "limit.exceeded",
@@ -29,20 +30,20 @@ def from_handler(error: BaseException) -> tuple[TasukiError, bool]:
     return TasukiError(code, describe(error)), not final
 
 
-def from_decoder(error: Exception) -> TasukiError:
-    return TasukiError("input.invalid", _clip(f"the input does not fit the tasklet's type: {_text(error)}"))
+def from_decoder(error: Exception, owner: str = "tasklet") -> TasukiError:
+    return TasukiError("input.invalid", clip(f"the input does not fit the {owner}'s type: {_text(error)}"))
 
 
 def blocked(node: str, key: str, error: Exception) -> TasukiError:
     if isinstance(error, TasukiError):
-        return TasukiError(error.code, _clip(f"Cell {key!r} of {node} cannot be restored: {error.message}"))
-    return TasukiError("state.unreadable", _clip(f"Cell {key!r} of {node} cannot be restored:\n{describe(error)}"))
+        return TasukiError(error.code, clip(f"Cell {key!r} of {node} cannot be restored: {error.message}"))
+    return TasukiError("state.unreadable", clip(f"Cell {key!r} of {node} cannot be restored:\n{describe(error)}"))
 
 
 def describe(error: BaseException) -> str:
     """A traceback of the user's frames, of bounded length."""
     if error.__cause__ or (error.__context__ and not error.__suppress_context__) or isinstance(error, ExceptionGroup):
-        return _clip("".join(map(_clip, traceback.format_exception(error))).rstrip())
+        return clip("".join(map(clip, traceback.format_exception(error))).rstrip())
     frames = [
         (frame, line)
         for frame, line in traceback.walk_tb(error.__traceback__)
@@ -55,7 +56,11 @@ def describe(error: BaseException) -> str:
         stack = _formatted[place] = "".join(traceback.StackSummary.extract(iter(frames)).format())
     heading = "Traceback (most recent call last):\n" if stack else ""
     notes = "".join(f"\n{note}" for note in getattr(error, "__notes__", ()))
-    return _clip(f"{heading}{stack}{type(error).__name__}: {_clip(_text(error))}{notes}")
+    return clip(f"{heading}{stack}{summary(error)}{notes}")
+
+
+def summary(error: BaseException) -> str:
+    return f"{type(error).__name__}: {clip(_text(error))}"
 
 
 def _text(error: BaseException) -> str:
@@ -65,7 +70,7 @@ def _text(error: BaseException) -> str:
         return "(its text could not be made)"
 
 
-def _clip(text: str) -> str:
+def clip(text: str) -> str:
     """Keep both ends, as text that protobuf accepts."""
     half = limits.ERROR_CHARACTERS // 4
     if len(text) > 2 * half + 100:

@@ -3,10 +3,11 @@
 import asyncio
 import inspect
 import logging
+import math
 import os
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -14,12 +15,16 @@ from functools import partial
 import grpc
 
 from tasuki import App
-from tasuki.definition import Definition, with_routers
+from tasuki.definition import HOOKS, Definition, with_routers
 from tasuki.state import guard_heapq
+from tasuki.tasks.kinds import PHASE
 from tasuki_host import crossing, errors, watchdog
 from tasuki_host.attachment import PULSE_SECONDS, Attachment, Workers
 from tasuki_host.coroutines import Coroutines
 from tasuki_host.tape import Tape
+from tasuki_host.tasks.desk import Desk
+from tasuki_host.tasks.scheduler import LoopScheduler
+from tasuki_host.tasks.served import ServedKind
 from tasuki_host.threads import Threads
 from tasuki_proto import limits, transport
 from tasuki_proto.errors import TasukiError
@@ -48,6 +53,8 @@ class HostOptions:
     max_hung: int = 64
     # The memory for Cells' states, past which the coldest are unloaded.
     cache_mib: int = 512
+    # The most tasks of one kind that run here at once. A kind with `def` phases is also held to `threads`.
+    max_tasks: int = 4096
 
 
 class Host:
@@ -64,6 +71,10 @@ class Host:
         self._on_stuck = on_stuck
         self._hello, registered = app.describe(self._options.name or f"{socket.gethostname()}:{os.getpid()}")
         self._definitions = with_routers(registered)
+        self._kinds = [ServedKind(*pair) for pair in app.tasks]
+        for served, spec in zip(self._kinds, self._hello.kinds, strict=True):
+            on_threads = not all(is_async for _, is_async in served.phases.values())
+            spec.slots = min(self._options.max_tasks, self._options.threads) if on_threads else self._options.max_tasks
         self._workers: list[Workers] = []
         self._threads: list[Threads] = []
         self._attachment: Attachment | None = None
@@ -98,21 +109,33 @@ class Host:
         guard_heapq()
         async with AsyncExitStack() as stack:
             for definition in self._definitions:
-                await _call_hook(definition, "setup")
-                stack.push_async_callback(_call_hook, definition, "teardown")
+                await _set_up(stack, definition.tasklet, f"tasklet {definition.spec.name!r}")
                 self._workers.append(self._workers_for(definition))
+            for served in self._kinds:
+                await _set_up(stack, served.task, f"task {served.kind.spec.name!r}")
+            self._scheduler = LoopScheduler(self._writable.set, self._options.threads)
+            stack.callback(self._scheduler.close)
             channel = await stack.enter_async_context(transport.open_channel(self._address))
             await transport.first_to_end(
                 asyncio.create_task(self._stay_attached(host_pb2_grpc.HostServiceStub(channel))),
                 asyncio.create_task(self._limit_drain()),
-                asyncio.create_task(watchdog.watch_loop(self._definitions, self._is_stuck, self._on_stuck)),
+                asyncio.create_task(watchdog.watch_loop(self._handlers(), self._is_stuck, self._on_stuck)),
             )
         if self._failure and not self.told_to_stop:
             raise self._failure
 
-    def _is_stuck(self, culprit: Definition, blocked_seconds: float) -> bool:
+    def _handlers(self) -> Iterator[watchdog.Watched]:
+        for each in self._definitions:
+            for name in "run", *HOOKS:
+                yield getattr(each.tasklet, name, None), f"tasklet {each.spec.name!r}", _timeout_seconds(each)
+        for served in self._kinds:
+            phases = {cls.__name__: handler for cls, (handler, _) in served.phases.items()} | {"": served.abort[0]}
+            for tag, handler in phases.items():
+                yield handler, f"task {served.kind.spec.name!r}", served.timeouts.get(tag, math.inf)
+
+    def _is_stuck(self, timeout_seconds: float, blocked_seconds: float) -> bool:
         past_grace = self._grace_ends_at is not None and time.monotonic() > self._grace_ends_at
-        return past_grace or blocked_seconds > _timeout_seconds(culprit) + _STUCK_SECONDS
+        return past_grace or blocked_seconds > timeout_seconds + _STUCK_SECONDS
 
     def _workers_for(self, definition: Definition) -> Workers:
         if definition.is_async:
@@ -127,7 +150,9 @@ class Host:
             stream = stub.Attach()
             # The rest is for the states and inputs of runs in progress.
             cache_bytes = self._options.cache_mib * limits.MIB * 3 // 4
-            attachment = self._attachment = Attachment(self._definitions, self._workers, self._offload, cache_bytes)
+            desk = Desk(self._kinds, self._scheduler) if self._kinds else None
+            attachment = Attachment(self._definitions, self._workers, self._offload, cache_bytes, desk=desk)
+            self._attachment = attachment
             cause = "it ended the stream"
             try:
                 await stream.write(pb.AttachRequest(hello=self._hello))
@@ -155,7 +180,7 @@ class Host:
     async def _read(self, stream: Stream, attachment: Attachment) -> None:
         while isinstance(response := await stream.read(), pb.AttachResponse):
             attachment.receive(response)
-            if response.work:
+            if response.work or response.reserves:
                 self._tick_soon(fast=True)
             if response.HasField("welcome"):
                 log.info("host %s is attached to %s", self._hello.name, self._address)
@@ -168,7 +193,7 @@ class Host:
 
     async def _write(self, stream: Stream, attachment: Attachment) -> None:
         draining = False
-        while not draining or (attachment.batches and self._in_grace):
+        while not draining or (attachment.is_busy and self._in_grace):
             await self._writable.wait()
             self._writable.clear()
             if self._stopping.is_set() and not draining:
@@ -197,7 +222,7 @@ class Host:
                 self._loop.call_later(seconds + PULSE_SECONDS, self._check_hung)
 
     def _check_hung(self) -> None:
-        hung = sum(threads.hung() for threads in self._threads)
+        hung = sum(threads.hung() for threads in self._threads) + self._scheduler.hung()
         if hung >= min(self._options.max_hung, self._options.threads):
             self._failure = TasukiError(
                 "host.hung", f"{hung} timed-out attempts never returned, and hold their threads."
@@ -239,6 +264,8 @@ class Host:
         self._lateness = max(elapsed - delay, self._lateness * 0.7)
         for threads in self._threads:
             threads.tick(elapsed, self._lateness)
+        if self._kinds:
+            self._check_hung()
         self._tick_soon(fast=attachment.tick(self._loop.time()))
         self._writable.set()
 
@@ -247,10 +274,16 @@ def _timeout_seconds(definition: Definition) -> float:
     return definition.spec.timeout_seconds or _DEFAULT_TIMEOUT_SECONDS
 
 
-async def _call_hook(definition: Definition, name: str) -> None:
+async def _set_up(stack: AsyncExitStack, target: object, owner: str) -> None:
+    await _call_hook(target, owner, "setup")
+    stack.push_async_callback(_call_hook, target, owner, "teardown")
+
+
+async def _call_hook(target: object, owner: str, name: str) -> None:
+    hook = getattr(target, name, None)
     try:
-        if (hook := getattr(definition.tasklet, name, None)) and inspect.isawaitable(result := hook()):
+        # A task may well have a phase of that name.
+        if hook and not hasattr(hook, PHASE) and inspect.isawaitable(result := hook()):
             await result
     except Exception as error:
-        message = f"{name} of tasklet {definition.spec.name!r} raised:\n{errors.describe(error)}"
-        raise TasukiError(f"host.{name}_failed", message) from None
+        raise TasukiError(f"host.{name}_failed", f"{name} of {owner} raised:\n{errors.describe(error)}") from None

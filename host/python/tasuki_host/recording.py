@@ -1,6 +1,7 @@
 """The part of a tape that a handler reaches through its `Ctx`."""
 
 from bisect import bisect_left
+from operator import itemgetter
 from typing import Any
 
 from tasuki.context import Ctx
@@ -11,6 +12,7 @@ from tasuki_host.cache import Loaded
 from tasuki_proto import limits, timers
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import host_pb2 as pb
+from tasuki_proto.v1 import task_pb2
 
 
 class Recording:
@@ -31,6 +33,7 @@ class Recording:
         self._changes: list[bytes] = []
         # Each with the index of its item.
         self._timer_ops: list[tuple[int, Timer]] = []
+        self._acts: list[tuple[int, task_pb2.Act]] = []
         self._skipped: list[int] = []
         # By item, each after a leading zero.
         self._value_ends = [0]
@@ -100,6 +103,17 @@ class Recording:
     def skip(self) -> None:
         if self._skipped[-1:] != [self.inputs_done]:
             self._skipped.append(self.inputs_done)
+
+    def act(self, act: task_pb2.Act) -> None:
+        if (size := self.value_bytes + act.ByteSize()) > limits.ATTEMPT_BYTES:
+            raise limits.exceeded("all that this input emits and gives to tasks", size, limits.ATTEMPT_BYTES)
+        self._acts.append((self.inputs_done, act))
+        self.value_bytes = size
+
+    def new_task_id(self, position: int) -> str:
+        """The same for every attempt, so that a handler can give it to an outside service."""
+        earlier = len(self._acts) - bisect_left(self._acts, self.inputs_done, key=itemgetter(0))
+        return f"{self.idempotency_key(position)}-{earlier}"
 
     def set_timer(self, position: int, name: str, kind: pb.TimerKind.ValueType, time_ms: int, payload: bytes) -> None:
         spec = self.batch.served.definition.spec

@@ -163,6 +163,8 @@ class Tape(Recording):
         while self._timer_ops and self._timer_ops[-1][0] == self.inputs_done:
             _, timer = self._timer_ops.pop()
             self.value_bytes -= len(timer.name) + len(timer.payload)
+        while self._acts and self._acts[-1][0] == self.inputs_done:
+            self.value_bytes -= self._acts.pop()[1].ByteSize()
         if self._skipped and self._skipped[-1] == self.inputs_done:
             self._skipped.pop()
         del self._changes[self._change_ends[-1] :]
@@ -246,6 +248,10 @@ class Tape(Recording):
             result.ports.extend([self.ports.get(index, "out") for index in range(first_value, last_value)])
         if self.event_times:
             result.event_times.extend(self.event_times[start:end])
+        for index, act in self._acts[:]:
+            if start <= index < end:
+                act.at = index - start
+                result.acts.append(act)
         if self._skipped:
             result.skipped.extend(index - start for index in self._skipped[:] if start <= index < end)
         for index, name in self._fired[:]:

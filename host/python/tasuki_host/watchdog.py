@@ -6,9 +6,8 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
-
-from tasuki.definition import HOOKS, Definition
+from collections.abc import Callable, Iterable
+from typing import Any
 
 BEAT_SECONDS = 0.25
 WARN_SECONDS = 1.0
@@ -16,20 +15,25 @@ WARN_SECONDS = 1.0
 log = logging.getLogger("tasuki.host")
 
 
+# A handler, its owner and its timeout in seconds.
+Watched = tuple[object, str, float]
+
+
 async def watch_loop(
-    definitions: list[Definition], is_stuck: Callable[[Definition, float], bool], on_stuck: Callable[[], None]
+    watched: Iterable[Watched], is_stuck: Callable[[float, float], bool], on_stuck: Callable[[], None]
 ) -> None:
-    """Runs until cancelled. The callbacks run on the watching thread; `is_stuck` gets the culprit and the seconds."""
+    """Runs until cancelled. The callbacks run on the watching thread; `is_stuck` gets the timeout and the seconds."""
+    handlers = {getattr(handler, "__code__", None): (owner, timeout) for handler, owner, timeout in watched}
     loop_thread, stopping, beat = threading.get_ident(), threading.Event(), time.monotonic()
 
     def watch() -> None:
         warned_at = None
         while not stopping.wait(BEAT_SECONDS):
             blocked = time.monotonic() - (seen := beat)
-            culprit = _culprit(loop_thread, definitions) if blocked > WARN_SECONDS else None
+            culprit = _culprit(loop_thread, handlers) if blocked > WARN_SECONDS else None
             if culprit is None:
                 continue
-            definition, description = culprit
+            timeout_seconds, description = culprit
             if warned_at != seen:
                 warned_at = seen
                 log.warning(
@@ -38,7 +42,7 @@ async def watch_loop(
                     description,
                     blocked,
                 )
-            if is_stuck(definition, blocked):
+            if is_stuck(timeout_seconds, blocked):
                 on_stuck()
                 return
 
@@ -51,13 +55,10 @@ async def watch_loop(
         stopping.set()
 
 
-def _culprit(thread: int, definitions: list[Definition]) -> tuple[Definition, str] | None:
+def _culprit(thread: int, handlers: dict[Any, tuple[str, float]]) -> tuple[float, str] | None:
     frame = sys._current_frames().get(thread)
-    handlers = {
-        getattr(getattr(d.tasklet, name, None), "__code__", None): d for d in definitions for name in ("run", *HOOKS)
-    }
     for caller, line in traceback.walk_stack(frame) if frame else ():
-        if definition := handlers.get(caller.f_code):
+        if found := handlers.get(caller.f_code):
             place = f"{caller.f_code.co_filename}:{line}"
-            return definition, f"the handler {caller.f_code.co_qualname} of tasklet {definition.spec.name!r} ({place})"
+            return found[1], f"the handler {caller.f_code.co_qualname} of {found[0]} ({place})"
     return None

@@ -18,6 +18,9 @@ CONCURRENCY = 4096
 ATTEMPT_BYTES = 1024 * MIB
 # The values of one saga run, which its outcome carries.
 RUN_BYTES = 256 * MIB
+MEMO_BYTES = 256 * MIB
+# The distinct names among the signals that one task has not yet taken.
+SIGNAL_NAMES = 1000
 MESSAGE_BYTES = 2048 * MIB - 1
 # Senders start a new message once one has reached this size.
 BATCH_BYTES = 2 * MIB
@@ -25,3 +28,14 @@ BATCH_BYTES = 2 * MIB
 
 def exceeded(thing: str, size: int, limit: int, unit: str = "bytes") -> TasukiError:
     return TasukiError("limit.exceeded", f"{thing} is {size:,} {unit}; the limit is {limit:,}. Make it smaller.")
+
+
+def check_key(thing: str, text: str) -> None:
+    # A character takes at most four bytes.
+    if len(text) > KEY_BYTES // 4 and (size := len(text.encode())) > KEY_BYTES:
+        raise exceeded(thing, size, KEY_BYTES)
+
+
+def check_value(thing: str, value: bytes) -> None:
+    if len(value) > VALUE_BYTES:
+        raise exceeded(thing, len(value), VALUE_BYTES)

@@ -5,8 +5,11 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from google.protobuf.message import Message
+
 from tasuki_proto import limits, schema
 from tasuki_proto.errors import TasukiError
+from tasuki_proto.v1 import task_pb2
 from tasuki_proto.v1 import topology_pb2 as pb
 
 NAME_CHARACTERS = 200
@@ -33,6 +36,9 @@ _RANGES: dict[str, tuple[float, float]] = {
     "max_timers_per_cell": (1, math.inf),
     "max_lateness_seconds": (0, LONGEST_SECONDS),
     "watermark_idle_seconds": (0.001, _YEAR_SECONDS),
+    "max_running": (1, math.inf),
+    "max_starts_per_second": (1e-6, 1e9),
+    "slots": (1, math.inf),
     "max_backlog_bytes": (1, math.inf),
     "retention_seconds": (0, math.inf),
 }
@@ -96,6 +102,18 @@ def _clock_problems(owner: str, tasklet: pb.Tasklet) -> Iterator[TasukiError]:
         yield invalid(owner, "timers and event time need the order that concurrency gives up; key the tasklet instead")
 
 
+def kind_problems(kind: task_pb2.Kind) -> Iterator[TasukiError]:
+    owner = f"task {kind.name!r}"
+    yield from name_problems("task", kind.name)
+    yield from _range_problems(owner, kind)
+    if kind.name.startswith("tasuki."):
+        yield invalid(owner, "names that start with 'tasuki.' are Tasuki's own")
+    if kind.version < 1:
+        yield invalid(owner, "version must be a whole number above 0")
+    for tag, phase in sorted(kind.phases.items()):
+        yield from _range_problems(f"the handler for {tag or 'abort'} of {owner}", phase)
+
+
 def stage_problems(relay: pb.Relay, tasklet: pb.Tasklet) -> Iterator[TasukiError]:
     """What a tasklet that is sound in itself cannot do in this relay."""
     owner = f"tasklet {tasklet.name!r} in steps relay {relay.name!r}"
@@ -146,7 +164,7 @@ def name_problems(kind: str, name: str) -> Iterator[TasukiError]:
         yield invalid(f"{kind} {name[:50]!r}", f"a name is 1 to {NAME_CHARACTERS} printable characters, without '/'")
 
 
-def _range_problems(owner: str, message: pb.Tasklet | pb.Output | pb.Relay) -> Iterator[TasukiError]:
+def _range_problems(owner: str, message: Message) -> Iterator[TasukiError]:
     for field, value in message.ListFields():
         if field.name in _RANGES:
             low, high = _RANGES[field.name]

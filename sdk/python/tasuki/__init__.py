@@ -2,14 +2,21 @@
 
 from tasuki.app import App
 from tasuki.client.asynchronous import Client
-from tasuki.client.outcomes import Failure, RunOutcome, RunState, RunStep
+from tasuki.client.outcomes import RunOutcome, RunState, RunStep
 from tasuki.client.results import CellState, DeadLetter, Record
 from tasuki.client.synchronous import SyncClient
 from tasuki.context import Ctx
+from tasuki.failure import Failure
 from tasuki.options import Retry
 from tasuki.relay import Node, Port, Relay, Remote
 from tasuki.state import State, change
+from tasuki.task_id import TaskId
 from tasuki.tasklet import NonRetryable, Tasklet
+from tasuki.tasks.next import Next
+from tasuki.tasks.records import Entry, Outcome, Signal, TaskState
+from tasuki.tasks.running import RunningTask
+from tasuki.tasks.task import Task, phase
+from tasuki.tasks.tx import Tx
 from tasuki.times import TimerFiring
 from tasuki_proto.errors import TasukiError
 
@@ -22,6 +29,16 @@ __all__ = [  # noqa: RUF022
     "Tasklet",
     "TimerFiring",
     "change",
+    # Writing tasks.
+    "Entry",
+    "Next",
+    "Outcome",
+    "RunningTask",
+    "Signal",
+    "Task",
+    "TaskId",
+    "Tx",
+    "phase",
     # Wiring them together.
     "App",
     "Node",
@@ -38,5 +55,6 @@ __all__ = [  # noqa: RUF022
     "RunState",
     "RunStep",
     "SyncClient",
+    "TaskState",
     "TasukiError",
 ]

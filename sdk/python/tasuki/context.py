@@ -1,15 +1,21 @@
 """What a handler can ask and do besides changing its state."""
 
 from datetime import timedelta
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import msgspec
 
+from tasuki import texts
+from tasuki.tasks import acts
 from tasuki.times import Moment, duration_ms, epoch_ms
 from tasuki.values import encode
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import host_pb2 as pb
+from tasuki_proto.v1 import task_pb2
+
+if TYPE_CHECKING:
+    from tasuki.tasks.task import Task
 
 
 class Recorder(Protocol):
@@ -48,6 +54,10 @@ class Recorder(Protocol):
 
     def skip(self) -> None: ...
 
+    def act(self, act: task_pb2.Act) -> None: ...
+
+    def new_task_id(self, position: int) -> str: ...
+
 
 class Ctx(msgspec.Struct, eq=False, gc=False):
     """One attempt at one input. Values are captured at the call, and take effect when the attempt commits."""
@@ -75,15 +85,11 @@ class Ctx(msgspec.Struct, eq=False, gc=False):
 
     def apply(self, change: object) -> Any:
         """Record a change and return the state after it. This is how the reference form changes its state."""
-        if self._recorder.ctx is not self:
-            raise _expired()
-        return self._recorder.apply(change)
+        return self._live().apply(change)
 
     def delete_cell(self) -> None:
         """Delete the Cell's state and timers when this attempt commits. Its next input starts afresh."""
-        if self._recorder.ctx is not self:
-            raise _expired()
-        self._recorder.deleting = True
+        self._live().deleting = True
 
     def set_timer(
         self, name: str, *, after: timedelta | None = None, at: Moment | None = None, payload: object = None
@@ -113,15 +119,43 @@ class Ctx(msgspec.Struct, eq=False, gc=False):
             raise limits.exceeded("the timer's name", size, limits.KEY_BYTES)
         self._recorder.set_timer(self._position, name, kind, time_ms, b"null" if payload is None else encode(payload))
 
+    def start_task(
+        self,
+        kind: "type[Task] | str",
+        input: object = None,
+        id: str | None = None,
+        conversation: str | None = None,
+        background: bool = False,
+    ) -> str:
+        """Start a task when this attempt commits, unless one of this kind has the id. Returns the id."""
+        recorder = self._live()
+        act, _ = acts.start(
+            task_pb2.ACT_KIND_START, kind, input, recorder.new_task_id(self._position) if id is None else id, background
+        )
+        act.conversation = texts.optional(conversation, "a conversation's id")
+        recorder.act(act)
+        return act.id
+
+    def signal(self, id: str, name: str, payload: object = None, dedupe_id: str | None = None) -> None:
+        """Signal a task when this attempt commits. If there is no such task, the input fails."""
+        self._live().act(acts.signal(id, name, payload, dedupe_id))
+
+    def abort_task(self, id: str) -> None:
+        """Abort a task when this attempt commits. If there is no such task, the input fails."""
+        self._live().act(acts.abort(id))
+
+    def _live(self) -> Recorder:
+        if self._recorder.ctx is not self:
+            raise _expired()
+        return self._recorder
+
     def now(self) -> int:
         """The tasklet's clock, fixed for the attempt.
 
         That is the input's event time if it has `event_time`, the Cell's count of changes with `logical_clock`, and
         otherwise epoch milliseconds at dispatch. In `on_timer`, the first and last are the scheduled time.
         """
-        if self._recorder.ctx is not self:
-            raise _expired()
-        return self._recorder.now(self._position)
+        return self._live().now(self._position)
 
     @property
     def is_late(self) -> bool:
@@ -156,9 +190,7 @@ class Ctx(msgspec.Struct, eq=False, gc=False):
 
     def skip(self) -> None:
         """In a steps relay: emitting nothing is no mistake. The run goes on without the stages that need a value."""
-        if self._recorder.ctx is not self:
-            raise _expired()
-        self._recorder.skip()
+        self._live().skip()
 
     @property
     def cancelled(self) -> bool:

@@ -1,24 +1,21 @@
 """Reads a tasklet's options and annotations into what the controller is told and what a host runs."""
 
 import inspect
-import types
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tasuki import reference, schemas, values
 from tasuki.context import Ctx
 from tasuki.options import read_option, read_options
+from tasuki.reflection import SCOPE, annotation, bind, callback_problems
 from tasuki.routing import Router
 from tasuki.state import CODEC, State
 from tasuki.times import TimerFiring
 from tasuki_proto import topology
-from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import topology_pb2 as pb
 
-# Set on every `Tasklet` subclass: the local names around its definition.
-_SCOPE = "_tasuki_scope"
 _CALLBACKS = {
     "cells_for": ["input"],
     "event_time": ["input"],
@@ -111,9 +108,8 @@ def with_routers(definitions: list[Definition]) -> list[Definition]:
     return [*definitions, *(definition.router for definition in definitions if definition.router)]
 
 
-def check_class(cls: type, scope: dict[str, Any]) -> None:
+def check_class(cls: type) -> None:
     """Raise now for what is already known to be wrong. A base class may still lack its name or `run`."""
-    setattr(cls, _SCOPE, getattr(cls, _SCOPE, {}) | scope)
     if hasattr(cls, "name") and hasattr(cls, "run"):
         try:
             _define(cls, cls)
@@ -128,10 +124,10 @@ def define(tasklet: Any) -> Definition:
     cls = type(tasklet)
     if isinstance(tasklet, list | tuple):
         raise topology.invalid(cls.__name__, "give its items as separate arguments")
-    if not (hasattr(cls, _SCOPE) or hasattr(tasklet, "run")):
+    if not (hasattr(cls, SCOPE) or hasattr(tasklet, "run")):
         raise topology.invalid(f"{tasklet!r:.100}", "a tasklet is an instance of a subclass of Tasklet")
     # A Tasklet's own attributes are its dependencies, whatever they are called. The reference form has no class to ask.
-    options = cls if hasattr(cls, _SCOPE) else tasklet
+    options = cls if hasattr(cls, SCOPE) else tasklet
     if not hasattr(options, "name"):
         advice = f'write class {cls.__name__}(Tasklet, name="...")' if options is cls else 'give it name = "..."'
         raise topology.invalid(cls.__name__, f"it has no name; {advice}")
@@ -161,7 +157,7 @@ def _define(tasklet: Any, options: Any) -> Definition:
     except TypeError as error:
         advice = "use builtins, dataclasses, TypedDicts, Pydantic models or msgspec Structs (tagged, in a union)"
         raise topology.invalid(owner, f"its input type is not supported ({error}); {advice}") from None
-    problems = [*read_options(options, spec, owner, input_type), *_callback_problems(tasklet, owner)]
+    problems = [*read_options(options, spec, owner, input_type), *callback_problems(tasklet, owner, _CALLBACKS)]
     # With no class statement to point at, the rest is left to the controller, which reports the whole app at once.
     if problems or isinstance(tasklet, type):
         topology.raise_all([*problems, *topology.tasklet_problems(spec)])
@@ -183,9 +179,9 @@ def _define(tasklet: Any, options: Any) -> Definition:
 def _hook_decoder(tasklet: Any, owner: str, name: str, input_type: Any) -> Callable[[bytes], Any]:
     hook = getattr(tasklet, name)
     is_generator = inspect.isgeneratorfunction(hook) or inspect.isasyncgenfunction(hook)
-    if not (parameters := _bind(tasklet, name, 3)) or is_generator:
+    if not (parameters := bind(tasklet, name, 3)) or is_generator:
         raise topology.invalid(owner, f"it needs the form {name}(self, {HOOKS[name]}, state, ctx), with no yield")
-    kind, what = _annotation(tasklet, hook, parameters[0]), f"the type of {name}'s {HOOKS[name]}"
+    kind, what = annotation(tasklet, hook, parameters[0]), f"the type of {name}'s {HOOKS[name]}"
     if name == "on_timer":
         kind = typing.get_args(kind)[0] if typing.get_origin(kind) is TimerFiring else Any
         what = "its timers' payload type"
@@ -204,31 +200,11 @@ def _takes_a_list(kind: Any) -> bool:
     return origin in (Any, object, tuple, typing.Annotated) or (isinstance(origin, type) and issubclass(list, origin))
 
 
-def _callback_problems(tasklet: Any, owner: str) -> Iterator[TasukiError]:
-    for name, parameters in _CALLBACKS.items():
-        if (callback := getattr(tasklet, name, None)) is None:
-            continue
-        if inspect.iscoroutinefunction(callback) or inspect.isgeneratorfunction(callback):
-            yield topology.invalid(owner, f"{name} must be a plain `def` that returns its result")
-        elif _bind(tasklet, name, len(parameters)) is None:
-            yield topology.invalid(owner, f"it needs the form {name}(self, {', '.join(parameters)})")
-
-
-def _bind(tasklet: Any, method: str, count: int) -> list[str] | None:
-    """The names of the method's first parameters, if it can be called with that many arguments."""
-    is_unbound = isinstance(tasklet, type) and inspect.isfunction(inspect.getattr_static(tasklet, method, None))
-    try:
-        bound = inspect.signature(getattr(tasklet, method, None)).bind(*range(count + is_unbound))  # type: ignore[arg-type]
-    except (TypeError, ValueError):
-        return None
-    return [name for name, position in bound.arguments.items() if isinstance(position, int)][is_unbound:]
-
-
 def _reference_form(tasklet: Any, owner: str, declared_state: Any) -> reference.Form:
-    names = _bind(tasklet, "apply_change", 2)
+    names = bind(tasklet, "apply_change", 2)
     if not (names and len(names) == 2 and hasattr(tasklet, "init_state")):
         raise topology.invalid(owner, "the reference form needs init_state(key) and apply_change(state, change)")
-    state_type, change_type = (_annotation(tasklet, tasklet.apply_change, name) for name in names)
+    state_type, change_type = (annotation(tasklet, tasklet.apply_change, name) for name in names)
     state_type = declared_state if state_type is Any else state_type
     if isinstance(state_type, type) and issubclass(state_type, State):
         raise topology.invalid(owner, "a State is changed by its @change methods; remove apply_change")
@@ -237,7 +213,7 @@ def _reference_form(tasklet: Any, owner: str, declared_state: Any) -> reference.
 
 def _types(tasklet: Any, owner: str) -> tuple[Any, Any]:
     """The annotations of `run`'s input and state."""
-    names = _bind(tasklet, "run", 3)
+    names = bind(tasklet, "run", 3)
     no_run = topology.invalid(owner, "it needs a method run(self, input, state, ctx)")
     if names is None:
         raise no_run
@@ -245,17 +221,7 @@ def _types(tasklet: Any, owner: str) -> tuple[Any, Any]:
         raise topology.invalid(owner, "run is a generator; call ctx.emit(value) instead of yield")
     if len(names) < 2:
         raise topology.invalid(owner, "run takes *args, which hides its types; a decorator needs functools.wraps")
-    input_type, state_type = (_annotation(tasklet, tasklet.run, name) for name in names[:2])
+    input_type, state_type = (annotation(tasklet, tasklet.run, name) for name in names[:2])
     if state_type is Ctx:
         raise no_run
     return input_type, state_type
-
-
-def _annotation(tasklet: Any, run: Any, parameter: str) -> Any:
-    """One at a time, as the others may name what is imported only for type checkers."""
-    run = inspect.unwrap(run)
-    holder = types.SimpleNamespace(__annotations__={"it": getattr(run, "__annotations__", {}).get(parameter, Any)})
-    cls = tasklet if isinstance(tasklet, type) else type(tasklet)
-    inner = {name: value for base in cls.__mro__[::-1] for name, value in vars(base).items() if isinstance(value, type)}
-    scope = getattr(cls, _SCOPE, {}) | inner
-    return typing.get_type_hints(holder, getattr(run, "__globals__", {}), scope, include_extras=True)["it"]

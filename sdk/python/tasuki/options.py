@@ -7,6 +7,8 @@ from enum import Enum
 from typing import Any, Literal, TypedDict
 from uuid import UUID
 
+from google.protobuf.message import Message
+
 from tasuki import routing, schemas
 from tasuki_proto import topology
 from tasuki_proto.errors import TasukiError
@@ -67,12 +69,7 @@ def read_options(source: Any, spec: pb.Tasklet, owner: str, input_type: Any) -> 
             given |= {f"{option}_{name}": value for name, value in asdict(retry).items()}
         elif retry is not None:
             yield topology.invalid(owner, f"{option} is {retry!r}; write {option}=Retry(attempts=...)")
-    for name, value in given.items():
-        try:
-            if value is not None:
-                setattr(spec, name, value)
-        except (TypeError, ValueError):
-            yield topology.invalid(owner, f"{name} is {value!r}; it must be {_kind_of(name)}")
+    yield from set_options(spec, given, owner)
 
     on_failure = read_option(source, "on_failure")
     spec.hold_on_failure = on_failure == "hold"
@@ -81,8 +78,18 @@ def read_options(source: Any, spec: pb.Tasklet, owner: str, input_type: Any) -> 
     yield from _read_keys(source, spec, owner, input_type)
 
 
-def _kind_of(name: str) -> str:
-    field = pb.Tasklet.DESCRIPTOR.fields_by_name[name]
+def set_options(spec: Message, given: dict[str, Any], owner: str) -> Iterator[TasukiError]:
+    """Set the fields of those names. None leaves one at its default."""
+    for name, value in given.items():
+        try:
+            if value is not None:
+                setattr(spec, name, value)
+        except (TypeError, ValueError):
+            yield topology.invalid(owner, f"{name} is {value!r}; it must be {_kind_of(spec, name)}")
+
+
+def _kind_of(spec: Message, name: str) -> str:
+    field = spec.DESCRIPTOR.fields_by_name[name]
     kinds = {field.TYPE_STRING: "a string", field.TYPE_DOUBLE: "a number", field.TYPE_BOOL: "True or False"}
     return kinds.get(field.type, "a whole number above 0")
 

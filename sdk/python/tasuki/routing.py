@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from enum import Enum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
-from tasuki.context import Ctx
 from tasuki.times import epoch_ms
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
+
+if TYPE_CHECKING:
+    from tasuki.context import Ctx
 
 
 def spell(key: object) -> str | None:
@@ -21,7 +23,7 @@ class Router:
     def __init__(self, cells_for: Callable[[Any], object] | None, event_time: Callable[[Any], object] | None) -> None:
         self._cells_for, self._event_time = cells_for, event_time
 
-    def run(self, input: Any, state: None, ctx: Ctx) -> None:
+    def run(self, input: Any, state: None, ctx: "Ctx") -> None:
         if self._cells_for:
             found = self._cells_for(input)
             if type(found) is str and found.isascii() and len(found) <= limits.KEY_BYTES:

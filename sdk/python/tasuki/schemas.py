@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import inspect
 
-from tasuki.values import is_model
+from tasuki.values import is_model, is_task_id
 
 Schema = dict[str, Any]
 
@@ -26,6 +26,8 @@ def json_schema(kind: Any) -> str:
         if custom is object:
             # msgspec takes an empty schema for none.
             return {"title": "any value"}
+        if is_task_id(custom):
+            return {"type": "string"}
         if not is_model(custom):
             raise TypeError(f"{custom.__name__} cannot be read from JSON")
         schema = _model_schema(custom)

@@ -1,9 +1,8 @@
 """The base class of tasklets, and what goes with it."""
 
-import sys
-from typing import Any, ClassVar, Unpack
+from typing import ClassVar, Unpack
 
-from tasuki import definition
+from tasuki import definition, reflection
 from tasuki.options import Options
 from tasuki_proto import topology
 from tasuki_proto.errors import TasukiError
@@ -32,17 +31,8 @@ class Tasklet:
 
     def __init_subclass__(cls, **options: Unpack[Options]) -> None:
         super().__init_subclass__()
-        if unknown := sorted(options.keys() - Options.__optional_keys__):
-            known = ", ".join(sorted(Options.__optional_keys__))
-            raise topology.invalid(cls.__name__, f"there is no option {unknown[0]!r}; the options are {known}")
+        reflection.take_options(cls, options, Options.__optional_keys__)
         if hasattr(cls, "apply_change"):
             advice = "use a State with @change methods, or drop the base class to write the reference form"
             raise topology.invalid(cls.__name__, f"a Tasklet cannot have its own apply_change; {advice}")
-        for option, value in options.items():
-            setattr(cls, option, value)
-        # Annotations that are strings may name classes from the function that is defining this one.
-        frame = sys._getframe(1)
-        while frame.f_back and frame.f_code.co_name in ("__init_subclass__", "__new__"):
-            frame = frame.f_back
-        scope: dict[str, Any] = {} if frame.f_locals is frame.f_globals else dict(frame.f_locals)
-        definition.check_class(cls, scope)
+        definition.check_class(cls)

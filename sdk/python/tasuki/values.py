@@ -5,11 +5,13 @@ import math
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from functools import lru_cache
+from typing import Any, get_args, get_origin
 
 import msgspec
 
 from tasuki.state import State, plain
+from tasuki.task_id import TaskId, typed_id
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 
@@ -24,6 +26,10 @@ def is_model(kind: object) -> bool:
     """Whether this is a Pydantic model class. Pydantic is never imported here."""
     pydantic = sys.modules.get("pydantic")
     return pydantic is not None and isinstance(kind, type) and issubclass(kind, pydantic.BaseModel)
+
+
+def is_task_id(kind: object) -> bool:
+    return (get_origin(kind) or kind) is TaskId
 
 
 def _to_builtin(value: Any) -> object:
@@ -137,11 +143,29 @@ def from_builtin(kind: Any, data: object) -> object:
         return data
     if is_model(kind):
         return kind.model_validate(data)
+    if is_task_id(kind):
+        if not isinstance(data, str):
+            raise TypeError(f"Expected a task's id, got `{type(data).__name__}`")
+        return typed_id(data, next(iter(get_args(kind)), Any))
     raise TypeError(f"{kind!r} cannot be read from JSON")
 
 
-def decoder(kind: Any) -> Callable[[bytes], Any]:
-    """Reads JSON as `kind`, leniently: "66" is an int, and unknown fields are ignored."""
+def decoder(kind: Any, *, strict: bool = False) -> Callable[[bytes], Any]:
+    """Reads JSON as `kind`. Unknown fields are ignored, and unless `strict`, "66" is an int."""
     if is_model(kind):
         return kind.model_validate_json  # type: ignore[no-any-return]
-    return msgspec.json.Decoder(kind, strict=False, dec_hook=from_builtin).decode
+    return msgspec.json.Decoder(kind, strict=strict, dec_hook=from_builtin).decode
+
+
+_cached_decoder = lru_cache(maxsize=256)(decoder)
+
+
+def decode_all(bodies: Iterable[bytes], kind: Any) -> list[Any]:
+    try:
+        return list(map(_cached_decoder(kind), bodies))
+    except (TypeError, ValueError) as error:
+        raise TasukiError("value.invalid", f"a value cannot be read as {kind!r}: {error}") from None
+
+
+def decode(body: bytes, kind: Any = Any) -> Any:
+    return decode_all([body], kind)[0]

@@ -18,6 +18,7 @@ from tasuki_controller.core.model.peers import (
 )
 from tasuki_controller.core.model.relay import Call, Drain, Output, Relay
 from tasuki_controller.core.model.run import Run, RunDrain, Sources, Undo, Wiring
+from tasuki_controller.core.model.task import Conversation, Kind, Line, Post, Reservation, Task
 from tasuki_controller.core.model.world import World
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "Call",
     "Caller",
     "Cell",
+    "Conversation",
     "Drain",
     "Flight",
     "History",
@@ -33,18 +35,23 @@ __all__ = [
     "Inbox",
     "Inspection",
     "Intake",
+    "Kind",
     "Lease",
+    "Line",
     "Node",
     "Output",
     "Peer",
     "Plan",
+    "Post",
     "Relay",
+    "Reservation",
     "Run",
     "RunDrain",
     "Seat",
     "Sender",
     "Session",
     "Sources",
+    "Task",
     "TimerIndex",
     "Undo",
     "Wiring",

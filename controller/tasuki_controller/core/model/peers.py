@@ -13,6 +13,7 @@ from tasuki_proto.v1 import client_pb2, host_pb2
 
 if TYPE_CHECKING:
     from tasuki_controller.core.model.node import Cell, Node
+    from tasuki_controller.core.model.task import Reservation
 
 # One stream, or one unary request.
 Peer = int
@@ -30,6 +31,11 @@ class Host:
     named: dict[str, int]
     seats: dict[Node, Seat] = field(default_factory=dict)
     leases: dict[int, Lease] = field(default_factory=dict)
+    reservations: dict[int, Reservation] = field(default_factory=dict)
+    # Those of tasks that several hosts have died under.
+    probation: dict[Reservation, int] = field(default_factory=dict)
+    # Of task data, in the message that is being built.
+    task_bytes: int = 0
     draining: bool = False
     # Sweeps since its last message. Unlike the clock, these stand still when the controller does.
     silent_sweeps: int = 0

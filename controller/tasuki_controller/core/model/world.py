@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from google.protobuf.message import Message
 
-from tasuki_controller.core import records
+from tasuki_controller.core import keys, records
 from tasuki_controller.core.model.relay import not_found
 from tasuki_controller.core.store import Store
 from tasuki_controller.core.tuning import Tuning
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from tasuki_controller.core.model.peers import Action, Caller, Flight, Host, Inspection, Peer, Session
     from tasuki_controller.core.model.relay import Call, Relay
     from tasuki_controller.core.model.run import Run
+    from tasuki_controller.core.model.task import Conversation, Kind, Reservation, Task
 
 
 @dataclass(slots=True, eq=False)
@@ -43,6 +44,15 @@ class World:
     # By the key of its record, least recently loaded first.
     runs: dict[bytes, Run] = field(default_factory=dict)
     run_bytes: int = 0
+    kinds: dict[str, Kind] = field(default_factory=dict)
+    kinds_by_id: dict[int, Kind] = field(default_factory=dict)
+    # Caches, by id, least recently loaded first; and their size at which to evict next.
+    tasks: dict[str, Task] = field(default_factory=dict)
+    conversations: dict[str, Conversation] = field(default_factory=dict)
+    evict_at_tasks: int = 0
+    # When each handler's time is up, and when to look at those next.
+    deadlines: dict[Reservation, int] = field(default_factory=dict)
+    next_deadline_ms: int = records.NEVER
     # Who waits for an outcome, by the key of its record.
     waits: dict[bytes, dict[Caller | Peer, Callable[[Any], None]]] = field(default_factory=dict)
     # No stored wakeup is before the first. The second is how far ahead to look for the next.
@@ -62,6 +72,12 @@ class World:
     touched_sessions: dict[Session, None] = field(default_factory=dict)
     stirred_runs: dict[Run, None] = field(default_factory=dict)
     doomed_runs: list[Run] = field(default_factory=list)
+    touched_tasks: dict[Task, None] = field(default_factory=dict)
+    touched_conversations: dict[Conversation, None] = field(default_factory=dict)
+    stirred_tasks: dict[Task, None] = field(default_factory=dict)
+    stirred_kinds: dict[Kind, None] = field(default_factory=dict)
+    # By the id of the task that stands for the call.
+    call_answers: list[tuple[str, records.Answer]] = field(default_factory=list)
     counted: dict[Relay, None] = field(default_factory=dict)
     expiring: dict[int, list[bytes]] = field(default_factory=dict)
     # For the operator's log.
@@ -71,6 +87,12 @@ class World:
         """A number that only rises, also across restarts."""
         self.last_token += 1
         return self.last_token
+
+    def new_id(self) -> int:
+        """For a relay, node, output or kind."""
+        self.meta.last_id += 1
+        self.store.put(keys.META, self.meta)
+        return self.meta.last_id
 
     def at(self, time_ms: int, action: Action) -> None:
         """Run `action` in the first later turn at or after `time_ms`. A restart forgets it."""
@@ -89,6 +111,7 @@ class World:
         message = self.to_hosts.get(host.peer)
         if message is None:
             message = self.to_hosts[host.peer] = host_pb2.AttachResponse()
+            host.task_bytes = 0
             self.effects.append((host.peer, message))
         return message
 

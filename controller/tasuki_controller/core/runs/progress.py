@@ -8,7 +8,7 @@ from tasuki_controller.core.model import Cell, Node, Output, Run, World
 from tasuki_controller.core.records import Tag
 from tasuki_controller.core.reports import on_ports
 from tasuki_controller.core.run_records import RunStatus, Stage
-from tasuki_controller.core.runs import ledger, notes, unwinding, values, withdrawal
+from tasuki_controller.core.runs import ledger, notes, unwinding, values, views, withdrawal
 
 
 @dataclass(slots=True)
@@ -122,6 +122,8 @@ def _end(world: World, run: Run, status: RunStatus) -> None:
         doomed += ledger.part_keys(relay, record)
     if status == RunStatus.COMPENSATED:
         doomed.append(ledger.index_key(relay, status, record.id))
+    if record.answers is not None:
+        world.call_answers.append((record.id, views.as_call(run, record.answers)))
     waits.wake(world, run.key, run)
 
 

@@ -25,7 +25,7 @@ def whole(world: World, run: Run) -> bytes:
     waiting_on = [name for name, stage in record.stages.items() if stage.open]
     if record.hooked:
         waiting_on.append(unwinding.plan(run)[record.undone].steps[0].node)
-    more = {"input": _readable(run.steps[0].values[0]), "deadline_at_ms": record.deadline_ms, "waiting_on": waiting_on}
+    more = {"input": readable(run.steps[0].values[0]), "deadline_at_ms": record.deadline_ms, "waiting_on": waiting_on}
     return _encode(_fields(world, run) | more)
 
 
@@ -80,7 +80,7 @@ def _doubt(world: World, run: Run, step: Step, reconciled: dict[str, Step]) -> d
     return {
         "node": step.node,
         "key": step.key,
-        "input": _readable(values.input_of(run, step)),
+        "input": readable(values.input_of(run, step)),
         "idempotency_key": f"{world.meta.store_id}-{step.origin}",
         "error": step.failure and _error(step.failure),
         "reconciled": done is not None,
@@ -88,7 +88,7 @@ def _doubt(world: World, run: Run, step: Step, reconciled: dict[str, Step]) -> d
     }
 
 
-def _readable(body: bytes) -> msgspec.Raw | str:
+def readable(body: bytes) -> msgspec.Raw | str:
     """A client may have sent anything."""
     try:
         return msgspec.json.decode(body.decode(), type=msgspec.Raw)

@@ -60,6 +60,41 @@ class AdminServiceStub:
                 request_serializer=tasuki_dot_v1_dot_admin__pb2.ResumeRunRequest.SerializeToString,
                 response_deserializer=tasuki_dot_v1_dot_admin__pb2.ResumeRunResponse.FromString,
                 _registered_method=True)
+        self.ListKinds = channel.unary_unary(
+                '/tasuki.v1.AdminService/ListKinds',
+                request_serializer=tasuki_dot_v1_dot_admin__pb2.ListKindsRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_admin__pb2.ListKindsResponse.FromString,
+                _registered_method=True)
+        self.RetryTask = channel.unary_unary(
+                '/tasuki.v1.AdminService/RetryTask',
+                request_serializer=tasuki_dot_v1_dot_admin__pb2.RetryTaskRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_admin__pb2.RetryTaskResponse.FromString,
+                _registered_method=True)
+        self.DeleteConversation = channel.unary_unary(
+                '/tasuki.v1.AdminService/DeleteConversation',
+                request_serializer=tasuki_dot_v1_dot_admin__pb2.DeleteConversationRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_admin__pb2.DeleteConversationResponse.FromString,
+                _registered_method=True)
+        self.AddSchedule = channel.unary_unary(
+                '/tasuki.v1.AdminService/AddSchedule',
+                request_serializer=tasuki_dot_v1_dot_admin__pb2.AddScheduleRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_admin__pb2.AddScheduleResponse.FromString,
+                _registered_method=True)
+        self.ListSchedules = channel.unary_unary(
+                '/tasuki.v1.AdminService/ListSchedules',
+                request_serializer=tasuki_dot_v1_dot_admin__pb2.ListSchedulesRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_admin__pb2.ListSchedulesResponse.FromString,
+                _registered_method=True)
+        self.NextTicks = channel.unary_unary(
+                '/tasuki.v1.AdminService/NextTicks',
+                request_serializer=tasuki_dot_v1_dot_admin__pb2.NextTicksRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_admin__pb2.NextTicksResponse.FromString,
+                _registered_method=True)
+        self.RemoveSchedule = channel.unary_unary(
+                '/tasuki.v1.AdminService/RemoveSchedule',
+                request_serializer=tasuki_dot_v1_dot_admin__pb2.RemoveScheduleRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_admin__pb2.RemoveScheduleResponse.FromString,
+                _registered_method=True)
 
 
 class AdminServiceServicer:
@@ -101,6 +136,55 @@ class AdminServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListKinds(self, request, context):
+        """Every kind of task that a host has registered, and how its tasks are doing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RetryTask(self, request, context):
+        """Lets a blocked task try again.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteConversation(self, request, context):
+        """Deletes the entries and state of a conversation whose tasks have all ended.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AddSchedule(self, request, context):
+        """Adds a schedule, or replaces the one with its name. Repeating a request does nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListSchedules(self, request, context):
+        """Reads a page of schedules, in the byte order of their names.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def NextTicks(self, request, context):
+        """Says when a schedule will next tick.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RemoveSchedule(self, request, context):
+        """Removes a schedule. What it has started goes on.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AdminServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -128,6 +212,41 @@ def add_AdminServiceServicer_to_server(servicer, server):
                     servicer.ResumeRun,
                     request_deserializer=tasuki_dot_v1_dot_admin__pb2.ResumeRunRequest.FromString,
                     response_serializer=tasuki_dot_v1_dot_admin__pb2.ResumeRunResponse.SerializeToString,
+            ),
+            'ListKinds': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListKinds,
+                    request_deserializer=tasuki_dot_v1_dot_admin__pb2.ListKindsRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_admin__pb2.ListKindsResponse.SerializeToString,
+            ),
+            'RetryTask': grpc.unary_unary_rpc_method_handler(
+                    servicer.RetryTask,
+                    request_deserializer=tasuki_dot_v1_dot_admin__pb2.RetryTaskRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_admin__pb2.RetryTaskResponse.SerializeToString,
+            ),
+            'DeleteConversation': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteConversation,
+                    request_deserializer=tasuki_dot_v1_dot_admin__pb2.DeleteConversationRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_admin__pb2.DeleteConversationResponse.SerializeToString,
+            ),
+            'AddSchedule': grpc.unary_unary_rpc_method_handler(
+                    servicer.AddSchedule,
+                    request_deserializer=tasuki_dot_v1_dot_admin__pb2.AddScheduleRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_admin__pb2.AddScheduleResponse.SerializeToString,
+            ),
+            'ListSchedules': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListSchedules,
+                    request_deserializer=tasuki_dot_v1_dot_admin__pb2.ListSchedulesRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_admin__pb2.ListSchedulesResponse.SerializeToString,
+            ),
+            'NextTicks': grpc.unary_unary_rpc_method_handler(
+                    servicer.NextTicks,
+                    request_deserializer=tasuki_dot_v1_dot_admin__pb2.NextTicksRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_admin__pb2.NextTicksResponse.SerializeToString,
+            ),
+            'RemoveSchedule': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemoveSchedule,
+                    request_deserializer=tasuki_dot_v1_dot_admin__pb2.RemoveScheduleRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_admin__pb2.RemoveScheduleResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -266,6 +385,195 @@ class AdminService:
             '/tasuki.v1.AdminService/ResumeRun',
             tasuki_dot_v1_dot_admin__pb2.ResumeRunRequest.SerializeToString,
             tasuki_dot_v1_dot_admin__pb2.ResumeRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListKinds(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.AdminService/ListKinds',
+            tasuki_dot_v1_dot_admin__pb2.ListKindsRequest.SerializeToString,
+            tasuki_dot_v1_dot_admin__pb2.ListKindsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RetryTask(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.AdminService/RetryTask',
+            tasuki_dot_v1_dot_admin__pb2.RetryTaskRequest.SerializeToString,
+            tasuki_dot_v1_dot_admin__pb2.RetryTaskResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteConversation(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.AdminService/DeleteConversation',
+            tasuki_dot_v1_dot_admin__pb2.DeleteConversationRequest.SerializeToString,
+            tasuki_dot_v1_dot_admin__pb2.DeleteConversationResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AddSchedule(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.AdminService/AddSchedule',
+            tasuki_dot_v1_dot_admin__pb2.AddScheduleRequest.SerializeToString,
+            tasuki_dot_v1_dot_admin__pb2.AddScheduleResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListSchedules(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.AdminService/ListSchedules',
+            tasuki_dot_v1_dot_admin__pb2.ListSchedulesRequest.SerializeToString,
+            tasuki_dot_v1_dot_admin__pb2.ListSchedulesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def NextTicks(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.AdminService/NextTicks',
+            tasuki_dot_v1_dot_admin__pb2.NextTicksRequest.SerializeToString,
+            tasuki_dot_v1_dot_admin__pb2.NextTicksResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RemoveSchedule(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.AdminService/RemoveSchedule',
+            tasuki_dot_v1_dot_admin__pb2.RemoveScheduleRequest.SerializeToString,
+            tasuki_dot_v1_dot_admin__pb2.RemoveScheduleResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -43,6 +43,20 @@ class AdminServiceStub:
     """Reads a page of a steps relay's runs, in the byte order of their ids."""
     ResumeRun: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ResumeRunRequest, _admin_pb2.ResumeRunResponse]
     """Lets a stuck run go on."""
+    ListKinds: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListKindsRequest, _admin_pb2.ListKindsResponse]
+    """Every kind of task that a host has registered, and how its tasks are doing."""
+    RetryTask: _grpc.UnaryUnaryMultiCallable[_admin_pb2.RetryTaskRequest, _admin_pb2.RetryTaskResponse]
+    """Lets a blocked task try again."""
+    DeleteConversation: _grpc.UnaryUnaryMultiCallable[_admin_pb2.DeleteConversationRequest, _admin_pb2.DeleteConversationResponse]
+    """Deletes the entries and state of a conversation whose tasks have all ended."""
+    AddSchedule: _grpc.UnaryUnaryMultiCallable[_admin_pb2.AddScheduleRequest, _admin_pb2.AddScheduleResponse]
+    """Adds a schedule, or replaces the one with its name. Repeating a request does nothing."""
+    ListSchedules: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListSchedulesRequest, _admin_pb2.ListSchedulesResponse]
+    """Reads a page of schedules, in the byte order of their names."""
+    NextTicks: _grpc.UnaryUnaryMultiCallable[_admin_pb2.NextTicksRequest, _admin_pb2.NextTicksResponse]
+    """Says when a schedule will next tick."""
+    RemoveSchedule: _grpc.UnaryUnaryMultiCallable[_admin_pb2.RemoveScheduleRequest, _admin_pb2.RemoveScheduleResponse]
+    """Removes a schedule. What it has started goes on."""
 
 @_typing.type_check_only
 class AdminServiceAsyncStub(AdminServiceStub):
@@ -59,6 +73,20 @@ class AdminServiceAsyncStub(AdminServiceStub):
     """Reads a page of a steps relay's runs, in the byte order of their ids."""
     ResumeRun: _aio.UnaryUnaryMultiCallable[_admin_pb2.ResumeRunRequest, _admin_pb2.ResumeRunResponse]  # type: ignore[assignment]
     """Lets a stuck run go on."""
+    ListKinds: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListKindsRequest, _admin_pb2.ListKindsResponse]  # type: ignore[assignment]
+    """Every kind of task that a host has registered, and how its tasks are doing."""
+    RetryTask: _aio.UnaryUnaryMultiCallable[_admin_pb2.RetryTaskRequest, _admin_pb2.RetryTaskResponse]  # type: ignore[assignment]
+    """Lets a blocked task try again."""
+    DeleteConversation: _aio.UnaryUnaryMultiCallable[_admin_pb2.DeleteConversationRequest, _admin_pb2.DeleteConversationResponse]  # type: ignore[assignment]
+    """Deletes the entries and state of a conversation whose tasks have all ended."""
+    AddSchedule: _aio.UnaryUnaryMultiCallable[_admin_pb2.AddScheduleRequest, _admin_pb2.AddScheduleResponse]  # type: ignore[assignment]
+    """Adds a schedule, or replaces the one with its name. Repeating a request does nothing."""
+    ListSchedules: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListSchedulesRequest, _admin_pb2.ListSchedulesResponse]  # type: ignore[assignment]
+    """Reads a page of schedules, in the byte order of their names."""
+    NextTicks: _aio.UnaryUnaryMultiCallable[_admin_pb2.NextTicksRequest, _admin_pb2.NextTicksResponse]  # type: ignore[assignment]
+    """Says when a schedule will next tick."""
+    RemoveSchedule: _aio.UnaryUnaryMultiCallable[_admin_pb2.RemoveScheduleRequest, _admin_pb2.RemoveScheduleResponse]  # type: ignore[assignment]
+    """Removes a schedule. What it has started goes on."""
 
 class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
     """For operators and tools."""
@@ -102,5 +130,61 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.ResumeRunResponse, _abc.Awaitable[_admin_pb2.ResumeRunResponse]]:
         """Lets a stuck run go on."""
+
+    @_abc_1.abstractmethod
+    def ListKinds(
+        self,
+        request: _admin_pb2.ListKindsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.ListKindsResponse, _abc.Awaitable[_admin_pb2.ListKindsResponse]]:
+        """Every kind of task that a host has registered, and how its tasks are doing."""
+
+    @_abc_1.abstractmethod
+    def RetryTask(
+        self,
+        request: _admin_pb2.RetryTaskRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.RetryTaskResponse, _abc.Awaitable[_admin_pb2.RetryTaskResponse]]:
+        """Lets a blocked task try again."""
+
+    @_abc_1.abstractmethod
+    def DeleteConversation(
+        self,
+        request: _admin_pb2.DeleteConversationRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.DeleteConversationResponse, _abc.Awaitable[_admin_pb2.DeleteConversationResponse]]:
+        """Deletes the entries and state of a conversation whose tasks have all ended."""
+
+    @_abc_1.abstractmethod
+    def AddSchedule(
+        self,
+        request: _admin_pb2.AddScheduleRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.AddScheduleResponse, _abc.Awaitable[_admin_pb2.AddScheduleResponse]]:
+        """Adds a schedule, or replaces the one with its name. Repeating a request does nothing."""
+
+    @_abc_1.abstractmethod
+    def ListSchedules(
+        self,
+        request: _admin_pb2.ListSchedulesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.ListSchedulesResponse, _abc.Awaitable[_admin_pb2.ListSchedulesResponse]]:
+        """Reads a page of schedules, in the byte order of their names."""
+
+    @_abc_1.abstractmethod
+    def NextTicks(
+        self,
+        request: _admin_pb2.NextTicksRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.NextTicksResponse, _abc.Awaitable[_admin_pb2.NextTicksResponse]]:
+        """Says when a schedule will next tick."""
+
+    @_abc_1.abstractmethod
+    def RemoveSchedule(
+        self,
+        request: _admin_pb2.RemoveScheduleRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.RemoveScheduleResponse, _abc.Awaitable[_admin_pb2.RemoveScheduleResponse]]:
+        """Removes a schedule. What it has started goes on."""
 
 def add_AdminServiceServicer_to_server(servicer: AdminServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

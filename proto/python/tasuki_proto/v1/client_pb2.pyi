@@ -9,6 +9,7 @@ from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from tasuki_proto.v1 import common_pb2 as _common_pb2
+from tasuki_proto.v1 import task_pb2 as _task_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -39,6 +40,16 @@ class _VerbEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Verb.ValueType],
     """Start runs. Each ticket is answered with one value, as in `GetRunResponse`, once its run has ended or is stuck."""
     VERB_WAIT_RUN: _Verb.ValueType  # 6
     """Answered in the same way, for runs that exist. The bodies are empty."""
+    VERB_START_TASK: _Verb.ValueType  # 7
+    """Start tasks, each with an id. Accepted when they are on disk."""
+    VERB_EXECUTE: _Verb.ValueType  # 8
+    """The same, but answered with one value, the outcome as in `GetTaskResponse`."""
+    VERB_WAIT_TASK: _Verb.ValueType  # 9
+    """Answered in the same way, for tasks that exist. The bodies are empty."""
+    VERB_SIGNAL: _Verb.ValueType  # 10
+    """The ids are tasks and the bodies payloads. Answered with `true`, or with `false` if the task can take no more."""
+    VERB_APPEND: _Verb.ValueType  # 11
+    """The bodies are entries. Answered with their offsets."""
 
 class Verb(_Verb, metaclass=_VerbEnumTypeWrapper):
     """How the bodies of a `Submit` are resolved."""
@@ -56,6 +67,16 @@ VERB_RUN: Verb.ValueType  # 5
 """Start runs. Each ticket is answered with one value, as in `GetRunResponse`, once its run has ended or is stuck."""
 VERB_WAIT_RUN: Verb.ValueType  # 6
 """Answered in the same way, for runs that exist. The bodies are empty."""
+VERB_START_TASK: Verb.ValueType  # 7
+"""Start tasks, each with an id. Accepted when they are on disk."""
+VERB_EXECUTE: Verb.ValueType  # 8
+"""The same, but answered with one value, the outcome as in `GetTaskResponse`."""
+VERB_WAIT_TASK: Verb.ValueType  # 9
+"""Answered in the same way, for tasks that exist. The bodies are empty."""
+VERB_SIGNAL: Verb.ValueType  # 10
+"""The ids are tasks and the bodies payloads. Answered with `true`, or with `false` if the task can take no more."""
+VERB_APPEND: Verb.ValueType  # 11
+"""The bodies are entries. Answered with their offsets."""
 Global___Verb: _TypeAlias = Verb  # noqa: Y015
 
 @_typing.final
@@ -106,6 +127,12 @@ class Submit(_message.Message):
     OUTPUT_FIELD_NUMBER: _builtins.int
     SOURCE_FIELD_NUMBER: _builtins.int
     DEADLINE_SECONDS_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    CONVERSATION_FIELD_NUMBER: _builtins.int
+    BACKGROUND_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    DEDUPE_ID_FIELD_NUMBER: _builtins.int
     first_ticket: _builtins.int
     verb: Global___Verb.ValueType
     relay: _builtins.str
@@ -113,6 +140,15 @@ class Submit(_message.Message):
     """The output whose values answer a call. Empty to wait without collecting any."""
     deadline_seconds: _builtins.float
     """For runs, in place of the relay's own."""
+    kind: _builtins.str
+    """For the verbs about tasks and conversations, which have no relay."""
+    version: _builtins.int
+    """Of the kind whose inputs these are. Default: the newest that is connected."""
+    conversation: _builtins.str
+    background: _builtins.bool
+    name: _builtins.str
+    """A signal's name, or an entry's kind."""
+    dedupe_id: _builtins.str
     @_builtins.property
     def bodies(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]: ...
     @_builtins.property
@@ -134,10 +170,16 @@ class Submit(_message.Message):
         output: _builtins.str = ...,
         source: Global___Source | None = ...,
         deadline_seconds: _builtins.float | None = ...,
+        kind: _builtins.str = ...,
+        version: _builtins.int = ...,
+        conversation: _builtins.str = ...,
+        background: _builtins.bool = ...,
+        name: _builtins.str = ...,
+        dedupe_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds", "deadline_seconds", b"deadline_seconds", "source", b"source"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds", "bodies", b"bodies", "deadline_seconds", b"deadline_seconds", "first_ticket", b"first_ticket", "ids", b"ids", "output", b"output", "relay", b"relay", "source", b"source", "verb", b"verb"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds", "background", b"background", "bodies", b"bodies", "conversation", b"conversation", "deadline_seconds", b"deadline_seconds", "dedupe_id", b"dedupe_id", "first_ticket", b"first_ticket", "ids", b"ids", "kind", b"kind", "name", b"name", "output", b"output", "relay", b"relay", "source", b"source", "verb", b"verb", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__deadline_seconds: _TypeAlias = _typing.Literal["deadline_seconds"]  # noqa: Y015
     _WhichOneofArgType__deadline_seconds: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds"]  # noqa: Y015
@@ -1071,3 +1113,455 @@ class CancelRunResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CancelRunResponse: _TypeAlias = CancelRunResponse  # noqa: Y015
+
+@_typing.final
+class StartTaskRequest(_message.Message):
+    """One task."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    JSON_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    CONVERSATION_FIELD_NUMBER: _builtins.int
+    BACKGROUND_FIELD_NUMBER: _builtins.int
+    kind: _builtins.str
+    json: _builtins.str
+    id: _builtins.str
+    """Default: a new one."""
+    conversation: _builtins.str
+    """Default: one of its own."""
+    background: _builtins.bool
+    def __init__(
+        self,
+        *,
+        kind: _builtins.str = ...,
+        json: _builtins.str = ...,
+        id: _builtins.str = ...,
+        conversation: _builtins.str = ...,
+        background: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["background", b"background", "conversation", b"conversation", "id", b"id", "json", b"json", "kind", b"kind"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StartTaskRequest: _TypeAlias = StartTaskRequest  # noqa: Y015
+
+@_typing.final
+class StartTaskResponse(_message.Message):
+    """The task is on disk."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StartTaskResponse: _TypeAlias = StartTaskResponse  # noqa: Y015
+
+@_typing.final
+class GetTaskRequest(_message.Message):
+    """Names a task."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    WAIT_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    wait: _builtins.bool
+    """Answer only when it has ended."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        wait: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "wait", b"wait"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetTaskRequest: _TypeAlias = GetTaskRequest  # noqa: Y015
+
+@_typing.final
+class GetTaskResponse(_message.Message):
+    """A task as it stands."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JSON_FIELD_NUMBER: _builtins.int
+    json: _builtins.str
+    """Empty if there is no such task. Otherwise an object:
+      id, kind, version, conversation_id, owner, background, input, checkpoint, status, abort_requested
+      started_at_ms, ended_at_ms, failed_attempts, live_children
+      waiting   why it is not running: {on, until_ms, names, remaining}
+      blocked   {code, message}
+      error     the last failed attempt's {code, message}
+      outcome   {id, status, result} or {id, status, error: {code, message, data}}
+    """
+    def __init__(
+        self,
+        *,
+        json: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["json", b"json"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetTaskResponse: _TypeAlias = GetTaskResponse  # noqa: Y015
+
+@_typing.final
+class AbortTaskRequest(_message.Message):
+    """Names a task to abort."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    FORCE_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    force: _builtins.bool
+    """End as `orphaned`, with no cleanup, whatever no host can run."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        force: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["force", b"force", "id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AbortTaskRequest: _TypeAlias = AbortTaskRequest  # noqa: Y015
+
+@_typing.final
+class AbortTaskResponse(_message.Message):
+    """The mark is on disk."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AbortTaskResponse: _TypeAlias = AbortTaskResponse  # noqa: Y015
+
+@_typing.final
+class SignalTaskRequest(_message.Message):
+    """One signal."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    JSON_FIELD_NUMBER: _builtins.int
+    DEDUPE_ID_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    name: _builtins.str
+    json: _builtins.str
+    dedupe_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        name: _builtins.str = ...,
+        json: _builtins.str = ...,
+        dedupe_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dedupe_id", b"dedupe_id", "id", b"id", "json", b"json", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SignalTaskRequest: _TypeAlias = SignalTaskRequest  # noqa: Y015
+
+@_typing.final
+class SignalTaskResponse(_message.Message):
+    """The signal is on disk."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DELIVERED_FIELD_NUMBER: _builtins.int
+    delivered: _builtins.bool
+    """False if the task had decided its outcome, or was being aborted."""
+    def __init__(
+        self,
+        *,
+        delivered: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delivered", b"delivered"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SignalTaskResponse: _TypeAlias = SignalTaskResponse  # noqa: Y015
+
+@_typing.final
+class AppendEntryRequest(_message.Message):
+    """One entry."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONVERSATION_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    JSON_FIELD_NUMBER: _builtins.int
+    conversation: _builtins.str
+    kind: _builtins.str
+    json: _builtins.str
+    def __init__(
+        self,
+        *,
+        conversation: _builtins.str = ...,
+        kind: _builtins.str = ...,
+        json: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation", "json", b"json", "kind", b"kind"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AppendEntryRequest: _TypeAlias = AppendEntryRequest  # noqa: Y015
+
+@_typing.final
+class AppendEntryResponse(_message.Message):
+    """The entry is on disk."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OFFSET_FIELD_NUMBER: _builtins.int
+    offset: _builtins.int
+    def __init__(
+        self,
+        *,
+        offset: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["offset", b"offset"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AppendEntryResponse: _TypeAlias = AppendEntryResponse  # noqa: Y015
+
+@_typing.final
+class ReadEntriesRequest(_message.Message):
+    """Says where to read."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONVERSATION_FIELD_NUMBER: _builtins.int
+    START_FIELD_NUMBER: _builtins.int
+    WAIT_FIELD_NUMBER: _builtins.int
+    conversation: _builtins.str
+    start: _builtins.int
+    wait: _builtins.bool
+    """Wait for an entry instead of answering with none."""
+    def __init__(
+        self,
+        *,
+        conversation: _builtins.str = ...,
+        start: _builtins.int = ...,
+        wait: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation", "start", b"start", "wait", b"wait"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadEntriesRequest: _TypeAlias = ReadEntriesRequest  # noqa: Y015
+
+@_typing.final
+class ReadEntriesResponse(_message.Message):
+    """A page of entries."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PAGE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def page(self) -> _task_pb2.EntryPage: ...
+    def __init__(
+        self,
+        *,
+        page: _task_pb2.EntryPage | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["page", b"page"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page", b"page"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadEntriesResponse: _TypeAlias = ReadEntriesResponse  # noqa: Y015
+
+@_typing.final
+class ReadConversationStateRequest(_message.Message):
+    """Selects state. With neither field of `from`, the first page."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONVERSATION_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    AFTER_FIELD_NUMBER: _builtins.int
+    conversation: _builtins.str
+    name: _builtins.str
+    after: _builtins.str
+    def __init__(
+        self,
+        *,
+        conversation: _builtins.str = ...,
+        name: _builtins.str = ...,
+        after: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "from", b"from", "name", b"name"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "conversation", b"conversation", "from", b"from", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_from: _TypeAlias = _typing.Literal["name", "after"]  # noqa: Y015
+    _WhichOneofArgType_from: _TypeAlias = _typing.Literal["from", b"from"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_from) -> _WhichOneofReturnType_from | None: ...
+
+Global___ReadConversationStateRequest: _TypeAlias = ReadConversationStateRequest  # noqa: Y015
+
+@_typing.final
+class ReadConversationStateResponse(_message.Message):
+    """Names in byte order, with their values."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VALUES_FIELD_NUMBER: _builtins.int
+    MORE_FIELD_NUMBER: _builtins.int
+    more: _builtins.bool
+    @_builtins.property
+    def values(self) -> _containers.RepeatedCompositeFieldContainer[_task_pb2.NamedValue]: ...
+    def __init__(
+        self,
+        *,
+        values: _abc.Iterable[_task_pb2.NamedValue] | None = ...,
+        more: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["more", b"more", "values", b"values"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadConversationStateResponse: _TypeAlias = ReadConversationStateResponse  # noqa: Y015
+
+@_typing.final
+class AbortConversationRequest(_message.Message):
+    """Names a conversation to abort."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONVERSATION_FIELD_NUMBER: _builtins.int
+    BACKGROUND_FIELD_NUMBER: _builtins.int
+    FORCE_FIELD_NUMBER: _builtins.int
+    START_FIELD_NUMBER: _builtins.int
+    conversation: _builtins.str
+    background: _builtins.bool
+    """Its background tasks too."""
+    force: _builtins.bool
+    start: _builtins.int
+    """The last response's `next`."""
+    def __init__(
+        self,
+        *,
+        conversation: _builtins.str = ...,
+        background: _builtins.bool = ...,
+        force: _builtins.bool = ...,
+        start: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["background", b"background", "conversation", b"conversation", "force", b"force", "start", b"start"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AbortConversationRequest: _TypeAlias = AbortConversationRequest  # noqa: Y015
+
+@_typing.final
+class AbortConversationResponse(_message.Message):
+    """What one page did."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NEXT_FIELD_NUMBER: _builtins.int
+    next: _builtins.int
+    """Zero after the last page."""
+    def __init__(
+        self,
+        *,
+        next: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next", b"next"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AbortConversationResponse: _TypeAlias = AbortConversationResponse  # noqa: Y015
+
+@_typing.final
+class WaitIdleRequest(_message.Message):
+    """Names a conversation to wait for."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONVERSATION_FIELD_NUMBER: _builtins.int
+    BACKGROUND_FIELD_NUMBER: _builtins.int
+    conversation: _builtins.str
+    background: _builtins.bool
+    """Its background tasks too."""
+    def __init__(
+        self,
+        *,
+        conversation: _builtins.str = ...,
+        background: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["background", b"background", "conversation", b"conversation"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WaitIdleRequest: _TypeAlias = WaitIdleRequest  # noqa: Y015
+
+@_typing.final
+class WaitIdleResponse(_message.Message):
+    """The conversation was idle."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WaitIdleResponse: _TypeAlias = WaitIdleResponse  # noqa: Y015

@@ -110,6 +110,51 @@ class ClientServiceStub:
                 request_serializer=tasuki_dot_v1_dot_client__pb2.CancelRunRequest.SerializeToString,
                 response_deserializer=tasuki_dot_v1_dot_client__pb2.CancelRunResponse.FromString,
                 _registered_method=True)
+        self.StartTask = channel.unary_unary(
+                '/tasuki.v1.ClientService/StartTask',
+                request_serializer=tasuki_dot_v1_dot_client__pb2.StartTaskRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_client__pb2.StartTaskResponse.FromString,
+                _registered_method=True)
+        self.GetTask = channel.unary_unary(
+                '/tasuki.v1.ClientService/GetTask',
+                request_serializer=tasuki_dot_v1_dot_client__pb2.GetTaskRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_client__pb2.GetTaskResponse.FromString,
+                _registered_method=True)
+        self.AbortTask = channel.unary_unary(
+                '/tasuki.v1.ClientService/AbortTask',
+                request_serializer=tasuki_dot_v1_dot_client__pb2.AbortTaskRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_client__pb2.AbortTaskResponse.FromString,
+                _registered_method=True)
+        self.SignalTask = channel.unary_unary(
+                '/tasuki.v1.ClientService/SignalTask',
+                request_serializer=tasuki_dot_v1_dot_client__pb2.SignalTaskRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_client__pb2.SignalTaskResponse.FromString,
+                _registered_method=True)
+        self.AppendEntry = channel.unary_unary(
+                '/tasuki.v1.ClientService/AppendEntry',
+                request_serializer=tasuki_dot_v1_dot_client__pb2.AppendEntryRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_client__pb2.AppendEntryResponse.FromString,
+                _registered_method=True)
+        self.ReadEntries = channel.unary_unary(
+                '/tasuki.v1.ClientService/ReadEntries',
+                request_serializer=tasuki_dot_v1_dot_client__pb2.ReadEntriesRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_client__pb2.ReadEntriesResponse.FromString,
+                _registered_method=True)
+        self.ReadConversationState = channel.unary_unary(
+                '/tasuki.v1.ClientService/ReadConversationState',
+                request_serializer=tasuki_dot_v1_dot_client__pb2.ReadConversationStateRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_client__pb2.ReadConversationStateResponse.FromString,
+                _registered_method=True)
+        self.AbortConversation = channel.unary_unary(
+                '/tasuki.v1.ClientService/AbortConversation',
+                request_serializer=tasuki_dot_v1_dot_client__pb2.AbortConversationRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_client__pb2.AbortConversationResponse.FromString,
+                _registered_method=True)
+        self.WaitIdle = channel.unary_unary(
+                '/tasuki.v1.ClientService/WaitIdle',
+                request_serializer=tasuki_dot_v1_dot_client__pb2.WaitIdleRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_client__pb2.WaitIdleResponse.FromString,
+                _registered_method=True)
 
 
 class ClientServiceServicer:
@@ -221,6 +266,69 @@ class ClientServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def StartTask(self, request, context):
+        """Starts one task. Give it an id to make a retry safe.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetTask(self, request, context):
+        """Reads a task, or waits for its outcome.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AbortTask(self, request, context):
+        """Marks a task, and all that it owns, to be aborted.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SignalTask(self, request, context):
+        """Sends one signal. Give it a `dedupe_id` to make a retry safe.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AppendEntry(self, request, context):
+        """Adds one entry to a conversation.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadEntries(self, request, context):
+        """Reads a page of a conversation's entries.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadConversationState(self, request, context):
+        """Reads one name, or a page, of a conversation's state.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AbortConversation(self, request, context):
+        """Marks a page of a conversation's tasks to be aborted.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WaitIdle(self, request, context):
+        """Waits until a conversation has no task that has not ended.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ClientServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -298,6 +406,51 @@ def add_ClientServiceServicer_to_server(servicer, server):
                     servicer.CancelRun,
                     request_deserializer=tasuki_dot_v1_dot_client__pb2.CancelRunRequest.FromString,
                     response_serializer=tasuki_dot_v1_dot_client__pb2.CancelRunResponse.SerializeToString,
+            ),
+            'StartTask': grpc.unary_unary_rpc_method_handler(
+                    servicer.StartTask,
+                    request_deserializer=tasuki_dot_v1_dot_client__pb2.StartTaskRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_client__pb2.StartTaskResponse.SerializeToString,
+            ),
+            'GetTask': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetTask,
+                    request_deserializer=tasuki_dot_v1_dot_client__pb2.GetTaskRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_client__pb2.GetTaskResponse.SerializeToString,
+            ),
+            'AbortTask': grpc.unary_unary_rpc_method_handler(
+                    servicer.AbortTask,
+                    request_deserializer=tasuki_dot_v1_dot_client__pb2.AbortTaskRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_client__pb2.AbortTaskResponse.SerializeToString,
+            ),
+            'SignalTask': grpc.unary_unary_rpc_method_handler(
+                    servicer.SignalTask,
+                    request_deserializer=tasuki_dot_v1_dot_client__pb2.SignalTaskRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_client__pb2.SignalTaskResponse.SerializeToString,
+            ),
+            'AppendEntry': grpc.unary_unary_rpc_method_handler(
+                    servicer.AppendEntry,
+                    request_deserializer=tasuki_dot_v1_dot_client__pb2.AppendEntryRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_client__pb2.AppendEntryResponse.SerializeToString,
+            ),
+            'ReadEntries': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadEntries,
+                    request_deserializer=tasuki_dot_v1_dot_client__pb2.ReadEntriesRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_client__pb2.ReadEntriesResponse.SerializeToString,
+            ),
+            'ReadConversationState': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadConversationState,
+                    request_deserializer=tasuki_dot_v1_dot_client__pb2.ReadConversationStateRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_client__pb2.ReadConversationStateResponse.SerializeToString,
+            ),
+            'AbortConversation': grpc.unary_unary_rpc_method_handler(
+                    servicer.AbortConversation,
+                    request_deserializer=tasuki_dot_v1_dot_client__pb2.AbortConversationRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_client__pb2.AbortConversationResponse.SerializeToString,
+            ),
+            'WaitIdle': grpc.unary_unary_rpc_method_handler(
+                    servicer.WaitIdle,
+                    request_deserializer=tasuki_dot_v1_dot_client__pb2.WaitIdleRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_client__pb2.WaitIdleResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -706,6 +859,249 @@ class ClientService:
             '/tasuki.v1.ClientService/CancelRun',
             tasuki_dot_v1_dot_client__pb2.CancelRunRequest.SerializeToString,
             tasuki_dot_v1_dot_client__pb2.CancelRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def StartTask(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.ClientService/StartTask',
+            tasuki_dot_v1_dot_client__pb2.StartTaskRequest.SerializeToString,
+            tasuki_dot_v1_dot_client__pb2.StartTaskResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetTask(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.ClientService/GetTask',
+            tasuki_dot_v1_dot_client__pb2.GetTaskRequest.SerializeToString,
+            tasuki_dot_v1_dot_client__pb2.GetTaskResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AbortTask(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.ClientService/AbortTask',
+            tasuki_dot_v1_dot_client__pb2.AbortTaskRequest.SerializeToString,
+            tasuki_dot_v1_dot_client__pb2.AbortTaskResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SignalTask(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.ClientService/SignalTask',
+            tasuki_dot_v1_dot_client__pb2.SignalTaskRequest.SerializeToString,
+            tasuki_dot_v1_dot_client__pb2.SignalTaskResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AppendEntry(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.ClientService/AppendEntry',
+            tasuki_dot_v1_dot_client__pb2.AppendEntryRequest.SerializeToString,
+            tasuki_dot_v1_dot_client__pb2.AppendEntryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadEntries(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.ClientService/ReadEntries',
+            tasuki_dot_v1_dot_client__pb2.ReadEntriesRequest.SerializeToString,
+            tasuki_dot_v1_dot_client__pb2.ReadEntriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadConversationState(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.ClientService/ReadConversationState',
+            tasuki_dot_v1_dot_client__pb2.ReadConversationStateRequest.SerializeToString,
+            tasuki_dot_v1_dot_client__pb2.ReadConversationStateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AbortConversation(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.ClientService/AbortConversation',
+            tasuki_dot_v1_dot_client__pb2.AbortConversationRequest.SerializeToString,
+            tasuki_dot_v1_dot_client__pb2.AbortConversationResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WaitIdle(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.ClientService/WaitIdle',
+            tasuki_dot_v1_dot_client__pb2.WaitIdleRequest.SerializeToString,
+            tasuki_dot_v1_dot_client__pb2.WaitIdleResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -63,6 +63,24 @@ class ClientServiceStub:
     """Reads a run, or waits for its outcome."""
     CancelRun: _grpc.UnaryUnaryMultiCallable[_client_pb2.CancelRunRequest, _client_pb2.CancelRunResponse]
     """Has a run undone, unless it has completed."""
+    StartTask: _grpc.UnaryUnaryMultiCallable[_client_pb2.StartTaskRequest, _client_pb2.StartTaskResponse]
+    """Starts one task. Give it an id to make a retry safe."""
+    GetTask: _grpc.UnaryUnaryMultiCallable[_client_pb2.GetTaskRequest, _client_pb2.GetTaskResponse]
+    """Reads a task, or waits for its outcome."""
+    AbortTask: _grpc.UnaryUnaryMultiCallable[_client_pb2.AbortTaskRequest, _client_pb2.AbortTaskResponse]
+    """Marks a task, and all that it owns, to be aborted."""
+    SignalTask: _grpc.UnaryUnaryMultiCallable[_client_pb2.SignalTaskRequest, _client_pb2.SignalTaskResponse]
+    """Sends one signal. Give it a `dedupe_id` to make a retry safe."""
+    AppendEntry: _grpc.UnaryUnaryMultiCallable[_client_pb2.AppendEntryRequest, _client_pb2.AppendEntryResponse]
+    """Adds one entry to a conversation."""
+    ReadEntries: _grpc.UnaryUnaryMultiCallable[_client_pb2.ReadEntriesRequest, _client_pb2.ReadEntriesResponse]
+    """Reads a page of a conversation's entries."""
+    ReadConversationState: _grpc.UnaryUnaryMultiCallable[_client_pb2.ReadConversationStateRequest, _client_pb2.ReadConversationStateResponse]
+    """Reads one name, or a page, of a conversation's state."""
+    AbortConversation: _grpc.UnaryUnaryMultiCallable[_client_pb2.AbortConversationRequest, _client_pb2.AbortConversationResponse]
+    """Marks a page of a conversation's tasks to be aborted."""
+    WaitIdle: _grpc.UnaryUnaryMultiCallable[_client_pb2.WaitIdleRequest, _client_pb2.WaitIdleResponse]
+    """Waits until a conversation has no task that has not ended."""
 
 @_typing.type_check_only
 class ClientServiceAsyncStub(ClientServiceStub):
@@ -99,6 +117,24 @@ class ClientServiceAsyncStub(ClientServiceStub):
     """Reads a run, or waits for its outcome."""
     CancelRun: _aio.UnaryUnaryMultiCallable[_client_pb2.CancelRunRequest, _client_pb2.CancelRunResponse]  # type: ignore[assignment]
     """Has a run undone, unless it has completed."""
+    StartTask: _aio.UnaryUnaryMultiCallable[_client_pb2.StartTaskRequest, _client_pb2.StartTaskResponse]  # type: ignore[assignment]
+    """Starts one task. Give it an id to make a retry safe."""
+    GetTask: _aio.UnaryUnaryMultiCallable[_client_pb2.GetTaskRequest, _client_pb2.GetTaskResponse]  # type: ignore[assignment]
+    """Reads a task, or waits for its outcome."""
+    AbortTask: _aio.UnaryUnaryMultiCallable[_client_pb2.AbortTaskRequest, _client_pb2.AbortTaskResponse]  # type: ignore[assignment]
+    """Marks a task, and all that it owns, to be aborted."""
+    SignalTask: _aio.UnaryUnaryMultiCallable[_client_pb2.SignalTaskRequest, _client_pb2.SignalTaskResponse]  # type: ignore[assignment]
+    """Sends one signal. Give it a `dedupe_id` to make a retry safe."""
+    AppendEntry: _aio.UnaryUnaryMultiCallable[_client_pb2.AppendEntryRequest, _client_pb2.AppendEntryResponse]  # type: ignore[assignment]
+    """Adds one entry to a conversation."""
+    ReadEntries: _aio.UnaryUnaryMultiCallable[_client_pb2.ReadEntriesRequest, _client_pb2.ReadEntriesResponse]  # type: ignore[assignment]
+    """Reads a page of a conversation's entries."""
+    ReadConversationState: _aio.UnaryUnaryMultiCallable[_client_pb2.ReadConversationStateRequest, _client_pb2.ReadConversationStateResponse]  # type: ignore[assignment]
+    """Reads one name, or a page, of a conversation's state."""
+    AbortConversation: _aio.UnaryUnaryMultiCallable[_client_pb2.AbortConversationRequest, _client_pb2.AbortConversationResponse]  # type: ignore[assignment]
+    """Marks a page of a conversation's tasks to be aborted."""
+    WaitIdle: _aio.UnaryUnaryMultiCallable[_client_pb2.WaitIdleRequest, _client_pb2.WaitIdleResponse]  # type: ignore[assignment]
+    """Waits until a conversation has no task that has not ended."""
 
 class ClientServiceServicer(metaclass=_abc_1.ABCMeta):
     """Data in and out. Values are JSON. Every reply is sent only after what it reports is on disk."""
@@ -222,5 +258,77 @@ class ClientServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_client_pb2.CancelRunResponse, _abc.Awaitable[_client_pb2.CancelRunResponse]]:
         """Has a run undone, unless it has completed."""
+
+    @_abc_1.abstractmethod
+    def StartTask(
+        self,
+        request: _client_pb2.StartTaskRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_client_pb2.StartTaskResponse, _abc.Awaitable[_client_pb2.StartTaskResponse]]:
+        """Starts one task. Give it an id to make a retry safe."""
+
+    @_abc_1.abstractmethod
+    def GetTask(
+        self,
+        request: _client_pb2.GetTaskRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_client_pb2.GetTaskResponse, _abc.Awaitable[_client_pb2.GetTaskResponse]]:
+        """Reads a task, or waits for its outcome."""
+
+    @_abc_1.abstractmethod
+    def AbortTask(
+        self,
+        request: _client_pb2.AbortTaskRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_client_pb2.AbortTaskResponse, _abc.Awaitable[_client_pb2.AbortTaskResponse]]:
+        """Marks a task, and all that it owns, to be aborted."""
+
+    @_abc_1.abstractmethod
+    def SignalTask(
+        self,
+        request: _client_pb2.SignalTaskRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_client_pb2.SignalTaskResponse, _abc.Awaitable[_client_pb2.SignalTaskResponse]]:
+        """Sends one signal. Give it a `dedupe_id` to make a retry safe."""
+
+    @_abc_1.abstractmethod
+    def AppendEntry(
+        self,
+        request: _client_pb2.AppendEntryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_client_pb2.AppendEntryResponse, _abc.Awaitable[_client_pb2.AppendEntryResponse]]:
+        """Adds one entry to a conversation."""
+
+    @_abc_1.abstractmethod
+    def ReadEntries(
+        self,
+        request: _client_pb2.ReadEntriesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_client_pb2.ReadEntriesResponse, _abc.Awaitable[_client_pb2.ReadEntriesResponse]]:
+        """Reads a page of a conversation's entries."""
+
+    @_abc_1.abstractmethod
+    def ReadConversationState(
+        self,
+        request: _client_pb2.ReadConversationStateRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_client_pb2.ReadConversationStateResponse, _abc.Awaitable[_client_pb2.ReadConversationStateResponse]]:
+        """Reads one name, or a page, of a conversation's state."""
+
+    @_abc_1.abstractmethod
+    def AbortConversation(
+        self,
+        request: _client_pb2.AbortConversationRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_client_pb2.AbortConversationResponse, _abc.Awaitable[_client_pb2.AbortConversationResponse]]:
+        """Marks a page of a conversation's tasks to be aborted."""
+
+    @_abc_1.abstractmethod
+    def WaitIdle(
+        self,
+        request: _client_pb2.WaitIdleRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_client_pb2.WaitIdleResponse, _abc.Awaitable[_client_pb2.WaitIdleResponse]]:
+        """Waits until a conversation has no task that has not ended."""
 
 def add_ClientServiceServicer_to_server(servicer: ClientServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

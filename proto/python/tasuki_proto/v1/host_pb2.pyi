@@ -9,6 +9,7 @@ from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from tasuki_proto.v1 import common_pb2 as _common_pb2
+from tasuki_proto.v1 import task_pb2 as _task_pb2
 from tasuki_proto.v1 import topology_pb2 as _topology_pb2
 import builtins as _builtins
 import sys
@@ -142,6 +143,7 @@ class AttachRequest(_message.Message):
     RESULTS_FIELD_NUMBER: _builtins.int
     INSPECTED_FIELD_NUMBER: _builtins.int
     DRAIN_FIELD_NUMBER: _builtins.int
+    TASK_OPS_FIELD_NUMBER: _builtins.int
     drain: _builtins.bool
     """Send no more work. What the host still holds when the stream ends is moved without blame."""
     @_builtins.property
@@ -156,6 +158,8 @@ class AttachRequest(_message.Message):
     def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___Result]: ...
     @_builtins.property
     def inspected(self) -> _containers.RepeatedCompositeFieldContainer[Global___Inspected]: ...
+    @_builtins.property
+    def task_ops(self) -> _containers.RepeatedCompositeFieldContainer[_task_pb2.TaskOp]: ...
     def __init__(
         self,
         *,
@@ -164,10 +168,11 @@ class AttachRequest(_message.Message):
         results: _abc.Iterable[Global___Result] | None = ...,
         inspected: _abc.Iterable[Global___Inspected] | None = ...,
         drain: _builtins.bool = ...,
+        task_ops: _abc.Iterable[_task_pb2.TaskOp] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["hello", b"hello"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["drain", b"drain", "hello", b"hello", "inspected", b"inspected", "results", b"results", "snapshots", b"snapshots"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["drain", b"drain", "hello", b"hello", "inspected", b"inspected", "results", b"results", "snapshots", b"snapshots", "task_ops", b"task_ops"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -186,6 +191,9 @@ class AttachResponse(_message.Message):
     RESTORES_FIELD_NUMBER: _builtins.int
     INSPECTS_FIELD_NUMBER: _builtins.int
     WORK_FIELD_NUMBER: _builtins.int
+    TASK_REPLIES_FIELD_NUMBER: _builtins.int
+    CANCELS_FIELD_NUMBER: _builtins.int
+    RESERVES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def error(self) -> _common_pb2.Error:
         """Why the controller is ending the stream."""
@@ -204,6 +212,12 @@ class AttachResponse(_message.Message):
     def inspects(self) -> _containers.RepeatedCompositeFieldContainer[Global___Inspect]: ...
     @_builtins.property
     def work(self) -> _containers.RepeatedCompositeFieldContainer[Global___Work]: ...
+    @_builtins.property
+    def task_replies(self) -> _containers.RepeatedCompositeFieldContainer[_task_pb2.TaskReply]: ...
+    @_builtins.property
+    def cancels(self) -> _containers.RepeatedCompositeFieldContainer[_task_pb2.Cancel]: ...
+    @_builtins.property
+    def reserves(self) -> _containers.RepeatedCompositeFieldContainer[_task_pb2.Reserve]: ...
     def __init__(
         self,
         *,
@@ -214,10 +228,13 @@ class AttachResponse(_message.Message):
         restores: _abc.Iterable[Global___Restore] | None = ...,
         inspects: _abc.Iterable[Global___Inspect] | None = ...,
         work: _abc.Iterable[Global___Work] | None = ...,
+        task_replies: _abc.Iterable[_task_pb2.TaskReply] | None = ...,
+        cancels: _abc.Iterable[_task_pb2.Cancel] | None = ...,
+        reserves: _abc.Iterable[_task_pb2.Reserve] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "welcome", b"welcome"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assigns", b"assigns", "error", b"error", "inspects", b"inspects", "restores", b"restores", "revokes", b"revokes", "welcome", b"welcome", "work", b"work"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assigns", b"assigns", "cancels", b"cancels", "error", b"error", "inspects", b"inspects", "reserves", b"reserves", "restores", b"restores", "revokes", b"revokes", "task_replies", b"task_replies", "welcome", b"welcome", "work", b"work"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -232,22 +249,26 @@ class Hello(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     TASKLETS_FIELD_NUMBER: _builtins.int
     RELAYS_FIELD_NUMBER: _builtins.int
+    KINDS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """For people to read. It need not be unique."""
     @_builtins.property
     def tasklets(self) -> _containers.RepeatedCompositeFieldContainer[_topology_pb2.Tasklet]: ...
     @_builtins.property
     def relays(self) -> _containers.RepeatedCompositeFieldContainer[_topology_pb2.Relay]: ...
+    @_builtins.property
+    def kinds(self) -> _containers.RepeatedCompositeFieldContainer[_task_pb2.Kind]: ...
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         tasklets: _abc.Iterable[_topology_pb2.Tasklet] | None = ...,
         relays: _abc.Iterable[_topology_pb2.Relay] | None = ...,
+        kinds: _abc.Iterable[_task_pb2.Kind] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "relays", b"relays", "tasklets", b"tasklets"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kinds", b"kinds", "name", b"name", "relays", b"relays", "tasklets", b"tasklets"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -672,6 +693,7 @@ class Result(_message.Message):
     TIMERS_FIELD_NUMBER: _builtins.int
     EVENT_TIMES_FIELD_NUMBER: _builtins.int
     SKIPPED_FIELD_NUMBER: _builtins.int
+    ACTS_FIELD_NUMBER: _builtins.int
     lease: _builtins.int
     @_builtins.property
     def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -727,6 +749,10 @@ class Result(_message.Message):
     def skipped(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The items that called `skip`."""
 
+    @_builtins.property
+    def acts(self) -> _containers.RepeatedCompositeFieldContainer[_task_pb2.Act]:
+        """In the order called. The controller may refuse an item for one, as for too many timers."""
+
     def __init__(
         self,
         *,
@@ -746,10 +772,11 @@ class Result(_message.Message):
         timers: _abc.Iterable[Global___Timer] | None = ...,
         event_times: _abc.Iterable[_builtins.int] | None = ...,
         skipped: _abc.Iterable[_builtins.int] | None = ...,
+        acts: _abc.Iterable[_task_pb2.Act] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["change_ends", b"change_ends", "change_seqs", b"change_seqs", "changes", b"changes", "counts", b"counts", "deleted", b"deleted", "event_times", b"event_times", "fired", b"fired", "keys", b"keys", "lease", b"lease", "ports", b"ports", "rejections", b"rejections", "skipped", b"skipped", "stops", b"stops", "timers", b"timers", "value_ends", b"value_ends", "values", b"values"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acts", b"acts", "change_ends", b"change_ends", "change_seqs", b"change_seqs", "changes", b"changes", "counts", b"counts", "deleted", b"deleted", "event_times", b"event_times", "fired", b"fired", "keys", b"keys", "lease", b"lease", "ports", b"ports", "rejections", b"rejections", "skipped", b"skipped", "stops", b"stops", "timers", b"timers", "value_ends", b"value_ends", "values", b"values"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

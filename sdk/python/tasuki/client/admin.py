@@ -1,14 +1,22 @@
 """`client.admin`: what operators ask and do."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
-from typing import TypeVar
+from datetime import datetime
+from typing import Literal, TypeVar
 
 from tasuki.client import blocking
 from tasuki.client.operations import Operations
 from tasuki.client.outcomes import RunStatus, RunSummary
-from tasuki.client.status import RelayStatus, relay_status
+from tasuki.client.routes import build
+from tasuki.client.status import KindStatus, RelayStatus, Schedule, relay_status
+from tasuki.tasks.kinds import prepare_start
+from tasuki.tasks.task import Task
+from tasuki.values import encode
+from tasuki_proto.errors import TasukiError
+from tasuki_proto.v1 import admin_pb2
 
 T = TypeVar("T")
+Missed = Literal["latest", "all", "skip"]
 
 
 class Admin:
@@ -45,6 +53,56 @@ class Admin:
         """Give up on a stuck run's hook, and go on with the rest of the unwind."""
         await self._operations().resume_run(relay, id, skip=True)
 
+    async def kinds(self) -> dict[str, KindStatus]:
+        """Every kind of task that a host has registered, with how many of its tasks have each status."""
+        return await self._operations().tasks.kinds()
+
+    async def retry_task(self, id: str) -> None:
+        """Let a blocked task try again."""
+        await self._operations().tasks.retry(id)
+
+    async def delete_conversation(self, conversation: str) -> None:
+        """Delete the entries and state of a conversation whose tasks have all ended, for good."""
+        await self._operations().tasks.delete_conversation(conversation)
+
+    async def add_schedule(
+        self,
+        name: str,
+        cron: str,
+        *,
+        kind: type[Task] | str | None = None,
+        relay: str | None = None,
+        input: object = None,
+        timezone: str = "UTC",
+        conversation: str | None = None,
+        missed: Missed = "latest",
+    ) -> None:
+        """Start a task of this kind, or send the relay an input, at each tick. The same name replaces a schedule.
+
+        Of the ticks that pass while the controller is down, `missed` runs the latest, all, or with "skip", none.
+        """
+        if (kind is None) == (relay is None):
+            raise TasukiError("schedule.invalid", "a schedule takes either kind= or relay=.")
+        if kind is None:
+            target, body = {"relay": relay}, encode(input)
+        else:
+            kind_name, _, body, _ = prepare_start(kind, input)
+            target = {"kind": kind_name}
+        when = {"cron": cron, "timezone": timezone, "missed": missed}
+        schedule = build(admin_pb2.Schedule, name=name, json=body.decode(), conversation=conversation, **when, **target)
+        await self._operations().tasks.add_schedule(schedule)
+
+    async def schedules(self) -> list[Schedule]:
+        return await self._operations().tasks.schedules()
+
+    async def next_ticks(self, name: str, count: int = 5) -> list[datetime]:
+        """When a schedule will tick, in UTC."""
+        return await self._operations().tasks.next_ticks(name, count)
+
+    async def remove_schedule(self, name: str) -> None:
+        """What it has started goes on."""
+        await self._operations().tasks.remove_schedule(name)
+
 
 class SyncAdmin:
     """`Admin`'s methods, blocking."""
@@ -77,3 +135,46 @@ class SyncAdmin:
 
     def skip_run(self, relay: str, id: str) -> None:
         self._do(lambda admin: admin.skip_run(relay, id))
+
+    def kinds(self) -> dict[str, KindStatus]:
+        return self._do(lambda admin: admin.kinds())
+
+    def retry_task(self, id: str) -> None:
+        self._do(lambda admin: admin.retry_task(id))
+
+    def delete_conversation(self, conversation: str) -> None:
+        self._do(lambda admin: admin.delete_conversation(conversation))
+
+    def add_schedule(
+        self,
+        name: str,
+        cron: str,
+        *,
+        kind: type[Task] | str | None = None,
+        relay: str | None = None,
+        input: object = None,
+        timezone: str = "UTC",
+        conversation: str | None = None,
+        missed: Missed = "latest",
+    ) -> None:
+        self._do(
+            lambda admin: admin.add_schedule(
+                name,
+                cron,
+                kind=kind,
+                relay=relay,
+                input=input,
+                timezone=timezone,
+                conversation=conversation,
+                missed=missed,
+            )
+        )
+
+    def schedules(self) -> list[Schedule]:
+        return self._do(lambda admin: admin.schedules())
+
+    def next_ticks(self, name: str, count: int = 5) -> list[datetime]:
+        return self._do(lambda admin: admin.next_ticks(name, count))
+
+    def remove_schedule(self, name: str) -> None:
+        self._do(lambda admin: admin.remove_schedule(name))

@@ -1,47 +1,28 @@
 """The client for asyncio programs."""
 
-import asyncio
 from collections.abc import AsyncIterator, Iterable
 from typing import Any, Self
 
-from tasuki.client import outcomes
+from tasuki import failure
 from tasuki.client.admin import Admin
-from tasuki.client.base import BaseClient
-from tasuki.client.operations import InitValues, Operations, creation, decode_all
-from tasuki.client.outbox import Route
+from tasuki.client.async_tasks import AsyncTasks
+from tasuki.client.operations import InitValues, creation
 from tasuki.client.outcomes import RunOutcome, RunState
 from tasuki.client.results import CellState, DeadLetter, Record
 from tasuki.client.routes import call_route, checked_name, run_route, send_route
-from tasuki.client.uploads import Upload, checked_id, chunks
+from tasuki.client.uploads import Upload, chunks
 from tasuki.times import Moment
-from tasuki.values import encode
-from tasuki_proto import transport
-from tasuki_proto.errors import TasukiError
+from tasuki.values import decode_all, encode
 from tasuki_proto.ids import new_id
 from tasuki_proto.v1 import client_pb2 as pb
 
 
-class Client(BaseClient):
+class Client(AsyncTasks):
     """Sends inputs and reads results. It reconnects and resends by itself, and never duplicates an input."""
-
-    @property
-    def operations(self) -> Operations:
-        """The layer below, for Tasuki's own tools."""
-        operations = self._connect()
-        if operations.connection.loop is not asyncio.get_running_loop():
-            transport.refuse_after_fork()
-            raise TasukiError("client.wrong_loop", "a Client stays on the event loop that first used it. Make another.")
-        return operations
-
-    def _submit(self, route: Route, value: object, id: str | None) -> asyncio.Future[Any]:
-        connection = self.operations.connection
-        resolved = connection.loop.create_future()
-        connection.submit(route, encode(value), checked_id(id), resolved)
-        return resolved
 
     async def send(self, relay: str, value: object, id: str | None = None) -> None:
         """Returns once the input is on disk and its mailbox has room. For 24 hours, repeating an id does nothing."""
-        await self._submit(send_route(relay), value, id)
+        await self._submit(send_route(relay), encode(value), id)
 
     async def send_many(self, relay: str, values: Iterable[object], ids: Iterable[str | None] | None = None) -> None:
         """Like `send` for each value in turn, but many times faster. Takes an iterable of any length."""
@@ -65,7 +46,7 @@ class Client(BaseClient):
         type: Any = Any,
     ) -> list[Any]:
         """Send an input and return all the values that it causes on `output`. Raises if it becomes a dead letter."""
-        return decode_all(await self._submit(call_route(relay, output, timeout), value, id), type)
+        return decode_all(await self._submit(call_route(relay, output, timeout), encode(value), id), type)
 
     async def run(
         self,
@@ -79,15 +60,15 @@ class Client(BaseClient):
     ) -> RunOutcome:
         """Run a saga, and wait until it has completed, been undone, or got stuck. Repeating an id joins that run."""
         route = run_route(pb.VERB_RUN, relay, timeout, deadline_seconds)
-        [answer] = await self._submit(route, value, new_id() if id is None else id)
-        return outcomes.decode(RunOutcome, answer, type)
+        [answer] = await self._submit(route, encode(value), new_id() if id is None else id)
+        return failure.decode(RunOutcome, answer, type)
 
     async def start_run(
         self, relay: str, value: object, id: str | None = None, *, deadline_seconds: float | None = None
     ) -> str:
         """Returns the run's id, once it is on disk."""
         id = new_id() if id is None else id
-        await self._submit(run_route(pb.VERB_START_RUN, relay, None, deadline_seconds), value, id)
+        await self._submit(run_route(pb.VERB_START_RUN, relay, None, deadline_seconds), encode(value), id)
         return id
 
     async def wait_run(self, relay: str, id: str, *, timeout: float | None = None, type: Any = Any) -> RunOutcome:

@@ -1,8 +1,20 @@
-"""What the two clients share: their settings, and how they connect."""
+"""The clients' settings, and how each reaches its connection."""
 
+import asyncio
+import atexit
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from tasuki.client import blocking
 from tasuki.client.connection import Connection, closed
 from tasuki.client.operations import Operations
+from tasuki.client.outbox import Route
+from tasuki.client.uploads import checked_id
 from tasuki_proto import transport
+from tasuki_proto.errors import TasukiError
+
+T = TypeVar("T")
 
 
 class BaseClient:
@@ -27,3 +39,56 @@ class BaseClient:
         if self._operations is None:
             self._operations = Operations(Connection(self.address, *self._patience))
         return self._operations
+
+
+class AsyncBase(BaseClient):
+    @property
+    def operations(self) -> Operations:
+        """The layer below, for Tasuki's own tools."""
+        operations = self._connect()
+        if operations.connection.loop is not asyncio.get_running_loop():
+            transport.refuse_after_fork()
+            raise TasukiError("client.wrong_loop", "a Client stays on the event loop that first used it. Make another.")
+        return operations
+
+    def _submit(self, route: Route, body: bytes, id: str | None) -> asyncio.Future[Any]:
+        connection = self.operations.connection
+        resolved = connection.loop.create_future()
+        connection.submit(route, body, checked_id(id), resolved)
+        return resolved
+
+
+class SyncBase(BaseClient):
+    def _live(self) -> Operations:
+        transport.refuse_after_fork()
+        if self._closed:
+            raise closed()
+        return self._operations or blocking.wait(self._start)
+
+    async def _start(self) -> Operations:
+        if self._operations is None:
+            # A script that never closes its client must still store its cursors.
+            atexit.register(self._close_at_exit)
+        return self._connect()
+
+    def _submit(self, route: Route, body: bytes, id: str | None) -> Any:
+        connection, resolved = self._live().connection, Future[Any]()
+        connection.loop.call_soon_threadsafe(connection.submit, route, body, checked_id(id), resolved)
+        return resolved.result()
+
+    def _do(self, operation: Callable[[Operations], Awaitable[T]]) -> T:
+        operations = self._live()
+        return blocking.wait(lambda: operation(operations))
+
+    def close(self) -> None:
+        operations, was_closed, self._closed = self._operations, self._closed, True
+        if operations and not was_closed:
+            atexit.unregister(self._close_at_exit)
+            blocking.wait(operations.close)
+
+    def _close_at_exit(self) -> None:
+        try:
+            self.close()
+        except TasukiError:
+            # A forked child inherits this hook, but not the connection.
+            return

@@ -45,6 +45,8 @@ def _is_over(submit: Submit) -> bool:
 
 def timed_out(route: Route, id: str, timeout: float) -> TasukiError:
     verb, relay = route[:2]
+    if verb in (pb.VERB_EXECUTE, pb.VERB_WAIT_TASK):
+        return TasukiError("wait.timeout", f"task {id!r} has not ended after {timeout:g} s, and goes on. get says why.")
     if verb != pb.VERB_CALL:
         message = (
             f"run {id!r} of relay {relay!r} has not ended after {timeout:g} s, and goes on. get_run says where it is."

@@ -2,24 +2,24 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from enum import Enum
-from functools import lru_cache
 from itertools import count
 from typing import Any
 
 import msgspec
 
-from tasuki import values
-from tasuki.client import outcomes
+from tasuki import failure, values
 from tasuki.client.connection import Connection
 from tasuki.client.cursors import Cursor, Cursors
-from tasuki.client.outcomes import Failure, RunOutcome, RunState, RunSummary
+from tasuki.client.outcomes import RunOutcome, RunState, RunSummary
 from tasuki.client.results import CellState, DeadLetter, Record
-from tasuki.client.routes import run_route
+from tasuki.client.routes import build, run_route
+from tasuki.client.task_operations import TaskOperations
 from tasuki.client.waits import Waits
 from tasuki.times import Moment, epoch_ms
+from tasuki.values import decode_all
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import admin_pb2
 from tasuki_proto.v1 import client_pb2 as pb
@@ -28,14 +28,6 @@ InitValues = Mapping[str, Mapping[Any, object]]
 
 _CLOSE_SECONDS = 5.0
 _json = values.decoder(Any)
-_cached_decoder = lru_cache(maxsize=256)(values.decoder)
-
-
-def decode_all(bodies: Iterable[bytes], kind: Any) -> list[Any]:
-    try:
-        return list(map(_cached_decoder(kind), bodies))
-    except (TypeError, ValueError) as error:
-        raise TasukiError("value.invalid", f"a value cannot be read as {kind!r}: {error}") from None
 
 
 def _pages(start: int, keys: list[str | None], bodies: Sequence[bytes], kind: Any) -> Iterator[list[Record]]:
@@ -57,21 +49,14 @@ def key_text(key: object) -> str:
     return "" if key is None else str(key.value if isinstance(key, Enum) else key)
 
 
-def _request(kind: Callable[..., Any], **fields: object) -> Any:
-    try:
-        return kind(**fields)
-    except (TypeError, ValueError) as error:
-        raise TasukiError("request.invalid", f"an argument is not valid ({error}): {fields!r:.300}") from None
-
-
 def creation(name: str, instance: str, init_values: InitValues | None) -> pb.CreateRelayRequest:
-    request: pb.CreateRelayRequest = _request(pb.CreateRelayRequest, relay=name, instance=instance)
+    request: pb.CreateRelayRequest = build(pb.CreateRelayRequest, relay=name, instance=instance)
     nodes = {} if init_values is None else init_values
     if not (isinstance(nodes, Mapping) and all(isinstance(states, Mapping) for states in nodes.values())):
         raise TasukiError("request.invalid", "init_values is {node: {key: state}}; an unkeyed node's key is None.")
     for node, states in nodes.items():
         keys, encoded = list(map(key_text, states)), list(map(values.encode, states.values()))
-        request.seeds.append(_request(pb.Seeds, node=node, keys=keys, states=encoded))
+        request.seeds.append(build(pb.Seeds, node=node, keys=keys, states=encoded))
     return request
 
 
@@ -79,17 +64,18 @@ class Operations:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.cursors, self._waits = Cursors(connection), Waits(connection)
+        self.tasks = TaskOperations(connection, self._waits)
         self._ask, self._client, self._admin = connection.ask, connection.client, connection.admin
 
     async def drain(self, relay: str) -> None:
-        await self._ask(self._client.Drain, _request(pb.DrainRequest, relay=relay))
+        await self._ask(self._client.Drain, build(pb.DrainRequest, relay=relay))
 
     async def advance(self, relay: str, to: Moment) -> None:
-        await self._ask(self._client.Advance, _request(pb.AdvanceRequest, relay=relay, to_ms=epoch_ms(to, "to")))
+        await self._ask(self._client.Advance, build(pb.AdvanceRequest, relay=relay, to_ms=epoch_ms(to, "to")))
 
     async def read(self, cursor: Cursor, start: int | None, follow: bool, kind: Any) -> AsyncGenerator[list[Record]]:
         relay, output, reader = cursor
-        request = _request(pb.ReadRequest, relay=relay, output=output, start=start, reader=reader)
+        request = build(pb.ReadRequest, relay=relay, output=output, start=start, reader=reader)
         await self.cursors.store()
         end = None
         while True:
@@ -107,12 +93,12 @@ class Operations:
                 return
 
     async def state(self, relay: str, node: str, key: object) -> Any:
-        request = _request(pb.ReadCellsRequest, relay=relay, node=node, key=key_text(key))
+        request = build(pb.ReadCellsRequest, relay=relay, node=node, key=key_text(key))
         page = await self._ask(self._client.ReadCells, request)
         return _json(page.states[0]) if page.states else None
 
     async def cells(self, relay: str, node: str) -> AsyncGenerator[list[CellState]]:
-        request = _request(pb.ReadCellsRequest, relay=relay, node=node)
+        request = build(pb.ReadCellsRequest, relay=relay, node=node)
         while True:
             page = await self._ask(self._client.ReadCells, request)
             yield list(map(CellState, page.keys if page.keyed else [None], map(_json, page.states)))
@@ -121,7 +107,7 @@ class Operations:
             request.after = page.keys[-1]
 
     async def dead_letters(self, relay: str, after: int) -> AsyncGenerator[list[DeadLetter]]:
-        request = _request(pb.ListDeadLettersRequest, relay=relay, after=after)
+        request = build(pb.ListDeadLettersRequest, relay=relay, after=after)
         while True:
             page = await self._ask(self._client.ListDeadLetters, request)
             yield list(map(_dead_letter, page.dead_letters))
@@ -130,7 +116,7 @@ class Operations:
             request.after = page.dead_letters[-1].id
 
     async def resolve_dead_letters(self, relay: str, ids: Iterable[int] | None, *, drop: bool) -> int:
-        request = _request(pb.ResolveDeadLettersRequest, relay=relay, ids=ids, all=ids is None, drop=drop)
+        request = build(pb.ResolveDeadLettersRequest, relay=relay, ids=ids, all=ids is None, drop=drop)
         total = 0
         while True:
             page = await self._ask(self._client.ResolveDeadLetters, request)
@@ -145,36 +131,36 @@ class Operations:
         await self._ask(self._client.CreateRelay, request)
 
     async def drop_node(self, relay: str, node: str) -> None:
-        await self._ask(self._admin.DropNode, _request(admin_pb2.DropNodeRequest, relay=relay, node=node))
+        await self._ask(self._admin.DropNode, build(admin_pb2.DropNodeRequest, relay=relay, node=node))
 
     async def sources(self, relay: str, prefix: str) -> list[pb.Source]:
-        request = _request(pb.ListSourcesRequest, relay=relay, prefix=prefix)
+        request = build(pb.ListSourcesRequest, relay=relay, prefix=prefix)
         return list((await self._ask(self._client.ListSources, request)).sources)
 
     async def describe(self, relay: str) -> admin_pb2.DescribeRelayResponse:
-        return await self._ask(self._admin.DescribeRelay, _request(admin_pb2.DescribeRelayRequest, relay=relay))
+        return await self._ask(self._admin.DescribeRelay, build(admin_pb2.DescribeRelayRequest, relay=relay))
 
     async def release(self, relay: str, node: str, key: object, skip: bool) -> None:
-        request = _request(admin_pb2.ReleaseCellRequest, relay=relay, node=node, key=key_text(key), skip=skip)
+        request = build(admin_pb2.ReleaseCellRequest, relay=relay, node=node, key=key_text(key), skip=skip)
         await self._ask(self._admin.ReleaseCell, request)
 
     async def wait_run(self, relay: str, id: str, timeout: float | None, kind: Any) -> RunOutcome:
         answer = await self._waits.wait(run_route(pb.VERB_WAIT_RUN, relay, None, None), id, timeout)
-        return outcomes.decode(RunOutcome, answer, kind)
+        return failure.decode(RunOutcome, answer, kind)
 
     async def get_run(self, relay: str, id: str, kind: Any) -> RunState | None:
-        found = await self._ask(self._client.GetRun, _request(pb.GetRunRequest, relay=relay, id=id))
-        return outcomes.decode(RunState, found.json, kind) if found.json else None
+        found = await self._ask(self._client.GetRun, build(pb.GetRunRequest, relay=relay, id=id))
+        return failure.decode(RunState, found.json, kind) if found.json else None
 
     async def cancel_run(self, relay: str, id: str) -> bool:
-        return (await self._ask(self._client.CancelRun, _request(pb.CancelRunRequest, relay=relay, id=id))).cancelled
+        return (await self._ask(self._client.CancelRun, build(pb.CancelRunRequest, relay=relay, id=id))).cancelled
 
     async def resume_run(self, relay: str, id: str, *, skip: bool) -> None:
-        request = _request(admin_pb2.ResumeRunRequest, relay=relay, id=id, skip=skip, nonce=secrets.token_bytes(8))
+        request = build(admin_pb2.ResumeRunRequest, relay=relay, id=id, skip=skip, nonce=secrets.token_bytes(8))
         await self._ask(self._admin.ResumeRun, request)
 
     async def runs(self, relay: str, status: str | None) -> AsyncGenerator[list[RunSummary]]:
-        request = _request(admin_pb2.ListRunsRequest, relay=relay, status=status)
+        request = build(admin_pb2.ListRunsRequest, relay=relay, status=status)
         while True:
             page = await self._ask(self._admin.ListRuns, request)
             yield list(map(_run_summary, page.runs))
@@ -190,7 +176,7 @@ class Operations:
 
 
 def _run_summary(run: admin_pb2.RunSummary) -> RunSummary:
-    error = Failure(run.error.code, run.error.message) if run.HasField("error") else None
+    error = failure.Failure(run.error.code, run.error.message) if run.HasField("error") else None
     ended_at_ms = run.ended_at_ms if run.HasField("ended_at_ms") else None
     return RunSummary(run.id, run.status, error, run.started_at_ms, ended_at_ms)
 

@@ -1,33 +1,15 @@
 """How sagas have ended or are doing, as the clients return it."""
 
-from collections.abc import Callable
-from functools import lru_cache
 from typing import Any, Generic, Literal
 
 import msgspec
 from typing_extensions import TypeVar
 
-from tasuki import values
-from tasuki_proto.errors import TasukiError
+from tasuki.failure import Failure
 
 V = TypeVar("V", default=Any)
-T = TypeVar("T")
 
 RunStatus = Literal["running", "unwinding", "stuck", "completed", "compensated"]
-
-
-class Failure(TasukiError):
-    """An error that is part of an outcome. It is a value, which may also be raised."""
-
-    def __init__(self, code: str, message: str, node: str | None = None, key: str | None = None) -> None:
-        super().__init__(code, message)
-        self.node, self.key = node, key
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Failure) and vars(self) == vars(other)
-
-    def __hash__(self) -> int:
-        return hash(self.args)
 
 
 class RunStep(msgspec.Struct, frozen=True):
@@ -91,21 +73,3 @@ class RunSummary(msgspec.Struct, frozen=True):
     """Why it is stuck, else why it is undone."""
     started_at_ms: int
     ended_at_ms: int | None
-
-
-def _from_builtin(kind: Any, data: Any) -> object:
-    return Failure(**data) if kind is Failure else values.from_builtin(kind, data)
-
-
-@lru_cache(maxsize=256)
-def _decoder(shape: Any, kind: Any) -> Callable[[bytes | str], Any]:
-    return msgspec.json.Decoder(shape if kind is Any else shape[kind], strict=False, dec_hook=_from_builtin).decode
-
-
-def decode(shape: Callable[..., T], answer: bytes | str, kind: Any) -> T:
-    """Read the controller's JSON, with the user's values in it as `kind`."""
-    try:
-        decoded: T = _decoder(shape, kind)(answer)
-    except (TypeError, ValueError) as error:
-        raise TasukiError("value.invalid", f"a value cannot be read as {kind!r}: {error}") from None
-    return decoded

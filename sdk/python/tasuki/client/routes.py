@@ -1,5 +1,9 @@
 """Checks the arguments of an operation on the session, and says which others it can share a submit with."""
 
+from collections.abc import Callable
+from typing import Any
+
+from tasuki import texts
 from tasuki.client.outbox import Route
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import client_pb2 as pb
@@ -33,3 +37,34 @@ def checked_timeout(seconds: float | None, name: str = "timeout") -> float | Non
     if seconds == float("inf"):
         return None
     raise TasukiError("request.invalid", f"{name} is {seconds!r}; it must be a number of seconds above zero, or None.")
+
+
+def start_route(
+    verb: pb.Verb.ValueType, kind: str, version: int, conversation: str | None, background: bool, timeout: float | None
+) -> Route:
+    route = verb, "", "", checked_timeout(timeout), ("kind", kind), ("version", version)
+    if conversation is None and not background:
+        return route
+    return (
+        *route,
+        ("conversation", texts.optional(conversation, "a conversation's id")),
+        ("background", bool(background)),
+    )
+
+
+def signal_route(name: str, dedupe_id: str | None) -> Route:
+    more = ("name", texts.checked(name, "a signal's name")), ("dedupe_id", texts.optional(dedupe_id, "a dedupe_id"))
+    return pb.VERB_SIGNAL, "", "", None, *more
+
+
+def append_route(conversation: str, kind: str) -> Route:
+    scope = "conversation", texts.checked(conversation, "a conversation's id")
+    return pb.VERB_APPEND, "", "", None, scope, ("name", texts.checked(kind, "an entry's kind"))
+
+
+def build(kind: Callable[..., Any], **fields: object) -> Any:
+    """A unary request."""
+    try:
+        return kind(**fields)
+    except (TypeError, ValueError) as error:
+        raise TasukiError("request.invalid", f"an argument is not valid ({error}): {fields!r:.300}") from None

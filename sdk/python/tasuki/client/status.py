@@ -1,6 +1,7 @@
-"""What `client.admin.describe_relay` returns."""
+"""What `client.admin` returns about relays, kinds of task and schedules."""
 
-from typing import Literal
+from datetime import datetime
+from typing import Any, Literal
 
 import msgspec
 
@@ -47,6 +48,27 @@ class RelayStatus(msgspec.Struct, frozen=True):
     nodes: dict[str, NodeStatus]
     runs: dict[str, int]
     """For a steps relay, how many have each status."""
+
+
+class KindStatus(msgspec.Struct, frozen=True):
+    version: int
+    host_versions: list[int]
+    """One entry per host that serves it."""
+    tasks: dict[str, int]
+    """How many have each status."""
+
+
+class Schedule(msgspec.Struct, frozen=True):
+    name: str
+    cron: str
+    timezone: str
+    kind: str | None
+    relay: str | None
+    input: Any
+    conversation: str | None
+    missed: str
+    last_tick: datetime | None
+    next_tick: datetime | None
 
 
 def relay_status(response: pb.DescribeRelayResponse) -> RelayStatus:

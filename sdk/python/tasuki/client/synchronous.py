@@ -1,53 +1,29 @@
 """The client for programs without an event loop."""
 
-import atexit
-from collections.abc import Awaitable, Callable, Iterable, Iterator
-from concurrent.futures import Future
-from typing import Any, Self, TypeVar
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
 
-from tasuki.client import blocking, outcomes
+from tasuki import failure
+from tasuki.client import blocking
 from tasuki.client.admin import SyncAdmin
-from tasuki.client.base import BaseClient
-from tasuki.client.connection import closed
-from tasuki.client.operations import InitValues, Operations, creation, decode_all
-from tasuki.client.outbox import Route
+from tasuki.client.operations import InitValues, creation
 from tasuki.client.outcomes import RunOutcome, RunState
 from tasuki.client.results import CellState, DeadLetter, Record
 from tasuki.client.routes import call_route, checked_name, run_route, send_route
-from tasuki.client.uploads import Upload, checked_id, chunks
+from tasuki.client.sync_tasks import SyncTasks
+from tasuki.client.uploads import Upload, chunks
 from tasuki.times import Moment
-from tasuki.values import encode
-from tasuki_proto import transport
-from tasuki_proto.errors import TasukiError
+from tasuki.values import decode_all, encode
 from tasuki_proto.ids import new_id
 from tasuki_proto.v1 import client_pb2 as pb
 
-T = TypeVar("T")
 
-
-class SyncClient(BaseClient):
+class SyncClient(SyncTasks):
     """`Client`'s methods, blocking. One instance may be shared by any number of threads."""
-
-    def _live(self) -> Operations:
-        transport.refuse_after_fork()
-        if self._closed:
-            raise closed()
-        return self._operations or blocking.wait(self._start)
-
-    async def _start(self) -> Operations:
-        if self._operations is None:
-            # A script that never closes its client must still store its cursors.
-            atexit.register(self._close_at_exit)
-        return self._connect()
-
-    def _submit(self, route: Route, value: object, id: str | None) -> Any:
-        connection, resolved = self._live().connection, Future[Any]()
-        connection.loop.call_soon_threadsafe(connection.submit, route, encode(value), checked_id(id), resolved)
-        return resolved.result()
 
     def send(self, relay: str, value: object, id: str | None = None) -> None:
         """See `Client.send`."""
-        self._submit(send_route(relay), value, id)
+        self._submit(send_route(relay), encode(value), id)
 
     def send_many(self, relay: str, values: Iterable[object], ids: Iterable[str | None] | None = None) -> None:
         """See `Client.send_many`. The values are taken on the calling thread."""
@@ -71,7 +47,7 @@ class SyncClient(BaseClient):
         type: Any = Any,
     ) -> list[Any]:
         """See `Client.call`."""
-        return decode_all(self._submit(call_route(relay, output, timeout), value, id), type)
+        return decode_all(self._submit(call_route(relay, output, timeout), encode(value), id), type)
 
     def run(
         self,
@@ -85,15 +61,15 @@ class SyncClient(BaseClient):
     ) -> RunOutcome:
         """See `Client.run`."""
         route = run_route(pb.VERB_RUN, relay, timeout, deadline_seconds)
-        [answer] = self._submit(route, value, new_id() if id is None else id)
-        return outcomes.decode(RunOutcome, answer, type)
+        [answer] = self._submit(route, encode(value), new_id() if id is None else id)
+        return failure.decode(RunOutcome, answer, type)
 
     def start_run(
         self, relay: str, value: object, id: str | None = None, *, deadline_seconds: float | None = None
     ) -> str:
         """See `Client.start_run`."""
         id = new_id() if id is None else id
-        self._submit(run_route(pb.VERB_START_RUN, relay, None, deadline_seconds), value, id)
+        self._submit(run_route(pb.VERB_START_RUN, relay, None, deadline_seconds), encode(value), id)
         return id
 
     def wait_run(self, relay: str, id: str, *, timeout: float | None = None, type: Any = Any) -> RunOutcome:
@@ -158,23 +134,6 @@ class SyncClient(BaseClient):
     @property
     def admin(self) -> SyncAdmin:
         return SyncAdmin(self._live)
-
-    def _do(self, operation: Callable[[Operations], Awaitable[T]]) -> T:
-        operations = self._live()
-        return blocking.wait(lambda: operation(operations))
-
-    def close(self) -> None:
-        operations, was_closed, self._closed = self._operations, self._closed, True
-        if operations and not was_closed:
-            atexit.unregister(self._close_at_exit)
-            blocking.wait(operations.close)
-
-    def _close_at_exit(self) -> None:
-        try:
-            self.close()
-        except TasukiError:
-            # A forked child inherits this hook, but not the connection.
-            return
 
     def __enter__(self) -> Self:
         return self

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass, field
 
+from tasuki import texts
 from tasuki.client.connection import Connection
 from tasuki.values import encode, is_model
 from tasuki_proto import limits
@@ -52,17 +53,7 @@ class Upload:
 
 
 def checked_id(id: object) -> str:
-    if id is None:
-        return ""
-    if not (isinstance(id, str) and id):
-        raise TasukiError("request.invalid", f"an id is a string that is not empty, or None; this is {id!r:.100}.")
-    try:
-        size = len(id.encode())
-    except UnicodeError as error:
-        raise TasukiError("request.invalid", f"the id is not valid text: {error}") from None
-    if size > limits.KEY_BYTES:
-        raise limits.exceeded("the id", size, limits.KEY_BYTES)
-    return id
+    return "" if id is None else texts.checked(id, "an id")
 
 
 def _is_many(items: object) -> bool:

@@ -1,0 +1,40 @@
+"""Puts inputs into a relay's first inboxes."""
+
+from tasuki_controller.core import calls, inbox, watermarks
+from tasuki_controller.core.model import Relay, Sender, World
+from tasuki_controller.core.records import Answer, Tag
+from tasuki_controller.core.runs import ledger, starts
+
+
+def enter(world: World, relay: Relay, bodies: list[bytes], tags: dict[int, Tag], sender: Sender | None) -> None:
+    if len(relay.roots) > 1:
+        for tag in tags.values():
+            if tag.session:
+                calls.step(world, relay, tag, len(relay.roots), Answer())
+    if relay.reordering:
+        for index, root in enumerate(watermarks.new_roots(world, relay, len(bodies))):
+            tags.setdefault(index, Tag()).root = root
+    for node in relay.roots:
+        inbox.append(world, node, bodies, tags, sender)
+
+
+def send(world: World, relay: Relay, body: bytes, run_id: str = "") -> None:
+    """For a task or a schedule, which never waits for room."""
+    if not relay.wirings:
+        enter(world, relay, [body], {}, None)
+        return
+    run_id = run_id or f"{world.meta.store_id}-{world.token():x}"
+    if ledger.find(world, relay, [run_id]) == [None]:
+        starts.Opener(world, relay, relay.graph.deadline_seconds).open(run_id, body)
+        enter(world, relay, [body], {0: Tag(run=run_id)}, None)
+
+
+def call(world: World, relay: Relay, body: bytes, task_id: str, output: str) -> None:
+    """The answer goes to `world.call_answers`. In a steps relay, the run has the task's id."""
+    if relay.wirings:
+        send(world, relay, body, task_id)
+        [run] = ledger.need(world, relay, [task_id])
+        run.record.answers = output
+        ledger.save(world, run)
+    else:
+        enter(world, relay, [body], {0: Tag(task_id.encode(), 0, output)}, None)

@@ -1,0 +1,76 @@
+"""What a commit does to other tasks and to relays. All its acts are checked before any is carried out."""
+
+from tasuki_controller.core import feeding
+from tasuki_controller.core.model import Kind, Task, World
+from tasuki_controller.core.runs import ledger as run_ledger
+from tasuki_controller.core.task_records import AbortMark, Status
+from tasuki_controller.core.tasks import conversations, creation, kinds, ledger, lifecycle, signals
+from tasuki_proto import limits
+from tasuki_proto.errors import TasukiError
+from tasuki_proto.v1 import task_pb2 as pb
+
+CHILDREN = pb.ACT_KIND_SPAWN, pb.ACT_KIND_CALL
+_CREATIONS = *CHILDREN, pb.ACT_KIND_START
+
+# The tasks that earlier acts will make: by id, the kind, and whether it is a child.
+Made = dict[str, tuple[Kind | None, bool]]
+
+
+def load(world: World, acts: list[pb.Act]) -> dict[str, Task | None]:
+    ids = [act.id for act in acts]
+    return dict(zip(ids, ledger.find(world, ids), strict=True))
+
+
+def check(world: World, act: pb.Act, found: dict[str, Task | None], made: Made) -> None:
+    """Raises if it cannot be done."""
+    what, id = act.kind, act.id
+    task = found[id]
+    if what in (pb.ACT_KIND_SEND, pb.ACT_KIND_CALL):
+        relay = world.relay(act.name)
+        limits.check_value("an input", act.value)
+        if act.output:
+            relay.output(act.output)
+        if what == pb.ACT_KIND_CALL and relay.wirings and run_ledger.find(world, relay, [id]) != [None]:
+            raise creation.conflict(id)
+    if what in _CREATIONS:
+        creation.check(id, act.value)
+        kind = None if what == pb.ACT_KIND_CALL else kinds.named(world, act.name)
+        if what == pb.ACT_KIND_START and act.conversation:
+            conversations.check(world, act.conversation)
+        if task is None and id not in made:
+            made[id] = kind, what != pb.ACT_KIND_START
+        elif what != pb.ACT_KIND_START or (task.kind if task else made[id][0]) is not kind:
+            raise creation.conflict(id)
+        if act.background and what != pb.ACT_KIND_START:
+            raise TasukiError("task.bad_spawn", "a child cannot be background. Spawn it with owned=False.")
+    elif what in (pb.ACT_KIND_SIGNAL, pb.ACT_KIND_ABORT):
+        if task is None and id not in made:
+            raise ledger.not_found(id)
+        if what == pb.ACT_KIND_SIGNAL:
+            signals.check(task, act.name, act.value, act.dedupe_id)
+    elif what != pb.ACT_KIND_SEND:
+        raise TasukiError("request.invalid", "an act is of no known kind.")
+
+
+def perform(world: World, act: pb.Act, actor: Task | None) -> None:
+    """`actor` is None for a Cell. Every task that the act names is in the cache, if it exists."""
+    what, id = act.kind, act.id
+    if what == pb.ACT_KIND_SEND:
+        feeding.send(world, world.relays[act.name], act.value)
+    elif what == pb.ACT_KIND_SIGNAL:
+        signals.send(world, world.tasks[id], act.name, act.value, act.dedupe_id)
+    elif what == pb.ACT_KIND_ABORT:
+        lifecycle.mark(world, world.tasks[id], AbortMark.PLAIN)
+    elif what == pb.ACT_KIND_CALL:
+        assert actor is not None
+        conversation = conversations.of(world, actor)
+        task = creation.create(world, kinds.for_calls(world), id, act.value, 0, conversation, actor, False)
+        task.record.relay = act.name
+        ledger.set_status(world, task, Status.WAITING)
+        feeding.call(world, world.relays[act.name], act.value, id, act.output)
+    elif id not in world.tasks:
+        scope = conversations.of(world, actor) if actor else None
+        if actor is None and act.conversation:
+            scope = conversations.named(world, act.conversation)
+        kind, owner = world.kinds[act.name], actor if what == pb.ACT_KIND_SPAWN else None
+        creation.start(world, kind, id, act.value, act.version, scope, owner=owner, background=act.background)

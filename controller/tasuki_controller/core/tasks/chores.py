@@ -1,0 +1,26 @@
+"""The tasks' part of the end of every turn."""
+
+from tasuki_controller.core import keys
+from tasuki_controller.core.model import World
+from tasuki_controller.core.tasks import bridges, ledger, lifecycle, reserving
+
+
+def spread(world: World, budget: int) -> int:
+    """Pass marks down and ends up. Returns what is left of the budget."""
+    if world.call_answers:
+        bridges.answer_calls(world)
+    while world.stirred_tasks and budget > 0:
+        budget -= lifecycle.advance(world, world.stirred_tasks.popitem()[0], budget)
+    return budget
+
+
+def close_turn(world: World) -> None:
+    for kind in list(world.stirred_kinds):
+        reserving.dispatch(world, kind)
+    for kind in world.stirred_kinds:
+        world.store.put(keys.owned(keys.KIND_COUNTERS, kind.id), kind.counters)
+    world.stirred_kinds.clear()
+    for task in world.stirred_tasks:
+        lifecycle.defer(world, task, world.now_ms)
+    world.stirred_tasks.clear()
+    ledger.flush(world)

@@ -1,0 +1,84 @@
+"""What a client's session asks of tasks and conversations, each exactly once."""
+
+from functools import partial
+
+from tasuki_controller.core import sessions, waits
+from tasuki_controller.core.model import Session, Task, World
+from tasuki_controller.core.records import Answer
+from tasuki_controller.core.tasks import conversations, creation, kinds, ledger, signals, views
+from tasuki_proto.errors import TasukiError
+from tasuki_proto.v1 import client_pb2 as pb
+
+_STARTS = pb.VERB_START_TASK, pb.VERB_EXECUTE
+VERBS = {*_STARTS, pb.VERB_WAIT_TASK, pb.VERB_SIGNAL, pb.VERB_APPEND}
+
+
+def receive(
+    world: World, session: Session, submit: pb.Submit, bodies: list[bytes], ids: list[str], tickets: list[int]
+) -> None:
+    verb, ids = submit.verb, ids or [""] * len(bodies)
+    if verb != pb.VERB_APPEND:
+        ledger.find(world, ids)
+    for body, id, ticket in zip(bodies, ids, tickets, strict=True):
+        try:
+            if verb == pb.VERB_APPEND:
+                sessions.answer(world, session.id, ticket, Answer([_append(world, submit, body)]))
+                continue
+            task = _start(world, submit, id, body) if verb in _STARTS else ledger.need(world, id)
+            if verb == pb.VERB_START_TASK:
+                sessions.accept(world, session, [ticket])
+            elif verb == pb.VERB_SIGNAL:
+                signals.check(task, submit.name, body, submit.dedupe_id)
+                delivered = signals.send(world, task, submit.name, body, submit.dedupe_id)
+                sessions.answer(world, session.id, ticket, Answer([b"true" if delivered else b"false"]))
+            else:
+                _wait(world, session, ticket, task)
+        except TasukiError as error:
+            sessions.refuse(world, session, ticket, error.code, error.message)
+
+
+def _start(world: World, submit: pb.Submit, id: str, body: bytes) -> Task:
+    kind = kinds.named(world, submit.kind)
+    creation.check(id, body)
+    if task := world.tasks.get(id):
+        if not creation.is_repeat(world, task, kind, body):
+            raise creation.conflict(id)
+        return task
+    conversation = None
+    if submit.conversation:
+        conversations.check(world, submit.conversation)
+        conversation = conversations.named(world, submit.conversation)
+    return creation.start(world, kind, id, body, submit.version, conversation, background=submit.background)
+
+
+def _append(world: World, submit: pb.Submit, body: bytes) -> bytes:
+    conversations.check(world, submit.conversation)
+    conversations.check_entry(submit.name, body)
+    conversation = conversations.named(world, submit.conversation)
+    conversations.append(world, conversation, [(submit.name, body or b"null")], "")
+    return b"%d" % (conversation.record.entries - 1)
+
+
+def _wait(world: World, session: Session, ticket: int, task: Task) -> None:
+    if ledger.has_ended(task):
+        _answer(world, session.id, ticket, task)
+    else:
+        waits.add_ticket(world, task.key, session, ticket, partial(_answer, world, session.id, ticket))
+
+
+def _answer(world: World, session_id: bytes, ticket: int, task: Task) -> None:
+    sessions.answer(world, session_id, ticket, Answer([views.outcome(world, task)]))
+
+
+def repeat(world: World, session: Session, submit: pb.Submit, tickets: list[int]) -> None:
+    """Answers and refusals have been replayed. Acknowledgements and waits are not stored, so are made again."""
+    if submit.verb == pb.VERB_START_TASK:
+        sessions.accept(world, session, tickets)
+    elif submit.verb in (pb.VERB_EXECUTE, pb.VERB_WAIT_TASK):
+        ids = list(submit.ids)
+        for id, ticket, task in zip(ids, tickets, ledger.find(world, ids), strict=False):
+            if task is None:
+                error = ledger.not_found(id)
+                sessions.refuse(world, session, ticket, error.code, error.message)
+            elif ticket not in session.waits:
+                _wait(world, session, ticket, task)

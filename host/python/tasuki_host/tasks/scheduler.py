@@ -1,0 +1,126 @@
+"""Runs phases on the host's event loop, and `def` ones on as few threads as keep them moving."""
+
+import asyncio
+import threading
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from typing import Any
+
+from tasuki import RunningTask
+from tasuki_host.threads import IDLE_SECONDS, QUICK_SECONDS
+
+_LOOK_SECONDS = 0.002
+# A handler that has not returned this long after it was cancelled is taken to have hung.
+_HUNG_SECONDS = 60
+
+Outcome = tuple[Any, BaseException | None]
+Job = tuple[Callable[[Any], Any], RunningTask, asyncio.Future[Outcome]]
+
+
+class LoopScheduler:
+    def __init__(self, flush: Callable[[], None], most_threads: int) -> None:
+        self._loop, self._loop_thread = asyncio.get_running_loop(), threading.get_ident()
+        self.promise, self.flush, self._most = self._loop.create_future, flush, most_threads
+        self._tasks: dict[asyncio.Task[None], Callable[[], None]] = {}
+
+        self._jobs: deque[Job] = deque()
+        self._done: deque[tuple[asyncio.Future[Outcome], Outcome]] = deque()
+        self._is_reporting = self._is_looking = False
+        self._lock = threading.Lock()
+        # Each idle thread waits on its own lock; the most recent is woken first.
+        self._idle: list[threading.Lock] = []
+        self._busy = self._taken = 0
+        # With when each was first seen to be cancelled.
+        self._running: dict[RunningTask, float | None] = {}
+
+    def spawn(self, work: Coroutine[Any, Any, None], then: Callable[[], None]) -> Callable[[], object]:
+        task = self._loop.create_task(work)
+        self._tasks[task] = then
+        task.add_done_callback(self._ended)
+        return task.cancel
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        self._tasks.pop(task)()
+
+    def is_on_loop(self) -> bool:
+        return threading.get_ident() == self._loop_thread
+
+    def in_thread(self, handler: Callable[[Any], Any], task: RunningTask) -> Awaitable[Outcome]:
+        outcome = self._loop.create_future()
+        if not self._jobs:
+            # By then the rest of this message's phases have joined it.
+            self._loop.call_soon(self._add_threads, 1)
+        self._jobs.append((handler, task, outcome))
+        return outcome
+
+    def _add_threads(self, count: int) -> None:
+        with self._lock:
+            for _ in range(min(count, len(self._jobs), self._most - self._busy)):
+                self._busy += 1
+                if self._idle:
+                    self._idle.pop().release()
+                else:
+                    threading.Thread(target=self._work, name="tasuki-phase", daemon=True).start()
+        if self._jobs and not self._is_looking:
+            self._is_looking = True
+            self._loop.call_later(_LOOK_SECONDS, self._look, self._taken, time.perf_counter())
+
+    def _look(self, taken: int, at: float) -> None:
+        """Threads that block need company. Threads that compute would only fight the loop, which is then late."""
+        self._is_looking, elapsed = False, time.perf_counter() - at
+        is_slow = (self._taken - taken) * QUICK_SECONDS < elapsed * max(1, self._busy)
+        self._add_threads(is_slow * (3 * self._busy + 1 if elapsed < 2 * _LOOK_SECONDS else 1))
+
+    def _work(self) -> None:
+        signal = threading.Lock()
+        signal.acquire()
+        while True:
+            with self._lock:
+                if job := self._jobs.popleft() if self._jobs else None:
+                    self._taken += 1
+                    self._running[job[1]] = None
+                else:
+                    self._busy -= 1
+                    self._idle.append(signal)
+            if job:
+                self._run(*job)
+            elif not signal.acquire(timeout=IDLE_SECONDS):
+                with self._lock:
+                    if signal in self._idle:
+                        self._idle.remove(signal)
+                        return
+                signal.acquire()
+
+    def _run(self, handler: Callable[[Any], Any], task: RunningTask, outcome: asyncio.Future[Outcome]) -> None:
+        try:
+            self._done.append((outcome, (None if task.cancelled else handler(task), None)))
+        except BaseException as error:
+            self._done.append((outcome, (None, error)))
+        with self._lock:
+            del self._running[task]
+        if not self._is_reporting:
+            self._is_reporting = True
+            # The loop is gone if a cancelled handler outlives the host.
+            with suppress(RuntimeError):
+                self._loop.call_soon_threadsafe(self._report)
+
+    def _report(self) -> None:
+        self._is_reporting = False
+        while self._done:
+            future, outcome = self._done.popleft()
+            if not future.done():
+                future.set_result(outcome)
+
+    def hung(self) -> int:
+        now = time.monotonic()
+        with self._lock:
+            for task, since in self._running.items():
+                if since is None and task.cancelled:
+                    self._running[task] = now
+            return sum(since is not None and now - since > _HUNG_SECONDS for since in self._running.values())
+
+    def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()

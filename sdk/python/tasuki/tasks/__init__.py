@@ -1,0 +1,1 @@
+"""Durable tasks, as their authors see them."""
