@@ -27,6 +27,8 @@ class Case:
 
     @property
     def metric(self) -> str:
+        if self.workload == "fanout":
+            return "seconds"
         return "p50_ms" if self.workload.endswith("latency") else "ops_per_s"
 
     def measure(self, home: Path, seconds: float) -> tuple[float, object]:
@@ -41,7 +43,7 @@ class Case:
 
 def cases() -> list[Case]:
     found = {}
-    for workload in "counter_stream", "counter_call", "counter_latency", "saga":
+    for workload in "counter_stream", "counter_call", "counter_latency", "saga", "task3", "task3_latency", "fanout":
         rival = found[f"restate {workload}"] = Case(f"Restate `{workload}`", "restate", workload)
         found[workload] = Case(f"Tasuki `{workload}`", "tasuki", workload, rival)
     stream, latency = found["counter_stream"], found["counter_latency"]
@@ -53,6 +55,7 @@ def cases() -> list[Case]:
         Case("Stream, 100,000 keys", "tasuki", stream.workload, stream, (), {"BENCH_KEYS": "100000"}, longer=4),
         Case("Stream, 1% failing", "tasuki", stream.workload, stream, environment={"BENCH_FAIL_EVERY": "100"}),
         Case("Stream, routed by `cells_for`", "tasuki", stream.workload, stream, knobs=("relay=routed",)),
+        Case("`task3` with `def` phases", "tasuki", "task3", found["task3"], knobs=("task3=task3_def",)),
         windows,
         Case("Windows after a keyed stage", "tasuki", windows.workload, windows, knobs=("windows=reordered",)),
         Case("Bytewax `counter_stream`", "bytewax", stream.workload, stream),
@@ -78,14 +81,14 @@ def main() -> None:
 
     print("| Case | Median | Range | Compared |\n|---|--:|--:|---|")
     for case, measured in figures.items():
-        show = "{:.2f} ms".format if case.metric == "p50_ms" else "{:,.0f}/s".format
+        show = {"p50_ms": "{:.2f} ms", "seconds": "{:.3f} s", "ops_per_s": "{:,.0f}/s"}[case.metric].format
         median, compared = statistics.median(measured), ""
         if case.base and case.base in figures:
             ratio = median / statistics.median(figures[case.base])
             if case.base.peer == "tasuki":
                 compared = f"{ratio:.0%} of {case.base.label}"
             else:
-                compared = f"{1 / ratio:.1f}x lower" if case.metric == "p50_ms" else f"{ratio:.1f}x"
+                compared = f"{ratio:.1f}x" if case.metric == "ops_per_s" else f"{1 / ratio:.1f}x lower"
         print(f"| {case.label} | {show(median)} | {show(min(measured))} to {show(max(measured))} | {compared} |")
 
 
