@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import threading
-from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any
 
 from tasuki.context import Ctx
@@ -12,23 +12,38 @@ from tasuki.definition import Handler
 _POLL_SECONDS = 0.1
 
 
+class _Outcome:
+    """Carries what a hook raised as it is. A future would replace some errors, and stop its loop for others."""
+
+    value: Any = None
+    error: BaseException | None = None
+
+    def result(self) -> Any:
+        if self.error is not None:
+            raise self.error
+        return self.value
+
+
 def from_loop(hook: Handler) -> Handler:
     if inspect.iscoroutinefunction(hook):
         return hook
 
     async def on_a_thread(*arguments: Any) -> Any:
-        outcome = Future[Any]()
+        loop, outcome, ended = asyncio.get_running_loop(), _Outcome(), asyncio.Event()
 
         def work() -> None:
-            if outcome.set_running_or_notify_cancel():
-                try:
-                    outcome.set_result(hook(*arguments))
-                except BaseException as error:
-                    outcome.set_exception(error)
+            try:
+                outcome.value = hook(*arguments)
+            except BaseException as error:
+                outcome.error = error
+            # A hook that hung may outlast the loop.
+            with suppress(RuntimeError):
+                loop.call_soon_threadsafe(ended.set)
 
         # A pool's threads would be used up by hooks that hang, and would keep the process from exiting.
         threading.Thread(target=work, name="tasuki-hook", daemon=True).start()
-        return await asyncio.wrap_future(outcome)
+        await ended.wait()
+        return outcome.result()
 
     return on_a_thread
 
@@ -38,11 +53,20 @@ def from_thread(loop: asyncio.AbstractEventLoop, hook: Handler) -> Handler:
         return hook
 
     def on_the_loop(item: Any, state: Any, ctx: Ctx) -> Any:
-        running, ended = asyncio.run_coroutine_threadsafe(hook(item, state, ctx), loop), threading.Event()
+        outcome, ended = _Outcome(), threading.Event()
+
+        async def work() -> None:
+            try:
+                outcome.value = await hook(item, state, ctx)
+            except BaseException as error:
+                outcome.error = error
+
+        running = asyncio.run_coroutine_threadsafe(work(), loop)
         running.add_done_callback(lambda _: ended.set())
         while not ended.wait(_POLL_SECONDS):
             if ctx.cancelled:
                 running.cancel()
-        return running.result()
+        running.result()
+        return outcome.result()
 
     return on_the_loop
