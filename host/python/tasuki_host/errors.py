@@ -22,6 +22,10 @@ _OWN_PACKAGES = ("tasuki", "tasuki_host")
 _formatted: dict[tuple[tuple[CodeType, int], ...], str] = {}
 
 
+class UnfitHook(Exception):
+    """A hook cannot be called with what is due to it. The text says it all."""
+
+
 def from_handler(error: BaseException) -> tuple[TasukiError, bool]:
     """The error to report, and whether to retry."""
     final = isinstance(error, NonRetryable) or (isinstance(error, TasukiError) and error.code in _FINAL_CODES)
@@ -30,6 +34,8 @@ def from_handler(error: BaseException) -> tuple[TasukiError, bool]:
 
 
 def from_decoder(error: Exception) -> TasukiError:
+    if isinstance(error, UnfitHook):
+        return TasukiError("input.invalid", _clip(str(error)))
     return TasukiError("input.invalid", _clip(f"the input does not fit the tasklet's type: {_text(error)}"))
 
 

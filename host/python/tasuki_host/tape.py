@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from tasuki.context import Ctx
 from tasuki.times import TimerFiring
-from tasuki_host import errors
+from tasuki_host import errors, undoing
 from tasuki_host.agenda import Agenda
 from tasuki_host.batch import Batch
 from tasuki_host.cache import Loaded
@@ -121,12 +121,14 @@ class Tape(Recording):
 
     def returned(self, value: object) -> None:
         """The handler returned something other than None."""
-        assert self.run is not None
+        assert self.run is not None and self.ctx is not None
         loaded = self.batch.loaded[self.run]
         if inspect.isawaitable(value) or inspect.isgenerator(value) or inspect.isasyncgen(value):
             if inspect.iscoroutine(value):
                 value.close()
-            message = f"run returned a {type(value).__name__}, which nothing runs. Declare it `async def`, and await."
+            position, kind = self.ctx._position, type(value).__name__
+            name = undoing.handler_name(self.batch.bodies[position]) if position >= 0 else "on_timer"
+            message = f"{name} returned a {kind}, which nothing runs. Declare it `async def`, and await."
             self.error = TasukiError("handler.invalid", message)
         elif loaded and isinstance(loaded.journal, Scratch):
             loaded.journal.state = value

@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from tasuki.definition import Definition, Undo
+from tasuki.definition import HOOKS, Definition, Undo
+from tasuki_host.errors import UnfitHook
 from tasuki_proto.v1 import host_pb2 as pb
 
 
@@ -13,6 +14,10 @@ class HookBody(NamedTuple):
 
     hook: pb.Hook.ValueType
     body: bytes
+
+    @property
+    def name(self) -> str:
+        return "compensate" if self.hook == pb.HOOK_COMPENSATE else "reconcile"
 
 
 class _Compensation(msgspec.Struct):
@@ -26,11 +31,20 @@ _decode_compensation = msgspec.json.Decoder(_Compensation).decode
 def decode(definition: Definition, body: bytes | HookBody) -> Any:
     if not isinstance(body, HookBody):
         return definition.decode(body)
-    name = "compensate" if body.hook == pb.HOOK_COMPENSATE else "reconcile"
+    name = body.name
     if name not in definition.undo_decoders:
-        raise ValueError(f"this is a call of {name}, which the tasklet no longer has")
+        raise UnfitHook(
+            f"this is a call of {name}, which the tasklet no longer has. Retry the run to go on without it."
+        )
     argument = bytes(_decode_compensation(body.body).outputs) if name == "compensate" else body.body
-    return Undo(name, definition.undo_decoders[name](argument))
+    try:
+        return Undo(name, definition.undo_decoders[name](argument))
+    except Exception as error:
+        raise UnfitHook(f"{name}'s {HOOKS[name]} cannot be read as its annotation says: {error}") from None
+
+
+def handler_name(body: bytes | HookBody) -> str:
+    return body.name if isinstance(body, HookBody) else "run"
 
 
 def inputs(definition: Definition, body: bytes | HookBody) -> list[Any]:

@@ -138,7 +138,7 @@ def define(tasklet: Any) -> Definition:
     try:
         return _define(tasklet, options)
     except NameError as error:
-        complaint = f"an annotation of run, or of its input's fields, cannot be resolved ({error})"
+        complaint = f"an annotation of run or a hook, or of its input's fields, cannot be resolved ({error})"
         advice = "define or import that name at the top level of its module"
         raise topology.invalid(cls.__name__, f"{complaint}; {advice}") from None
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from tasuki import joins
 from tasuki.definition import Definition, define
 from tasuki_proto import topology
 from tasuki_proto.v1 import topology_pb2 as pb
@@ -84,7 +85,7 @@ class Relay:
             relay = cls(pb.Relay(name=name, steps=kind == "steps", **options))
         except (TypeError, ValueError):
             complaint = f"write Relay.{kind}(name, *tasklets), with whole numbers as any version and max_backlog_bytes"
-            seconds = ", and numbers of seconds" if kind == "steps" else ""
+            seconds = ", and numbers as any deadline_seconds and retention_seconds" if kind == "steps" else ""
             raise topology.invalid(f"relay {name!r}", complaint + seconds) from None
         last = None
         for tasklet in tasklets:
@@ -104,8 +105,9 @@ class Relay:
         edges = [] if after is None else self._edges(after)
         name = tasklet_name if name is None else name
         _check_name("a node", name)
-        if definition:
-            topology.raise_all(topology.stage_problems(self._graph, definition.spec))
+        if definition and self._graph.steps:
+            spec = definition.spec
+            topology.raise_all([*topology.stage_problems(self._graph, spec), *joins.problems(name, spec, edges)])
         node = self._graph.nodes.add(name=name, tasklet=tasklet_name, after=edges)
         self._definitions.append(definition)
         return Node(self, node.name)

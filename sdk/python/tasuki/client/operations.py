@@ -18,6 +18,7 @@ from tasuki.client.cursors import Cursor, Cursors
 from tasuki.client.outcomes import Failure, RunOutcome, RunState, RunSummary
 from tasuki.client.results import CellState, DeadLetter, Record
 from tasuki.client.routes import run_route
+from tasuki.client.uploads import existing_id
 from tasuki.client.waits import Waits
 from tasuki.times import Moment, epoch_ms
 from tasuki_proto.errors import TasukiError
@@ -163,14 +164,16 @@ class Operations:
         return outcomes.decode(RunOutcome, answer, kind)
 
     async def get_run(self, relay: str, id: str, kind: Any) -> RunState | None:
-        found = await self._ask(self._client.GetRun, _request(pb.GetRunRequest, relay=relay, id=id))
+        found = await self._ask(self._client.GetRun, _request(pb.GetRunRequest, relay=relay, id=existing_id(id)))
         return outcomes.decode(RunState, found.json, kind) if found.json else None
 
     async def cancel_run(self, relay: str, id: str) -> bool:
-        return (await self._ask(self._client.CancelRun, _request(pb.CancelRunRequest, relay=relay, id=id))).cancelled
+        request = _request(pb.CancelRunRequest, relay=relay, id=existing_id(id))
+        return (await self._ask(self._client.CancelRun, request)).cancelled
 
     async def resume_run(self, relay: str, id: str, *, skip: bool) -> None:
-        request = _request(admin_pb2.ResumeRunRequest, relay=relay, id=id, skip=skip, nonce=secrets.token_bytes(8))
+        request = _request(admin_pb2.ResumeRunRequest, relay=relay, id=existing_id(id), skip=skip)
+        request.nonce = secrets.token_bytes(8)
         await self._ask(self._admin.ResumeRun, request)
 
     async def runs(self, relay: str, status: str | None) -> AsyncGenerator[list[RunSummary]]:

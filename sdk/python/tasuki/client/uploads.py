@@ -65,6 +65,13 @@ def checked_id(id: object) -> str:
     return id
 
 
+def existing_id(id: object) -> str:
+    """The id of something to look up, for which None will not do."""
+    if not (isinstance(id, str) and id):
+        raise TasukiError("request.invalid", f"an id is a string that is not empty; this is {id!r:.100}.")
+    return checked_id(id)
+
+
 def _is_many(items: object) -> bool:
     return isinstance(items, Iterable) and not (isinstance(items, str | bytes | Mapping) or is_model(type(items)))
 

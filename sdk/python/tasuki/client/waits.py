@@ -7,8 +7,7 @@ from tasuki.client.connection import Connection
 from tasuki.client.deadlines import timed_out
 from tasuki.client.outbox import Route
 from tasuki.client.routes import checked_timeout
-from tasuki.client.uploads import checked_id
-from tasuki_proto.errors import TasukiError
+from tasuki.client.uploads import existing_id
 
 
 class Waits:
@@ -17,9 +16,7 @@ class Waits:
         self._open: dict[tuple[Route, str], asyncio.Future[list[bytes]]] = {}
 
     async def wait(self, route: Route, id: str, timeout: float | None) -> bytes:
-        if id is None:
-            raise TasukiError("request.invalid", "the id to wait for is None.")
-        key, timeout = (route, checked_id(id)), checked_timeout(timeout)
+        key, timeout = (route, existing_id(id)), checked_timeout(timeout)
         answer = self._open.get(key)
         if answer is None or answer.done():
             answer = self._open[key] = self._connection.loop.create_future()
