@@ -13,12 +13,18 @@ def dead_letter(letter: DeadLetter) -> str:
     return f"dead letter {letter.id}{place}: {letter.code}\n{_row(letter.input)}\n{letter.error}"
 
 
-async def undone_runs(operations: Operations, relay: str, since_ms: int) -> list[str]:
-    """The first few that are stuck, or that have been compensated since then."""
+async def stuck_ids(operations: Operations, relay: str) -> set[str]:
+    return {run.id async for page in operations.runs(relay, "stuck") for run in page}
+
+
+async def undone_runs(operations: Operations, relay: str, since_ms: int, stuck_before: set[str]) -> list[str]:
+    """The first few that have got stuck or been compensated since then."""
     shown: list[str] = []
     for status in "stuck", "compensated":
         async for page in operations.runs(relay, status):
-            recent = [run.id for run in page if (run.ended_at_ms or since_ms) >= since_ms]
+            recent = [
+                run.id for run in page if (run.ended_at_ms or since_ms) >= since_ms and run.id not in stuck_before
+            ]
             for id in recent[: SHOWN - len(shown)]:
                 if run := await operations.get_run(relay, id, object):
                     shown.append(_run(run))

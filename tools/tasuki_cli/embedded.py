@@ -100,6 +100,7 @@ class _Load:
         self._stopped = self._interrupted = False
         # Of a steps relay: the runs that had been undone before this load, and those that it has seen undone.
         self._undone_before = self._undone = 0
+        self._stuck_before: set[str] = set()
         self._file_error: TasukiError | None = None
         self._notes: list[str] = []
 
@@ -113,6 +114,8 @@ class _Load:
         self._offsets = {output.name: output.end for output in status.outputs}
         self._last_dead_letter = status.last_dead_letter
         self._undone_before = status.runs.compensated + status.runs.stuck
+        if status.runs.stuck:
+            self._stuck_before = await casualties.stuck_ids(operations, self._relay)
         self._earlier_dead_letters = sum(node.dead_letters for node in status.nodes)
         self._settled_before = status.nodes[0].settled + status.nodes[0].backlog
 
@@ -159,10 +162,13 @@ class _Load:
         """A saga that is undone has not failed to run, so the load goes on. But it leaves no output, so it is shown."""
         self._undone = status.runs.compensated + status.runs.stuck - self._undone_before
         if self._undone:
-            for description in await casualties.undone_runs(operations, self._relay, self._started_ms):
-                terminal.say(description)
-            stuck = f", {status.runs.stuck:,} stuck" if status.runs.stuck else ""
+            for text in await casualties.undone_runs(operations, self._relay, self._started_ms, self._stuck_before):
+                terminal.say(text)
+            newly_stuck = status.runs.stuck - len(self._stuck_before)
+            stuck = f", {newly_stuck:,} stuck" if newly_stuck else ""
             self._notes.append(f"{terminal.count(self._undone, 'run')} did not complete{stuck}")
+        if self._stuck_before:
+            self._notes.append(f"still kept from before: {terminal.count(len(self._stuck_before), 'stuck run')}")
 
     async def _catch_up(self, operations: Operations) -> admin_pb2.DescribeRelayResponse:
         status = await operations.describe(self._relay)
