@@ -194,8 +194,10 @@ async def test_a_timer_needs_on_timer(form, serve):
         await client.call("r", {"after": {"a": 0}})
 
 
-def test_run_and_on_timer_are_of_one_kind():
-    async def on_timer(self, firing, state, ctx): ...
+async def test_on_timer_may_be_async_where_run_is_not(embedded):
+    async def on_timer(self, firing, state, ctx):
+        ctx.emit(firing.name)
 
-    with refused("topology.invalid_setting", "async def"):
-        alarms(on_timer=on_timer)
+    client = await embedded.start(app_of(alarms(on_timer=on_timer)))
+    await client.send("r", {"after": {"a": 0}})
+    assert await first_values(client, 1) == ["a"]

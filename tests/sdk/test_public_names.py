@@ -10,18 +10,20 @@ def public(cls):
 
 
 def test_the_package_exports_these_names():
-    names = "App CellState Client Ctx DeadLetter Node NonRetryable Port Record Relay Remote Retry State SyncClient"
-    assert sorted(tasuki.__all__) == [*names.split(), "Tasklet", "TasukiError", "TimerFiring", "change"]
+    names = """App CellState Client Ctx DeadLetter Failure Node NonRetryable Port Record Relay Remote Retry
+    RunOutcome RunState RunStep State SyncClient Tasklet TasukiError TimerFiring change"""
+    assert sorted(tasuki.__all__) == names.split()
     assert all(hasattr(tasuki, name) for name in tasuki.__all__)
 
 
 def test_ctx_offers_these_names():
     names = "apply attempt cancel_timer cancelled delete_cell emit idempotency_key is_consumed is_late key now"
-    assert public(Ctx) == {*names.split(), "set_event_timer", "set_timer"}
+    assert public(Ctx) == {*names.split(), "inputs", "run_id", "set_event_timer", "set_timer", "skip"}
 
 
 def test_both_clients_have_the_same_methods_and_parameters():
     methods = "advance call cells close create_relay dead_letters drain read redrive send send_many state"
+    methods += " cancel_run get_run run start_run wait_run"
     assert public(SyncClient) == public(Client) - {"operations"} == {"admin", *methods.split()}
     for name in "__init__", *methods.split():
         ours, theirs = (inspect.signature(getattr(cls, name)) for cls in (Client, SyncClient))
@@ -31,9 +33,11 @@ def test_both_clients_have_the_same_methods_and_parameters():
 
 def test_both_clients_have_the_same_admin_methods():
     ours, theirs = Client().admin, SyncClient().admin
-    assert public(ours) == public(theirs) == {"describe_relay", "drop_dead_letters", "drop_node", "release_cell"}
+    names = "describe_relay drop_dead_letters drop_node release_cell retry_run runs skip_run"
+    assert public(ours) == public(theirs) == set(names.split())
     for name in public(ours):
-        assert inspect.signature(getattr(ours, name)) == inspect.signature(getattr(theirs, name))
+        signature = str(inspect.signature(getattr(ours, name))).replace("AsyncIterator", "Iterator")
+        assert signature == str(inspect.signature(getattr(theirs, name)))
 
 
 def test_the_default_retry_is_five_attempts():
