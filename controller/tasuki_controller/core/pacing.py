@@ -1,8 +1,8 @@
 """Keeps a busy host's work in a few large messages instead of many small ones.
 
 A turn answers each message that it gets, so work that has once been split up stays split, and fixed costs take over.
-While a host has two recent messages to answer, small work therefore gathers. It leaves when either is answered, or is
-no longer recent, so a slow handler holds nothing up for longer than that.
+While a host has two recent messages to answer, small work therefore gathers. It leaves with any other work, or when
+either is answered or no longer recent, so a slow handler holds nothing up for longer than that.
 """
 
 from functools import partial
@@ -16,7 +16,7 @@ def must_gather(world: World, host: Host, node: Node) -> bool:
     if host.peer in world.flights or node.counters.backlog >= world.tuning.work_inputs or not _is_busy(world, host):
         return False
     if not host.gathering:
-        world.at(host.flights[0].sent_ms + world.tuning.gather_ms, partial(let_go, world, host, timed_out=True))
+        world.at(host.flights[0].sent_ms + world.tuning.gather_ms, partial(let_go, world, host, at_once=True))
     host.gathering[node] = None
     return True
 
@@ -33,6 +33,7 @@ def note(world: World, lease: Lease) -> None:
     if flight is None:
         flight = world.flights[host.peer] = Flight(world.now_ms, [])
         host.flights = [*host.flights[1 - FLIGHTS :], flight]
+        let_go(world, host, at_once=True)
     flight.leases.append(lease)
     flight.bytes += lease.bytes + 64 * len(lease.cells)
     if flight.bytes >= world.tuning.work_bytes // 32:
@@ -40,8 +41,8 @@ def note(world: World, lease: Lease) -> None:
         flight.bytes = 0
 
 
-def let_go(world: World, host: Host, *, timed_out: bool = False) -> None:
-    """Call when the host has answered."""
-    if host.gathering and (timed_out or not _is_busy(world, host)):
+def let_go(world: World, host: Host, *, at_once: bool = False) -> None:
+    """Have what has gathered dispatched, by default only if the host is no longer busy."""
+    if host.gathering and (at_once or not _is_busy(world, host)):
         world.stirred.update(host.gathering)
         host.gathering = {}
