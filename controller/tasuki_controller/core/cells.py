@@ -154,3 +154,12 @@ def release_waiters(cell: Cell, settled: int | None = None) -> None:
         waiters[0] = (waiters[0][0] - room, waiters[0][1])
     else:
         cell.waiters = None
+
+
+def release_senders(node: Node) -> None:
+    """Let go all who wait for room in the node's mailboxes, or have yet to find out whether they must."""
+    for cell in node.cells.values():
+        if cell.waiters:
+            release_waiters(cell)
+    while node.inbox.senders:
+        node.inbox.senders.popleft()[2].placed()

@@ -50,8 +50,12 @@ def _add_relay(world: World, name: str, graph: pb.Relay) -> Relay:
 
 def _take_graph(world: World, relay: Relay, graph: pb.Relay, remote: set[str]) -> None:
     record, kept = relay.record, {spec.name for spec in graph.nodes}
-    if graph.steps and record.graph and shape(graph) != shape(relay.graph):
-        record.earlier_graphs.append(record.graph)
+    if record.graph and shape(graph) != shape(relay.graph):
+        if graph.steps:
+            record.earlier_graphs.append(record.graph)
+        # A wait along an old edge could close a cycle with the new ones.
+        for stage in relay.stages:
+            cells.release_senders(stage)
     relay.graph, record.graph = graph, graph.SerializeToString(deterministic=True)
     for name in [name for name in record.nodes if name not in kept]:
         wiping.wipe(world, relay.nodes[name])

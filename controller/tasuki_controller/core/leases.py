@@ -3,6 +3,7 @@
 from tasuki_controller.core import changelog, firings, mailbox, pacing
 from tasuki_controller.core.model import Cell, Host, Lease, Node, Seat, World
 from tasuki_controller.core.records import Chunk
+from tasuki_controller.core.runs import ledger
 from tasuki_proto.v1 import host_pb2 as pb
 
 
@@ -52,7 +53,7 @@ def grant(
                     if tags[seq].firing_key is not None:
                         work.firing_seqs.append(seq)
     if node.relay.wirings and not node.routes_to:
-        _describe_runs(node, inputs, work)
+        _describe_runs(world, node, inputs, work)
     if node.settings.timed and not snapshot:
         size = firings.describe(node, runs, inputs, work)
         lease.bytes += size
@@ -61,12 +62,16 @@ def grant(
     return lease
 
 
-def _describe_runs(node: Node, inputs: Chunk, work: pb.Work) -> None:
+def _describe_runs(world: World, node: Node, inputs: Chunk, work: pb.Work) -> None:
     tags = mailbox.tags_of(node, inputs)
     work.run_ids.extend([tag.run for tag in tags])
     for index, tag in enumerate(tags):
         if tag.hook:
             work.hooks[index] = pb.Hook.ValueType(tag.hook)
+    if len(node.relay.wirings) > 1:
+        # A run on an earlier graph may need ports that nothing consumes now.
+        runs = ledger.need(world, node.relay, list(filter(None, work.run_ids)))
+        work.consumed_ports[:] = sorted(node.ports.union(*(run.wiring.consumed[node.name] for run in runs)))
 
 
 def holders(host: Host, token: int, cell_keys: list[str]) -> tuple[Lease | None, list[Cell | None]]:

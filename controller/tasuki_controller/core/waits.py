@@ -8,6 +8,8 @@ from tasuki_controller.core.model import Caller, Peer, Session, World
 
 
 def add_ticket(world: World, key: bytes, session: Session, ticket: int, then: Callable[[Any], None]) -> None:
+    if ticket in session.waits:
+        _remove(world, session.waits[ticket], (session.id, ticket))
     world.waits.setdefault(key, {})[session.id, ticket] = then
     session.waits[ticket] = key
 

@@ -49,8 +49,6 @@ def _release(world: World, node: Node) -> None:
     for cell in node.cells.values():
         if cell.lease:
             leases.revoke(world, cell, cell.lease)
-        cells.release_waiters(cell)
-    for _, _, sender in node.inbox.senders:
-        sender.placed()
+    cells.release_senders(node)
     node.counters = records.NodeCounters()
     drains.step(world, node)

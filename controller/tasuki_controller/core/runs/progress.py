@@ -45,7 +45,8 @@ def move(world: World) -> None:
                 _publish(run, results)
                 _end(world, run, RunStatus.COMPLETED)
         for target, parcel in parcels.items():
-            sender = Emitters(world, node, parcel.emitters) if node else None
+            # Cells wait only along the edges of the current graph. Any other wait could close a cycle.
+            sender = Emitters(world, node, parcel.emitters) if node and node in target.feeders else None
             inbox.append(world, target, parcel.bodies, dict(enumerate(parcel.tags)), sender)
     for (output, _), (bodies, cell_keys) in results.items():
         outputs.append(world, output, bodies, cell_keys)

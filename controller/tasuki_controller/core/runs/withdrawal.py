@@ -52,4 +52,6 @@ def _take(cell: Cell, wanted: Wanted) -> list[int]:
     if taken:
         cell.queue[kept:] = [seq for seq in cell.queue[kept:] if seq not in wanted]
         cells.release_waiters(cell, len(taken))
+        if not (cell.depth or cell.due or cell.compacting):
+            cell.listed = None
     return taken
