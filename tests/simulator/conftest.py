@@ -5,15 +5,16 @@ import pytest
 from tasuki_proto.errors import TasukiError
 from tasuki_testkit.simulator.history import Violation
 from tasuki_testkit.simulator.run import simulate
-from tasuki_testkit.simulator.scenario import choose, is_timed
+from tasuki_testkit.simulator.scenario import choose
+from tasuki_testkit.simulator.workloads import name_of
 
 
 @pytest.fixture
 def assert_caught():
-    def assert_caught(promise="", where=lambda scenario: True, *, timed=False):
+    def assert_caught(promise="", where=lambda scenario: True, *, workload="flows"):
         """Some seed finds that promise broken. Others may trip over the damage in another way first."""
         found = set()
-        for seed in islice((seed for seed in count() if is_timed(seed) == timed and where(choose(seed))), 100):
+        for seed in islice((seed for seed in count() if name_of(seed) == workload and where(choose(seed))), 100):
             try:
                 simulate(seed)
             except (Violation, TasukiError, LookupError) as error:

@@ -80,6 +80,6 @@ def test_a_router_that_loses_acknowledgements_is_caught(monkeypatch, assert_caug
 
 
 def test_one_lane_too_many_is_caught(monkeypatch, assert_caught):
-    usual = lanes._lanes
-    monkeypatch.setattr(lanes, "_lanes", lambda world, node: usual(world, node) + cells.load(world, node, ["extra"]))
+    usual = lanes.of
+    monkeypatch.setattr(lanes, "of", lambda world, node: usual(world, node) + cells.load(world, node, ["extra"]))
     assert_caught("concurrency is a limit", some_node(lambda node: node.concurrency > 1))

@@ -25,7 +25,11 @@ RARE_PATHS = [
     "firing redriven",
     "firing timer.limit",
     "hold released",
+    "hook retried",
+    "hook skipped",
     "input held for its order",
+    "input never run",
+    "input reconciled",
     "late input",
     "host isolated",
     "host.silent",
@@ -37,12 +41,24 @@ RARE_PATHS = [
     "run blocked",
     "run no_snapshot",
     "run unloaded",
+    "saga completed",
+    "saga in several records",
+    "saga on an earlier graph",
+    "saga stuck",
+    "saga undone by handler.timeout",
+    "saga undone by host.died",
+    "saga undone by input.bad_key",
+    "saga undone by run.cancelled",
+    "saga undone by run.deadline",
+    "saga undone by run.no_output",
     "seed restored",
     "senders paused",
     "senders paused through a router",
     "session resumed",
     "snapshot in several chunks",
     "spill",
+    "stage joined",
+    "stage skipped",
     "timer payload stored apart",
     "timer set stored apart",
     "unsynced batches lost",
@@ -52,7 +68,7 @@ RARE_PATHS = [
 
 def test_the_promises_hold_through_every_fault_and_rare_path():
     counts = Counter()
-    for seed in range(90):
+    for seed in range(120):
         try:
             counts += simulate(seed).counts
         except Exception as error:

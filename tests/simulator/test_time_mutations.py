@@ -27,12 +27,12 @@ def test_firing_a_cancelled_timer_is_caught(monkeypatch, assert_caught):
 
     set_timer = Recording.set_timer
     monkeypatch.setattr(Recording, "set_timer", all_but_cancel)
-    assert_caught("only a pending timer fires", timed=True)
+    assert_caught("only a pending timer fires", workload="time")
 
 
 def test_a_wall_timer_that_overtakes_inputs_is_caught(monkeypatch, assert_caught):
     monkeypatch.setattr(clocks, "has_arrived", lambda node, intake: True)
-    assert_caught("after the inputs accepted before it came due", has_wall_timers, timed=True)
+    assert_caught("after the inputs accepted before it came due", has_wall_timers, workload="time")
 
 
 def test_releasing_values_before_the_wave_has_passed_is_caught(monkeypatch, assert_caught):
@@ -41,7 +41,7 @@ def test_releasing_values_before_the_wave_has_passed_is_caught(monkeypatch, asse
             ordering._arrived(world, node, node.relay.counters.next_root)
 
     monkeypatch.setattr(ordering, "keep_moving", arrive_at_once)
-    assert_caught("depends on the accepted order alone", has_stages, timed=True)
+    assert_caught("depends on the accepted order alone", has_stages, workload="time")
 
 
 def test_forgetting_the_watermark_at_a_restart_is_caught(monkeypatch, assert_caught):
@@ -53,12 +53,12 @@ def test_forgetting_the_watermark_at_a_restart_is_caught(monkeypatch, assert_cau
 
     load = graphs._load_stage
     monkeypatch.setattr(graphs, "_load_stage", load_and_forget)
-    assert_caught("accepted order", lambda each: is_exact(each) and "controller crash" in each.faults, timed=True)
+    assert_caught("accepted order", lambda each: is_exact(each) and "controller crash" in each.faults, workload="time")
 
 
 def test_a_horizon_that_ignores_waiting_inputs_is_caught(monkeypatch, assert_caught):
     monkeypatch.setattr(firings, "_horizon", lambda node, cell, run, count: node.event.now_ms)
-    assert_caught("a Cell's order depends", is_exact, timed=True)
+    assert_caught("a Cell's order depends", is_exact, workload="time")
 
 
 def test_firing_past_a_timer_that_was_left_out_is_caught(monkeypatch, assert_caught):
@@ -68,23 +68,25 @@ def test_firing_past_a_timer_that_was_left_out_is_caught(monkeypatch, assert_cau
 
     start = Agenda.__init__
     monkeypatch.setattr(Agenda, "__init__", start_with_no_last)
-    assert_caught("a Cell's order depends", lambda each: is_exact(each) and each.tuning.work_inputs == 1, timed=True)
+    assert_caught(
+        "a Cell's order depends", lambda each: is_exact(each) and each.tuning.work_inputs == 1, workload="time"
+    )
 
 
 def test_a_drain_that_ignores_timers_is_caught(monkeypatch, assert_caught):
     monkeypatch.setattr(clocks, "has_fired_through", lambda node, watermark_ms: True)
-    assert_caught("a drain waits", times(lambda plan: plan.exact and len(plan.lateness_ms) == 1), timed=True)
+    assert_caught("a drain waits", times(lambda plan: plan.exact and len(plan.lateness_ms) == 1), workload="time")
 
 
 def test_an_orphan_payload_is_caught(monkeypatch, assert_caught):
     delete = Store.delete
     monkeypatch.setattr(Store, "delete", lambda self, key: key.startswith(keys.TIMER_PAYLOAD) or delete(self, key))
-    assert_caught("belongs to a timer", timed=True)
+    assert_caught("belongs to a timer", workload="time")
 
 
 def test_keeping_all_history_is_caught(monkeypatch, assert_caught):
     monkeypatch.setattr(watermarks, "trim_history", lambda world, node, root: None)
-    assert_caught("history is trimmed", has_stages, timed=True)
+    assert_caught("history is trimmed", has_stages, workload="time")
 
 
 def test_a_redriven_firing_with_a_new_idempotency_key_is_caught(monkeypatch, assert_caught):
@@ -94,10 +96,10 @@ def test_a_redriven_firing_with_a_new_idempotency_key_is_caught(monkeypatch, ass
 
     as_input = firings.as_input
     monkeypatch.setattr(firings, "as_input", under_another_origin)
-    assert_caught("an idempotency key is the same", has_wall_timers, timed=True)
+    assert_caught("an idempotency key is the same", has_wall_timers, workload="time")
 
 
 def test_losing_timers_whose_set_is_large_is_caught(monkeypatch, assert_caught):
     store = timersets.store
     monkeypatch.setattr(timersets, "store", lambda *rest: store(*rest[:-1], dict(list(rest[-1].items())[:5])))
-    assert_caught(where=times(lambda plan: plan.timer_names > 5 and plan.max_timers > 5), timed=True)
+    assert_caught(where=times(lambda plan: plan.timer_names > 5 and plan.max_timers > 5), workload="time")

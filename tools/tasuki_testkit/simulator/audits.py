@@ -20,6 +20,7 @@ _LASTING = {
     keys.WATERMARKS,
 }
 _EXPIRING = {keys.INPUT_ID, keys.EXPIRY, keys.SESSION, keys.REPLY, keys.OUTPUT_SEGMENT}
+_EXPIRING |= {keys.RUN, keys.RUN_PART, keys.RUN_INDEX}
 
 
 def books_balance(world: World) -> None:
@@ -86,13 +87,15 @@ def nothing_is_left(system: System) -> None:
     books_balance(world)
     logs_are_whole(system.controller.disk.data, world)
     _tables_are(system, _LASTING | _EXPIRING)
-    _empty("the core", world, "sessions", "session_of", "calls", "inspections", "on_close")
+    _empty(
+        "the core", world, "sessions", "session_of", "calls", "inspections", "on_close", "runs", "run_bytes", "waits"
+    )
     for relay in world.relays.values():
-        _empty("a relay", relay, "joiners", "waiters")
+        _empty("a relay", relay, "joiners", "waiters", "drains")
         for output in relay.outputs.values():
             _empty("an output", output, "followers")
     for host in world.hosts.values():
-        _empty("a host's entry", host, "leases", "suspects", "culprits", "isolated")
+        _empty("a host's entry", host, "leases", "suspects", "culprits", "isolated", "gathering")
         for seat in host.seats.values():
             _empty("a seat", seat, "ready")
     for node in world.nodes():

@@ -41,11 +41,11 @@ class Controller:
         self._alarm_ms: int | None = None
         self._turn_soon()
 
-    def crash(self, notice_ms: Callable[[], float]) -> int:
-        """Returns how many batches were lost."""
+    def crash(self, notice_ms: Callable[[], float], kept: int | None = None) -> int:
+        """Keeps that many unsynced batches, by default any number. Returns how many were lost."""
         self.core = None
         unsynced = self.disk.written - self.disk.synced
-        kept = self._random.randint(0, unsynced)
+        kept = self._random.randint(0, unsynced) if kept is None else kept
         self.disk.crash(kept)
         for end in self.peers.values():
             end.open = False

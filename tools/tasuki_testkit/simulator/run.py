@@ -1,25 +1,13 @@
-"""One seed from start to end: set up, storm, heal, finish within a bound, and check."""
+"""One seed from start to end, which must come within a bound."""
 
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
-import msgspec
-
-from tasuki_controller.core.settings import RETENTION_SECONDS
-from tasuki_proto.v1 import client_pb2
-from tasuki_testkit.simulator import audits, checks, faults, scenario, upgrade
+from tasuki_testkit.simulator import workloads
 from tasuki_testkit.simulator.history import require
-from tasuki_testkit.simulator.model import Model
-from tasuki_testkit.simulator.operator import Operator
-from tasuki_testkit.simulator.readers import Reader
-from tasuki_testkit.simulator.system import HEALING_MS, System
+from tasuki_testkit.simulator.system import System
 from tasuki_testkit.simulator.tap import Tap
-from tasuki_testkit.simulator.timed import plan
-from tasuki_testkit.simulator.timed.run import TimedRun
-from tasuki_testkit.simulator.timed.tasklets import TimedStage
-from tasuki_testkit.simulator.workload import Sender
 
 # A run that needs more steps is spinning.
 MOST_STEPS = 300_000
@@ -33,109 +21,19 @@ class Summary:
 
 def simulate(seed: int, log: Callable[[str], None] | None = None) -> Summary:
     """Raises `Violation` if a promise is broken, and whatever the code under test raises."""
-    if scenario.is_timed(seed):
-        chosen, times = plan.choose(scenario.choose(seed))
-        system, title = System(chosen, partial(TimedStage, times)), f"{chosen}\n{times}"
-    else:
-        system = System(scenario.choose(seed))
-        title = str(system.scenario)
-    clock = system.clock
+    system, run, title = workloads.set_up(seed)
     if log:
         log(title)
-        system.network.log = lambda line: log(f"{clock.ms:10.2f} #{clock.step} {line}")
+        system.network.log = lambda line: log(f"{system.clock.ms:10.2f} #{system.clock.step} {line}")
+    return play(system, run)
+
+
+def play(system: System, run: workloads.Run) -> Summary:
+    clock = system.clock
     system.controller.observers.append(Tap(system))
-    run = TimedRun(system) if scenario.is_timed(seed) else _Run(system)
     finished = clock.spawn(run.play())
     while not finished.done():
         clock.advance()
         if clock.ms > run.deadline_ms or clock.step > MOST_STEPS:
             require(False, "a healed system finishes its work", run.phase, f"{clock.ms:.0f} ms, {clock.step} steps")
     return Summary(system.network.digest, system.history.counts)
-
-
-class _Run:
-    def __init__(self, system: System) -> None:
-        self._system, self._clock = system, system.clock
-        self._reader, self._operator = Reader(system), Operator(system)
-        self._senders = [Sender(system, number) for number in range(system.scenario.clients)]
-        self.deadline_ms: float = HEALING_MS
-        self.phase = ""
-
-    async def play(self) -> None:
-        for phase in self._set_up, self._storm, self._settle, self._check, self._leave:
-            self.phase = phase.__name__.lstrip("_")
-            await phase()
-
-    async def _set_up(self) -> None:
-        system = self._system
-        await system.start()
-        if system.scenario.relay != scenario.RELAY:
-            request = client_pb2.CreateRelayRequest(relay=scenario.RELAY, instance=system.scenario.relay)
-            for (node, key), executions in system.scenario.seeds.items():
-                request.seeds.add(node=node, keys=[key], states=[msgspec.json.encode({"executions": executions})])
-            await self._operator.client.ask(request)
-        # The first read places the cursor, without which records could be trimmed unseen.
-        for output in system.scenario.outputs:
-            await self._reader.read_page(output)
-
-    async def _storm(self) -> None:
-        system, reader, spawn = self._system, self._reader, self._clock.spawn
-        self._unparking = spawn(self._operator.keep_unparking())
-        self._onlookers = [spawn(reader.keep_reading(output)) for output in system.scenario.outputs]
-        self._onlookers += [spawn(reader.keep_inspecting()), spawn(reader.keep_draining())]
-        self._workers = [spawn(sender.run()) for sender in self._senders]
-        self._workers.append(spawn(self._operator.keep_resolving()))
-        if system.scenario.upgrades:
-            self._workers.append(spawn(upgrade.roll_out(system)))
-        await faults.inject(system)
-        self.deadline_ms = self._clock.ms + HEALING_MS
-
-    async def _settle(self) -> None:
-        system = self._system
-        for worker in self._workers:
-            await worker
-        system.stage.restores_may_fail = False
-        if system.scenario.upgrades:
-            await upgrade.finish(system)
-        await self._reader.drain()
-        system.stormy = False
-        for onlooker in self._onlookers:
-            await onlooker
-        await system.quiet()
-        await self._reader.drain()
-        self._operator.on_call = False
-        await self._unparking
-        plans = system.scenario.nodes
-        while any(node.cells and plans[node.name].idle_seconds for node in (await self._operator.describe()).nodes):
-            await self._clock.sleep(500)
-
-    async def _check(self) -> None:
-        system, reader = self._system, self._reader
-        for output in system.scenario.outputs:
-            while await reader.read_page(output):
-                pass
-        for node in system.scenario.nodes:
-            while not await reader.read_states(node):
-                # A host that once failed to restore a Cell is not asked again.
-                for host in system.hosts:
-                    host.drain(100)
-                await self._clock.sleep(500)
-        model = Model(system.scenario, system.history)
-        for check in checks.CHECKS:
-            check(model)
-        checks.reports_match(model, await self._operator.describe(), await self._operator.dead_letters())
-        listed = await self._operator.client.ask(client_pb2.ListSourcesRequest(relay=system.scenario.relay))
-        positions = {sender.client.name: len(sender.source) for sender in self._senders if sender.source}
-        require({each.name: each.position for each in listed.sources} == positions, "sources keep their place", listed)
-
-    async def _leave(self) -> None:
-        system, clock = self._system, self._clock
-        for number, sender in enumerate(self._senders):
-            sender.client.leave(politely=bool((system.scenario.seed + number) % 2))
-        # Long enough for a frozen host to thaw and a hung handler to return.
-        await clock.sleep(5000)
-        audits.nothing_is_left(system)
-        self.deadline_ms += RETENTION_SECONDS * 1000 + 10_000
-        clock.ms += RETENTION_SECONDS * 1000
-        await clock.sleep(2000)
-        audits.all_has_expired(system)

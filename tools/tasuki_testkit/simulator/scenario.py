@@ -47,6 +47,7 @@ _BOUNDS = {
     "page_bytes": (100, 1000),
     "sweep_ms": (100, 300),
     "silence_ms": (1000,),
+    "gather_ms": (0, 2, 40),
 }
 
 
@@ -100,11 +101,6 @@ class Scenario:
 
     def __str__(self) -> str:
         return "\n".join(f"{field.name}: {getattr(self, field.name)}" for field in fields(self))
-
-
-def is_timed(seed: int) -> bool:
-    """Whether the seed runs the workload for timers and watermarks."""
-    return seed % 3 == 2
 
 
 def choose(seed: int) -> Scenario:

@@ -29,6 +29,7 @@ class Script:
     changes: int
     emits: list[tuple[str, dict[str, Any]]]
     deletes: bool
+    skips: bool = False
 
 
 def make_item(random: Random, scenario: Scenario, uid: str) -> dict[str, Any]:
