@@ -23,6 +23,10 @@ _OWN_PACKAGES = ("tasuki", "tasuki_host")
 _formatted: dict[tuple[tuple[CodeType, int], ...], str] = {}
 
 
+class UnfitHook(Exception):
+    """A hook cannot be called with what is due to it. The text says it all."""
+
+
 def from_handler(error: BaseException) -> tuple[TasukiError, bool]:
     """The error to report, and whether to retry."""
     final = isinstance(error, NonRetryable) or (isinstance(error, TasukiError) and error.code in _FINAL_CODES)
@@ -31,6 +35,8 @@ def from_handler(error: BaseException) -> tuple[TasukiError, bool]:
 
 
 def from_decoder(error: Exception, owner: str = "tasklet") -> TasukiError:
+    if isinstance(error, UnfitHook):
+        return TasukiError("input.invalid", clip(str(error)))
     return TasukiError("input.invalid", clip(f"the input does not fit the {owner}'s type: {_text(error)}"))
 
 

@@ -17,6 +17,7 @@ from tasuki.client.outcomes import RunOutcome, RunState, RunSummary
 from tasuki.client.results import CellState, DeadLetter, Record
 from tasuki.client.routes import build, run_route
 from tasuki.client.task_operations import TaskOperations
+from tasuki.client.uploads import existing_id
 from tasuki.client.waits import Waits
 from tasuki.times import Moment, epoch_ms
 from tasuki.values import decode_all
@@ -149,14 +150,16 @@ class Operations:
         return failure.decode(RunOutcome, answer, kind)
 
     async def get_run(self, relay: str, id: str, kind: Any) -> RunState | None:
-        found = await self._ask(self._client.GetRun, build(pb.GetRunRequest, relay=relay, id=id))
+        found = await self._ask(self._client.GetRun, build(pb.GetRunRequest, relay=relay, id=existing_id(id)))
         return failure.decode(RunState, found.json, kind) if found.json else None
 
     async def cancel_run(self, relay: str, id: str) -> bool:
-        return (await self._ask(self._client.CancelRun, build(pb.CancelRunRequest, relay=relay, id=id))).cancelled
+        request = build(pb.CancelRunRequest, relay=relay, id=existing_id(id))
+        return (await self._ask(self._client.CancelRun, request)).cancelled
 
     async def resume_run(self, relay: str, id: str, *, skip: bool) -> None:
-        request = build(admin_pb2.ResumeRunRequest, relay=relay, id=id, skip=skip, nonce=secrets.token_bytes(8))
+        request = build(admin_pb2.ResumeRunRequest, relay=relay, id=existing_id(id), skip=skip)
+        request.nonce = secrets.token_bytes(8)
         await self._ask(self._admin.ResumeRun, request)
 
     async def runs(self, relay: str, status: str | None) -> AsyncGenerator[list[RunSummary]]:

@@ -56,6 +56,11 @@ def checked_id(id: object) -> str:
     return "" if id is None else texts.checked(id, "an id")
 
 
+def existing_id(id: object) -> str:
+    """The id of something to look up, for which None will not do."""
+    return texts.checked(id, "an id")
+
+
 def _is_many(items: object) -> bool:
     return isinstance(items, Iterable) and not (isinstance(items, str | bytes | Mapping) or is_model(type(items)))
 
