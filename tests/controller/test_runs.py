@@ -298,3 +298,13 @@ def test_a_skip_of_no_input_excuses_nothing(bench):
     start(bench.session(), "run")
     host.finish(*host.work(), values=[], value_ends=[0], skipped=[7])
     assert view(bench, "run")["error"]["code"] == "run.no_output"
+
+
+def test_an_input_that_is_running_when_its_node_is_dropped_is_in_doubt(bench):
+    host = bench.host(steps(bench))
+    start(bench.session(), "running")
+    host.work()
+    start(bench.session(), "waiting")
+    drop(bench, "a")
+    assert [(doubt["node"], doubt["key"]) for doubt in view(bench, "running")["in_doubt"]] == [("a", "x")]
+    assert view(bench, "waiting")["in_doubt"] == []

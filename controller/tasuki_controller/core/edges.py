@@ -66,8 +66,11 @@ def pass_firings_on(world: World, node: Node, report: Report, settled: Chunk) ->
     for index, tag in enumerate(map(settled.tags.get, settled.seqs)):
         start, end = ends[index], ends[index + 1]
         if start < end and not (tag and tag.run):
+            values, ports = report.values[start:end], report.ports[start:end]
+            consumed = frozenset().union(*(wanted for _, wanted in node.outputs))
+            node.counters.unconsumed += len(values) - len(on_ports(values, ports, consumed))
             for output, wanted in node.outputs:
-                if chosen := on_ports(report.values[start:end], report.ports[start:end], wanted):
+                if chosen := on_ports(values, ports, wanted):
                     outputs.append(world, output, chosen, [emitters[start].key] * len(chosen) * node.settings.keyed)
 
 

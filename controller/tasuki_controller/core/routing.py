@@ -70,9 +70,12 @@ def _route_segment(world: World, node: Node, segment: records.Segment) -> None:
     targets = lanes.deal(world, node, len(seqs)) if concurrent else cells.load(world, node, cell_keys)
     touched = dict.fromkeys(targets)
     if node.settings.dynamic and (excess := population.admit(node, touched)):
-        error, good = population.over_limit(node), [cell not in excess for cell in targets]
-        for seq, cell in zip(seqs, targets, strict=True):
-            if cell in excess:
+        # The cap must not keep a saga from being undone.
+        hooks = {seq for seq, tag in segment.tags.items() if tag.hook}
+        error = population.over_limit(node)
+        good = [cell not in excess or seq in hooks for seq, cell in zip(seqs, targets, strict=True)]
+        for seq, cell, is_good in zip(seqs, targets, good, strict=True):
+            if not is_good:
                 node.counters.over_limit += 1
                 _refuse(world, node, cell, seq, error)
         seqs, targets = list(compress(seqs, good)), list(compress(targets, good))

@@ -33,8 +33,9 @@ def settled(world: World, node: Node, report: Report, inputs: Chunk) -> None:
         if pins:
             _pin(world, run, node, step)
         stage = record.stages[name]
-        if not stage.passed:
-            stage.passed = bool(on_ports(values, ports, run.wiring.consumed[name])) or index in report.skipped
+        consumed = len(on_ports(values, ports, run.wiring.consumed[name]))
+        node.counters.unconsumed += len(values) - consumed
+        stage.passed = stage.passed or consumed > 0 or index in report.skipped
         _close(world, run, name, stage)
         if record.bytes > limits.RUN_BYTES:
             error = limits.exceeded("all that the run has emitted", record.bytes, limits.RUN_BYTES)
