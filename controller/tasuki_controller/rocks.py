@@ -27,15 +27,22 @@ class RocksDisk:
     def get_many(self, wanted: list[bytes]) -> list[bytes | None]:
         return cast(list[bytes | None], self._db.get(wanted))  # type: ignore[arg-type]
 
-    def scan(self, start: bytes, end: bytes) -> Iterator[tuple[bytes, bytes]]:
+    def scan(self, start: bytes, end: bytes, descending: bool = False) -> Iterator[tuple[bytes, bytes]]:
         # Without the bound, a scan would wade through the deleted keys of the next table.
         options = rocksdict.ReadOptions()
         options.set_iterate_upper_bound(end)
         cursor = self._db.iter(options)
-        cursor.seek(start)
-        while cursor.valid():
-            yield cast(bytes, cursor.key()), cursor.value()
-            cursor.next()
+        if descending:
+            # rocksdict's `set_iterate_lower_bound` sets the upper one, so the lower is checked here.
+            cursor.seek_for_prev(end)
+            while cursor.valid() and (key := cast(bytes, cursor.key())) >= start:
+                yield key, cursor.value()
+                cursor.prev()
+        else:
+            cursor.seek(start)
+            while cursor.valid():
+                yield cast(bytes, cursor.key()), cursor.value()
+                cursor.next()
         # An iterator that meets a damaged block just stops, which must not pass for the end of the data.
         cursor.status()
 

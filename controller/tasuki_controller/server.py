@@ -10,6 +10,7 @@ from pathlib import Path
 
 import grpc
 
+from tasuki_controller import discovery
 from tasuki_controller.core.tuning import Tuning
 from tasuki_controller.rocks import RocksDisk
 from tasuki_controller.services import Services
@@ -51,6 +52,7 @@ async def serve(
     with closing(RocksDisk(data)) as disk:
         shell = Shell(disk, tuning or Tuning())
         server = grpc.aio.server(handlers=list(Services(shell).handlers()), options=options)
+        await discovery.add(server, shell)
         try:
             try:
                 _try_binding(host, port)

@@ -63,7 +63,10 @@ def _count(world: World, relay: Relay, node_name: str, change: int) -> None:
 
 
 def list_page(world: World, peer: Peer, request: pb.ListDeadLettersRequest) -> None:
-    page, more = _page(world, _scan(world, world.relay(request.relay), request.after))
+    relay = world.relay(request.relay)
+    last = keys.numbered(keys.DEAD_LETTER, relay.id, request.after) if request.after else b""
+    found = world.store.scan_past(records.DeadLetter, keys.owned(keys.DEAD_LETTER, relay.id), last, request.descending)
+    page, more = _page(world, found, request.limit)
     response = pb.ListDeadLettersResponse(more=more)
     for key, letter in page:
         response.dead_letters.add(
@@ -128,11 +131,11 @@ def _scan(world: World, relay: Relay, after: int, through: int = 2**64) -> Itera
         yield key, letter
 
 
-def _page(world: World, found: Iterable[Found]) -> tuple[list[Found], bool]:
+def _page(world: World, found: Iterable[Found], limit: int = 0) -> tuple[list[Found], bool]:
     page: list[Found] = []
     size = 0
     for key, letter in found:
-        if len(page) >= world.tuning.page_records or size >= world.tuning.page_bytes:
+        if len(page) >= world.tuning.page(limit) or size >= world.tuning.page_bytes:
             return page, True
         page.append((key, letter))
         size += len(letter.body) + len(letter.message)

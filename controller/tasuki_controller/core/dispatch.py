@@ -6,6 +6,8 @@ from tasuki_controller.core.records import Chunk
 
 
 def dispatch(world: World, node: Node) -> None:
+    if node.relay.record.paused:
+        return
     for target, _ in node.targets:
         if target.congested:
             return

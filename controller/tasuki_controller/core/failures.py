@@ -45,7 +45,13 @@ def suffer(world: World, node: Node, cell: Cell, setback: records.Setback) -> No
     cell.setback = setback
     cells.park(node, cell)
     if not setback.held:
-        world.at(setback.retry_at_ms, partial(cells.unpark, world, node, cell))
+        world.at(setback.retry_at_ms, partial(_retry, world, node, cell, setback))
+
+
+def _retry(world: World, node: Node, cell: Cell, setback: records.Setback) -> None:
+    # An operator may have deleted the timer that failed.
+    if cell.setback is setback and cell.parked:
+        cells.unpark(world, node, cell)
 
 
 def _give_up(world: World, node: Node, cell: Cell, setback: records.Setback, *, in_doubt: bool = False) -> None:

@@ -25,9 +25,8 @@ def receive(world: World, peer: Peer, request: pb.AttachRequest) -> None:
     if host is None:
         host = _attach(world, peer, request.hello)
     host.silent_sweeps = 0
-    if request.drain and not host.draining:
-        host.draining = True
-        _unseat(world, host)
+    if request.drain:
+        drain(world, host)
     for chunk in request.snapshots:
         compaction.receive(world, host, chunk)
     for result in request.results:
@@ -50,12 +49,19 @@ def _attach(world: World, peer: Peer, hello: pb.Hello) -> Host:
         raise violation("a node's handler is not one of the host's tasklets")
     host = Host(peer, hello, placed, {tasklet.name: i for i, tasklet in enumerate(hello.tasklets)})
     registry.register(world, host)
+    host.token, host.connected_ms = world.token(), world.now_ms
     world.hosts[peer] = host
     kinds.seat(world, host)
     world.to_host(host).welcome.CopyFrom(world.shard())
     for node in world.nodes():
         placement.reseat(world, node)
     return host
+
+
+def drain(world: World, host: Host) -> None:
+    if not host.draining:
+        host.draining = True
+        _unseat(world, host)
 
 
 def _unseat(world: World, host: Host) -> None:

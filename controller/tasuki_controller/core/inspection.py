@@ -106,7 +106,8 @@ def _ask(world: World, inspection: Inspection) -> None:
         token, asked_keys = world.token(), [cell.key for cell in asked]
         fresh = [i for i, c in enumerate(asked) if c.holder is not seat or c.lease or c.key in inspection.uncached]
         changelog.send(world, seat.host, token, node, [asked[index] for index in fresh])
-        _inspect(world, inspection, seat, token, asked_keys, [cell.head.change_seq for cell in asked], fresh)
+        seqs = [inspection.history[0]] if inspection.history else [cell.head.change_seq for cell in asked]
+        _inspect(world, inspection, seat, token, asked_keys, seqs, fresh)
 
 
 def _ask_seeds(world: World, inspection: Inspection, seeds: dict[str, bytes]) -> None:
@@ -126,7 +127,10 @@ def _inspect(
 ) -> None:
     inspection.uncached.update(asked[index] for index in fresh)
     inspection.asked[token] = seat.host, asked
-    world.to_host(seat.host).inspects.add(id=token, node=seat.node.id, keys=asked, change_seqs=seqs, fresh=fresh)
+    history = inspection.history[1] if inspection.history else None
+    world.to_host(seat.host).inspects.add(
+        id=token, node=seat.node.id, keys=asked, change_seqs=seqs, fresh=fresh, history=history
+    )
 
 
 def receive(world: World, host: Host, inspected: host_pb2.Inspected) -> None:
@@ -142,6 +146,7 @@ def receive(world: World, host: Host, inspected: host_pb2.Inspected) -> None:
     if inspected.HasField("error"):
         _fail(world, inspection, reports.error_of(inspected.error))
         return
+    inspection.changes = list(inspected.changes)
     for key, state in zip(asked, inspected.states, strict=True):
         if state:
             inspection.states[key] = state

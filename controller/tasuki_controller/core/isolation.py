@@ -52,7 +52,7 @@ def _try(world: World, host: Host, *, alone: bool) -> None:
         cell.listed = None
         if host.seats.get(seat.node) is not seat:
             cells.wake(world, seat.node, cell)
-        elif not cell.pauses:
+        elif not (cell.pauses or seat.node.relay.record.paused):
             room_bytes -= dispatch.add_run(world, seat.node, cell, min(room, cell.suspects), room_bytes, inputs)
             room -= cell.flying or 1
             runs.append(cell)

@@ -25,6 +25,7 @@ SOURCE = b"F"  # + name
 RUN = b"G"  # + run id
 RUN_PART = b"H"  # + sized run id + number
 RUN_INDEX = b"J"  # + status + run id
+RELAY_TABLES = RELAY, RELAY_COUNTERS, DEAD_LETTER, INPUT_ID, SOURCE, RUN, RUN_PART, RUN_INDEX
 
 # Owned by an output.
 OUTPUT_COUNTERS = b"P"
@@ -59,6 +60,7 @@ LINE = b"Q"  # with the line's id in the kind's place, + rank + share + number
 
 # Found by name. Each has a number, which is never reused, and its parts are kept under that.
 TASK = b"T"  # + id
+TASK_INDEX = b"U"  # + status + id, for tasks that ended without completing
 TASK_PART = b"y"  # + number + a letter from `task_records`
 CONVERSATION = b"C"  # + id
 CONVERSATION_PART = b"z"  # + number + a letter from `task_records`
@@ -135,6 +137,10 @@ def parts(table: bytes, number: int) -> bytes:
 
 def part(table: bytes, number: int, letter: bytes, ordinal: int | None = None, name: str = "") -> bytes:
     return b"".join((table, _U64(number), letter, b"" if ordinal is None else _U64(ordinal), name.encode()))
+
+
+def task_index(status: int, id: str = "") -> bytes:
+    return TASK_INDEX + bytes([status]) + id.encode()
 
 
 def in_line(line: int, rank: int, share: int, number: int) -> bytes:

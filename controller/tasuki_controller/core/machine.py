@@ -5,86 +5,40 @@ durable; only then carry out `Turn.effects`, in order. If a write fails or is in
 """
 
 import heapq
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from google.protobuf.message import Message
 
 from tasuki_controller.core import (
     calls,
     cells,
-    dead_letters,
-    dedupe,
-    drains,
     expiry,
-    failures,
     graphs,
     hosts,
     idle,
-    inspection,
-    instances,
-    intake,
     keys,
     outputs,
     pump,
     records,
     schedules,
     sessions,
-    status,
     wakeups,
     watermarks,
 )
+from tasuki_controller.core.handlers import HANDLERS
 from tasuki_controller.core.model import Peer, World
-from tasuki_controller.core.runs import requests as run_requests
 from tasuki_controller.core.runs import starts
 from tasuki_controller.core.store import Batch, Storage, Store
 from tasuki_controller.core.tasks import kinds, lifecycle, parking, retention, verdicts
-from tasuki_controller.core.tasks import requests as task_requests
 from tasuki_controller.core.tuning import Tuning
 from tasuki_proto.errors import TasukiError
-from tasuki_proto.v1 import admin_pb2, client_pb2, host_pb2
 
 # A message from a peer, or None when the peer has gone. Every peer's last event is None.
 Event = tuple[Peer, Message | None]
 # An error ends the peer's stream or request.
 Effect = tuple[Peer, Message | TasukiError]
-
-# A handler that raises `TasukiError` must do so before it changes anything for that part of the message.
-HANDLERS: dict[type[Message], Callable[[World, Peer, Any], None]] = {
-    host_pb2.AttachRequest: hosts.receive,
-    client_pb2.SessionRequest: intake.receive,
-    client_pb2.DrainRequest: drains.start,
-    client_pb2.AdvanceRequest: watermarks.request_advance,
-    client_pb2.ReadRequest: outputs.read,
-    client_pb2.MoveCursorRequest: outputs.move_cursor,
-    client_pb2.ReadCellsRequest: inspection.start,
-    client_pb2.ListDeadLettersRequest: dead_letters.list_page,
-    client_pb2.ResolveDeadLettersRequest: dead_letters.resolve,
-    client_pb2.ListSourcesRequest: dedupe.list_sources,
-    client_pb2.CreateRelayRequest: instances.create,
-    client_pb2.GetRunRequest: run_requests.get,
-    client_pb2.CancelRunRequest: run_requests.cancel,
-    admin_pb2.ListRunsRequest: run_requests.list_page,
-    admin_pb2.ResumeRunRequest: run_requests.resume,
-    client_pb2.GetTaskRequest: task_requests.get,
-    client_pb2.AbortTaskRequest: task_requests.abort,
-    client_pb2.ReadEntriesRequest: task_requests.read_entries,
-    client_pb2.ReadConversationStateRequest: task_requests.read_state,
-    client_pb2.AbortConversationRequest: task_requests.abort_conversation,
-    client_pb2.WaitIdleRequest: task_requests.wait_idle,
-    admin_pb2.ListKindsRequest: task_requests.list_kinds,
-    admin_pb2.RetryTaskRequest: task_requests.retry,
-    admin_pb2.DeleteConversationRequest: task_requests.delete_conversation,
-    admin_pb2.AddScheduleRequest: schedules.add,
-    admin_pb2.ListSchedulesRequest: schedules.list_page,
-    admin_pb2.NextTicksRequest: schedules.next_ticks,
-    admin_pb2.RemoveScheduleRequest: schedules.remove,
-    admin_pb2.DropNodeRequest: instances.drop_node,
-    admin_pb2.DescribeRelayRequest: status.describe_relay,
-    admin_pb2.ReleaseCellRequest: failures.release_hold,
-}
 
 _SLEEPERS: wakeups.Sleepers = {
     keys.RUN: starts.pass_deadlines,
@@ -118,7 +72,7 @@ class Core:
             )
         meta.epoch += 1
         store.put(keys.META, meta)
-        self.world = world = World(store, tuning, meta, now_ms, meta.epoch << _TOKEN_BITS)
+        self.world = world = World(store, tuning, meta, now_ms, meta.epoch << _TOKEN_BITS, now_ms)
         # Peers that were sent an error, whose remaining messages are ignored.
         self._ended: set[Peer] = set()
         graphs.recover(world)

@@ -106,6 +106,18 @@ def _set_cursor(world: World, output: Output, reader: str, offset: int) -> None:
     _save(world, output)
 
 
+def drop_cursor(world: World, output: Output, reader: str) -> None:
+    output.counters.cursors.pop(reader, None)
+    _save(world, output)
+
+
+def delete(world: World, output: Output) -> None:
+    for peer in output.followers:
+        world.reply(peer, TasukiError("relay.not_found", f"the relay of output {output.name!r} has been deleted."))
+    for table in keys.OUTPUT_COUNTERS, keys.OUTPUT_SEGMENT:
+        world.store.wipe(keys.owned(table, output.id))
+
+
 def trim(world: World, output: Output) -> bool:
     """Delete some segments that are old and that every reader has passed; return whether there are more."""
     counters, cutoff_ms = output.counters, world.now_ms - output.retention_ms

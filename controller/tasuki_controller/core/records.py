@@ -65,6 +65,7 @@ class RelayRecord(Record):
     creation: bytes = b""
     # The graphs that a steps relay had before, oldest first. A run keeps to the one that it started with.
     earlier_graphs: list[bytes] = []
+    paused: bool = False
 
 
 class RelayCounters(Record):

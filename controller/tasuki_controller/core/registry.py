@@ -143,9 +143,7 @@ def _data_in(world: World, node: Node, *, dead_letters: bool) -> str:
     counts = {
         "Cells": _stateful_cells(world, node),
         "timers": node.counters.timers,
-        "waiting inputs": node.counters.backlog
-        + node.counters.held
-        + (node.router.counters.backlog if node.router else 0),
+        "waiting inputs": node.backlog,
         "dead letters": node.relay.counters.dead_letters.get(node.name, 0) if dead_letters else 0,
     }
     return " and ".join(f"{count:,} {kind}" for kind, count in counts.items() if count)

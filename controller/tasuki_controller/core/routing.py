@@ -20,7 +20,9 @@ _origin, _session = attrgetter("origin"), attrgetter("session")
 def route(world: World, node: Node) -> None:
     newest_seq, newest = inbox.seal(world, node)
     box, counters, budget = node.inbox, node.counters, world.tuning.window_inputs
-    while node.owners and node.unrouted and has_room(world, node):
+    # To its senders, a paused node is like one with no host.
+    is_open = bool(node.owners) and not node.relay.record.paused
+    while is_open and node.unrouted and has_room(world, node):
         if budget <= 0:
             world.stir_soon(node)
             break
@@ -30,12 +32,12 @@ def route(world: World, node: Node) -> None:
         budget -= len(segment.bodies)
     mailbox.unpin(world, node)
 
-    if not node.owners:
+    if not is_open:
         _place_senders(node, counters.next_seq)
     elif node.routes_to:
         # While a router is moving, it passes its senders on with their inputs.
         _place_senders(node, box.routed_seq if node.parked else counters.settled)
-    congested = bool(node.owners and node.unrouted) or counters.backlog_bytes > node.relay.max_backlog_bytes
+    congested = (is_open and node.unrouted) or counters.backlog_bytes > node.relay.max_backlog_bytes
     if node.congested and not congested:
         world.stirred.update(dict.fromkeys(node.feeders))
     node.congested = congested

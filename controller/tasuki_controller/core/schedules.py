@@ -86,6 +86,12 @@ def list_page(world: World, peer: Peer, request: pb.ListSchedulesRequest) -> Non
     world.reply(peer, response)
 
 
+def feeding_relay(world: World, relay: str) -> str:
+    """The name of a schedule that sends to it, if any does."""
+    specs = (pb.Schedule.FromString(record.spec) for _, record in world.store.scan(ScheduleRecord, keys.SCHEDULE))
+    return next((spec.name for spec in specs if spec.relay == relay), "")
+
+
 def next_ticks(world: World, peer: Peer, request: pb.NextTicksRequest) -> None:
     record = world.store.get(ScheduleRecord, _key(request.name))
     if record is None:

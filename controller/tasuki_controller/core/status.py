@@ -1,8 +1,8 @@
-"""Describes a relay to operators."""
+"""Describes relays to operators."""
 
 import heapq
 
-from tasuki_controller.core.model import Cell, Node, Peer, World
+from tasuki_controller.core.model import Cell, Node, Peer, Relay, World
 from tasuki_controller.core.records import ALWAYS
 from tasuki_controller.core.runs.views import STATUS_NAMES
 from tasuki_proto.v1 import admin_pb2 as pb
@@ -21,10 +21,46 @@ def describe_relay(world: World, peer: Peer, request: pb.DescribeRelayRequest) -
     ]
     nodes = map(_node_status, relay.nodes.values())
     last = relay.counters.last_dead_letter
-    runs = pb.RunCounts(**dict(zip(STATUS_NAMES, relay.counters.runs, strict=True))) if relay.wirings else None
     world.reply(
         peer,
-        pb.DescribeRelayResponse(relay=relay.graph, nodes=nodes, outputs=outputs, last_dead_letter=last, runs=runs),
+        pb.DescribeRelayResponse(
+            relay=relay.graph,
+            nodes=nodes,
+            outputs=outputs,
+            last_dead_letter=last,
+            runs=run_counts(relay),
+            paused=relay.record.paused,
+        ),
+    )
+
+
+def run_counts(relay: Relay) -> pb.RunCounts | None:
+    return pb.RunCounts(**dict(zip(STATUS_NAMES, relay.counters.runs, strict=True))) if relay.wirings else None
+
+
+def list_relays(world: World, peer: Peer, request: pb.ListRelaysRequest) -> None:
+    most = world.tuning.page(request.limit)
+    names = heapq.nsmallest(most + 1, filter(request.after.__lt__, world.relays))
+    relays = [summary(world.relays[name]) for name in names[:most]]
+    world.reply(peer, pb.ListRelaysResponse(relays=relays, next=names[most - 1] if len(names) > most else ""))
+
+
+def summary(relay: Relay) -> pb.RelaySummary:
+    nodes = list(relay.nodes.values())
+    return pb.RelaySummary(
+        name=relay.name,
+        graph=relay.graph.name,
+        steps=relay.graph.steps,
+        version=relay.graph.version,
+        paused=relay.record.paused,
+        nodes=len(nodes),
+        nodes_without_host=sum(not node.seats for node in nodes),
+        cells=sum(node.counters.cells for node in nodes),
+        backlog=sum(node.backlog for node in nodes),
+        settled=nodes[0].counters.settled,
+        dead_letters=sum(relay.counters.dead_letters.values()),
+        parked_cells=sum(len(stage.parked) for stage in relay.stages),
+        runs=run_counts(relay),
     )
 
 
@@ -36,7 +72,7 @@ def _node_status(node: Node) -> pb.NodeStatus:
         tasklet=node.settings.tasklet if node.defined else None,
         hosts=len(node.seats),
         cells=counters.cells,
-        backlog=counters.held + sum(stage.counters.backlog for stage in stages),
+        backlog=node.backlog,
         settled=counters.settled,
         dead_letters=node.relay.counters.dead_letters.get(node.name, 0),
         unconsumed=counters.unconsumed,

@@ -15,7 +15,7 @@ class Storage(Protocol):
 
     def get_many(self, keys: list[bytes]) -> list[bytes | None]: ...
 
-    def scan(self, start: bytes, end: bytes) -> Iterator[tuple[bytes, bytes]]: ...
+    def scan(self, start: bytes, end: bytes, descending: bool = False) -> Iterator[tuple[bytes, bytes]]: ...
 
 
 @dataclass(slots=True)
@@ -73,13 +73,22 @@ class Store:
         found = map(self.batch.writes.get, wanted, self._storage.get_many(wanted))
         return [None if data is None else records.decode(kind, data) for data in found]
 
-    def scan(self, kind: type[R], prefix: bytes, start: bytes = b"", end: bytes = b"") -> Iterator[tuple[bytes, R]]:
+    def scan(
+        self, kind: type[R], prefix: bytes, start: bytes = b"", end: bytes = b"", *, descending: bool = False
+    ) -> Iterator[tuple[bytes, R]]:
         """The records under `prefix`, from `start` and before `end`, in key order."""
         start, end, writes = max(start, prefix), end or keys.end_of(prefix), self.batch.writes
         new = {key: data for key, data in writes.items() if start <= key < end}
-        old = (pair for pair in self._storage.scan(start, end) if pair[0] not in new)
-        for key, data in heapq.merge(old, sorted((key, data) for key, data in new.items() if data is not None)):
+        old = (pair for pair in self._storage.scan(start, end, descending) if pair[0] not in new)
+        added = sorted(((key, data) for key, data in new.items() if data is not None), reverse=descending)
+        for key, data in heapq.merge(old, added, reverse=descending):
             yield key, records.decode(kind, data)
+
+    def scan_past(self, kind: type[R], prefix: bytes, last: bytes, descending: bool) -> Iterator[tuple[bytes, R]]:
+        """Go on with a listing after the key `last`, or begin one if that is empty."""
+        if descending:
+            return self.scan(kind, prefix, b"", last, descending=True)
+        return self.scan(kind, prefix, last and last + b"\0")
 
     def take_batch(self) -> Batch:
         batch, self.batch = self.batch, Batch()

@@ -56,3 +56,7 @@ class Tuning:
     silence_ms: int = 2000
     # How long after a restart reads of state wait for hosts to come back.
     reconnect_ms: int = 3000
+
+    def page(self, asked: int) -> int:
+        """The length of a page of a listing. Zero asks for the most."""
+        return min(asked or self.page_records, self.page_records)

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Protocol
 
 from tasuki.definition import Definition
+from tasuki_host import history
 from tasuki_host.batch import Batch, Logs, Served
 from tasuki_host.journals import Entry
 from tasuki_host.outgoing import Outgoing
@@ -265,12 +266,16 @@ def _claim_all(batch: Batch) -> list[int]:
 
 
 def _fold(served: Served, inspect: pb.Inspect, logs: Logs, states: list[bytes]) -> pb.Inspected:
+    changes: list[bytes] = []
     try:
         for index in inspect.fresh:
             key = inspect.keys[index]
-            loaded = served.restore(key, logs.pop(key, []), inspect.change_seqs[index])
+            log, change_seq = logs.pop(key, []), inspect.change_seqs[index]
+            if inspect.HasField("history"):
+                log, changes = history.up_to(served.definition, log, change_seq, inspect.history)
+            loaded = served.restore(key, log, change_seq)
             states[index] = loaded.journal.to_json()
             loaded.discard()
     except TasukiError as error:
         return pb.Inspected(id=inspect.id, error=to_wire(error))
-    return pb.Inspected(id=inspect.id, states=states)
+    return pb.Inspected(id=inspect.id, states=states, changes=changes)

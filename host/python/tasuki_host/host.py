@@ -186,6 +186,8 @@ class Host:
                 log.info("host %s is attached to %s", self._hello.name, self._address)
                 self.registered.set()
                 self._tick_soon(fast=False)
+            if response.drain:
+                self.stop()
             if response.revokes:
                 self._check_hung()
             if response.inspects or self._stopping.is_set():

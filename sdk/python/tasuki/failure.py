@@ -29,13 +29,13 @@ class Failure(TasukiError):
         return hash(self.args)
 
 
-def _from_builtin(kind: Any, data: Any) -> object:
+def from_builtin(kind: Any, data: Any) -> object:
     return Failure(**data) if kind is Failure else values.from_builtin(kind, data)
 
 
 @lru_cache(maxsize=256)
 def _decoder(shape: Any, kind: Any) -> Callable[[bytes | str], Any]:
-    return msgspec.json.Decoder(shape if kind is Any else shape[kind], strict=False, dec_hook=_from_builtin).decode
+    return msgspec.json.Decoder(shape if kind is Any else shape[kind], strict=False, dec_hook=from_builtin).decode
 
 
 def decode(shape: Callable[..., T], answer: bytes | str, kind: Any) -> T:

@@ -19,8 +19,8 @@ class FakeDisk:
     def get_many(self, keys: list[bytes]) -> list[bytes | None]:
         return list(map(self.data.get, keys))
 
-    def scan(self, start: bytes, end: bytes) -> Iterator[tuple[bytes, bytes]]:
-        return iter(sorted(pair for pair in self.data.items() if start <= pair[0] < end))
+    def scan(self, start: bytes, end: bytes, descending: bool = False) -> Iterator[tuple[bytes, bytes]]:
+        return iter(sorted((pair for pair in self.data.items() if start <= pair[0] < end), reverse=descending))
 
     def write(self, batch: Batch) -> None:
         _apply(batch, self.data)

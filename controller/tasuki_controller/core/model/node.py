@@ -67,6 +67,12 @@ class Cell(msgspec.Struct, eq=False, gc=False):
         return len(self.queue) + (self.spill.count if self.spill else 0)
 
     @property
+    def status(self) -> str:
+        if self.parked:
+            return "blocked" if self.blocked else "held" if self.setback and self.setback.held else "retrying"
+        return "running" if self.lease else "queued" if self.depth or self.due else "idle"
+
+    @property
     def items_out(self) -> int:
         """The inputs and firings that were sent for its run."""
         return self.flying + (len(self.plan.firings) if self.plan else 0)
@@ -224,6 +230,11 @@ class Node:
     @property
     def entry(self) -> Node:
         return self.router or self
+
+    @property
+    def backlog(self) -> int:
+        """With its router's."""
+        return self.counters.backlog + self.counters.held + (self.router.counters.backlog if self.router else 0)
 
     @property
     def is_source(self) -> bool:

@@ -29,6 +29,8 @@ class Host:
     # Its handlers, by relay and node name, and by tasklet name.
     placed: dict[tuple[str, str], int]
     named: dict[str, int]
+    token: int = 0
+    connected_ms: int = 0
     seats: dict[Node, Seat] = field(default_factory=dict)
     leases: dict[int, Lease] = field(default_factory=dict)
     reservations: dict[int, Reservation] = field(default_factory=dict)
@@ -118,6 +120,9 @@ class Inspection:
     then: Callable[[Inspection], None]
     # Try these first states instead of the Cells' own logs.
     seeds: dict[str, bytes] | None = None
+    # Read one Cell as it was at this change seq, with up to that many changes before it.
+    history: tuple[int, int] | None = None
+    changes: list[bytes] = field(default_factory=list)
     states: dict[str, bytes] = field(default_factory=dict)
     # Cells to fold from their logs, as no host is known to have them cached.
     uncached: set[str] = field(default_factory=set)

@@ -31,6 +31,7 @@ class World:
     meta: records.Meta
     now_ms: int
     last_token: int
+    started_ms: int = 0
 
     relays: dict[str, Relay] = field(default_factory=dict)
     hosts: dict[Peer, Host] = field(default_factory=dict)

@@ -54,13 +54,14 @@ def resume(world: World, peer: Peer, request: admin_pb2.ResumeRunRequest) -> Non
 
 
 def list_page(world: World, peer: Peer, request: admin_pb2.ListRunsRequest) -> None:
-    relay, most = starts.steps_relay(world, request.relay), world.tuning.page_records
+    relay, most = starts.steps_relay(world, request.relay), world.tuning.page(request.limit)
     if request.status and request.status not in views.STATUS_NAMES:
         raise TasukiError("request.invalid", f"a run's status is one of {', '.join(views.STATUS_NAMES)}.")
     status = RunStatus(views.STATUS_NAMES.index(request.status)) if request.status else None
     index = b"" if status is None else ledger.index_key(relay, status, "")
     prefix = index or keys.owned(keys.RUN, relay.id)
-    marks = world.store.scan(records.Mark, prefix, prefix + request.after.encode() + b"\0")
+    last = prefix + request.after.encode() if request.after else b""
+    marks = world.store.scan_past(records.Mark, prefix, last, request.descending)
     ids = [key[len(prefix) :].decode() for key, _ in islice(marks, most)]
     response = admin_pb2.ListRunsResponse(next=ids[-1] if len(ids) == most else "")
     for record in world.store.need_many(RunRecord, [keys.named(keys.RUN, relay.id, id) for id in ids]):

@@ -22,11 +22,18 @@ def outcome(world: World, run: Run) -> bytes:
 
 def whole(world: World, run: Run) -> bytes:
     record = run.record
-    waiting_on = [name for name, stage in record.stages.items() if stage.open]
-    if record.hooked:
-        waiting_on.append(unwinding.plan(run)[record.undone].steps[0].node)
-    more = {"input": readable(run.steps[0].values[0]), "deadline_at_ms": record.deadline_ms, "waiting_on": waiting_on}
+    more = {
+        "input": readable(run.steps[0].values[0]),
+        "deadline_at_ms": record.deadline_ms,
+        "waiting_on": waiting_on(run),
+    }
     return _encode(_fields(world, run) | more)
+
+
+def waiting_on(run: Run) -> list[str]:
+    if run.record.hooked:
+        return [unwinding.plan(run)[run.record.undone].steps[0].node]
+    return [name for name, stage in run.record.stages.items() if stage.open]
 
 
 def as_call(run: Run, output: str) -> Answer:

@@ -20,13 +20,17 @@ class _Tagged(msgspec.Struct):
 _read_tag = msgspec.json.Decoder(_Tagged).decode
 
 
+def tag_of(checkpoint: bytes) -> str | None:
+    try:
+        return _read_tag(checkpoint).tag
+    except (ValueError, RecursionError):
+        return None
+
+
 def phase_of(reservation: Reservation) -> pb.Phase:
     """The options of the handler that is running."""
-    try:
-        tag = "" if reservation.aborting else _read_tag(reservation.entered).tag
-    except (ValueError, RecursionError):
-        return _NO_OPTIONS
-    return reservation.post.phases.get(tag, _NO_OPTIONS)
+    tag = "" if reservation.aborting else tag_of(reservation.entered)
+    return _NO_OPTIONS if tag is None else reservation.post.phases.get(tag, _NO_OPTIONS)
 
 
 def enter(world: World, reservation: Reservation) -> None:

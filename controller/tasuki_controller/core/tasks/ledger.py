@@ -91,7 +91,7 @@ def fetch(world: World, task: Task, letter: bytes, stowed: bytes | None) -> byte
     return world.store.need(records.Blob, part(task, letter)).data if stowed is None else stowed
 
 
-def flush(world: World) -> None:
+def write(world: World) -> None:
     writes, encode = world.store.batch.writes, records.encode
     for task in world.touched_tasks:
         writes[task.key] = encode(task.record)
@@ -99,6 +99,10 @@ def flush(world: World) -> None:
         writes[conversation.key] = encode(conversation.record)
     world.touched_tasks.clear()
     world.touched_conversations.clear()
+
+
+def flush(world: World) -> None:
+    write(world)
     most = world.tuning.cached_tasks
     if len(world.tasks) + len(world.conversations) > max(most, world.evict_at_tasks):
         _evict(world, most // 3)

@@ -1,5 +1,6 @@
 """What clients and operators ask about tasks and conversations, and do to them, outside a session."""
 
+from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 
@@ -38,12 +39,14 @@ def retry(world: World, peer: Peer, request: admin_pb2.RetryTaskRequest) -> None
 
 
 def list_kinds(world: World, peer: Peer, request: admin_pb2.ListKindsRequest) -> None:
-    response = admin_pb2.ListKindsResponse()
+    world.reply(peer, admin_pb2.ListKindsResponse(kinds=kind_statuses(world)))
+
+
+def kind_statuses(world: World) -> Iterator[admin_pb2.KindStatus]:
     for _, kind in sorted(world.kinds.items()):
         counts = dict(zip(views.STATUS_NAMES, kind.counters.tasks, strict=True))
         counts |= {"pending": counts["pending"] - kind.running, "running": kind.running}
-        response.kinds.add(kind=kind.spec, host_versions=[post.version for post in kind.posts], tasks=counts)
-    world.reply(peer, response)
+        yield admin_pb2.KindStatus(kind=kind.spec, host_versions=[post.version for post in kind.posts], tasks=counts)
 
 
 def read_entries(world: World, peer: Peer, request: pb.ReadEntriesRequest, _: None = None) -> None:

@@ -2,7 +2,7 @@
 
 from tasuki_controller.core import expiry, keys
 from tasuki_controller.core.model import Conversation, Task, World
-from tasuki_controller.core.task_records import CHILD
+from tasuki_controller.core.task_records import CHILD, Status
 from tasuki_controller.core.tasks import conversations, ledger, parking
 from tasuki_proto.conversations import OWN_CONVERSATION
 
@@ -55,6 +55,8 @@ def _delete(world: World, task: Task) -> list[bytes]:
         ):
             conversations.forget(world, conversation)
             purged.append(keys.parts(keys.CONVERSATION_PART, conversation.record.number))
+    if record.status != Status.COMPLETED:
+        world.store.delete(keys.task_index(record.status, record.id))
     world.store.delete(task.key)
     del world.tasks[record.id]
     world.touched_tasks.pop(task, None)

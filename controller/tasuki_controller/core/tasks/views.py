@@ -47,7 +47,7 @@ def whole(world: World, task: Task) -> bytes:
             "ended_at_ms": (record.ending and record.ending.at_ms) or None,
             "failed_attempts": trouble.attempts,
             "live_children": record.live_children,
-            "waiting": _waiting(world, task),
+            "waiting": waiting(world, task),
             "blocked": _cause(trouble.blocked),
             "error": _cause(trouble.error),
             "outcome": msgspec.Raw(outcome(world, task)) if record.ending else None,
@@ -59,7 +59,7 @@ def _cause(cause: Cause | None) -> dict[str, str] | None:
     return {"code": cause.code, "message": cause.message} if cause else None
 
 
-def _waiting(world: World, task: Task) -> dict[str, Any] | None:
+def waiting(world: World, task: Task) -> dict[str, Any] | None:
     record, kind = task.record, task.kind
     if task.reservation or record.status == Status.BLOCKED or ledger.has_ended(task):
         return None

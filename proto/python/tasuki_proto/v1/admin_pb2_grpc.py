@@ -35,6 +35,81 @@ class AdminServiceStub:
         Args:
             channel: A grpc.Channel.
         """
+        self.GetStatus = channel.unary_unary(
+                '/tasuki.v1.AdminService/GetStatus',
+                request_serializer=tasuki_dot_v1_dot_admin__pb2.GetStatusRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_admin__pb2.GetStatusResponse.FromString,
+                _registered_method=True)
+        self.Explain = channel.unary_unary(
+                '/tasuki.v1.AdminService/Explain',
+                request_serializer=tasuki_dot_v1_dot_admin__pb2.ExplainRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_admin__pb2.ExplainResponse.FromString,
+                _registered_method=True)
+        self.ListHosts = channel.unary_unary(
+                '/tasuki.v1.AdminService/ListHosts',
+                request_serializer=tasuki_dot_v1_dot_admin__pb2.ListHostsRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_admin__pb2.ListHostsResponse.FromString,
+                _registered_method=True)
+        self.DrainHost = channel.unary_unary(
+                '/tasuki.v1.AdminService/DrainHost',
+                request_serializer=tasuki_dot_v1_dot_admin__pb2.DrainHostRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_admin__pb2.DrainHostResponse.FromString,
+                _registered_method=True)
+        self.ListRelays = channel.unary_unary(
+                '/tasuki.v1.AdminService/ListRelays',
+                request_serializer=tasuki_dot_v1_dot_admin__pb2.ListRelaysRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_admin__pb2.ListRelaysResponse.FromString,
+                _registered_method=True)
+        self.PauseRelay = channel.unary_unary(
+                '/tasuki.v1.AdminService/PauseRelay',
+                request_serializer=tasuki_dot_v1_dot_admin__pb2.PauseRelayRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_admin__pb2.PauseRelayResponse.FromString,
+                _registered_method=True)
+        self.CompactNode = channel.unary_unary(
+                '/tasuki.v1.AdminService/CompactNode',
+                request_serializer=tasuki_dot_v1_dot_admin__pb2.CompactNodeRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_admin__pb2.CompactNodeResponse.FromString,
+                _registered_method=True)
+        self.DropReader = channel.unary_unary(
+                '/tasuki.v1.AdminService/DropReader',
+                request_serializer=tasuki_dot_v1_dot_admin__pb2.DropReaderRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_admin__pb2.DropReaderResponse.FromString,
+                _registered_method=True)
+        self.DeleteRelay = channel.unary_unary(
+                '/tasuki.v1.AdminService/DeleteRelay',
+                request_serializer=tasuki_dot_v1_dot_admin__pb2.DeleteRelayRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_admin__pb2.DeleteRelayResponse.FromString,
+                _registered_method=True)
+        self.ListCells = channel.unary_unary(
+                '/tasuki.v1.AdminService/ListCells',
+                request_serializer=tasuki_dot_v1_dot_admin__pb2.ListCellsRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_admin__pb2.ListCellsResponse.FromString,
+                _registered_method=True)
+        self.DescribeCell = channel.unary_unary(
+                '/tasuki.v1.AdminService/DescribeCell',
+                request_serializer=tasuki_dot_v1_dot_admin__pb2.DescribeCellRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_admin__pb2.DescribeCellResponse.FromString,
+                _registered_method=True)
+        self.ReadCellHistory = channel.unary_unary(
+                '/tasuki.v1.AdminService/ReadCellHistory',
+                request_serializer=tasuki_dot_v1_dot_admin__pb2.ReadCellHistoryRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_admin__pb2.ReadCellHistoryResponse.FromString,
+                _registered_method=True)
+        self.DeleteCell = channel.unary_unary(
+                '/tasuki.v1.AdminService/DeleteCell',
+                request_serializer=tasuki_dot_v1_dot_admin__pb2.DeleteCellRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_admin__pb2.DeleteCellResponse.FromString,
+                _registered_method=True)
+        self.ListTasks = channel.unary_unary(
+                '/tasuki.v1.AdminService/ListTasks',
+                request_serializer=tasuki_dot_v1_dot_admin__pb2.ListTasksRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_admin__pb2.ListTasksResponse.FromString,
+                _registered_method=True)
+        self.ReadTaskTree = channel.unary_unary(
+                '/tasuki.v1.AdminService/ReadTaskTree',
+                request_serializer=tasuki_dot_v1_dot_admin__pb2.ReadTaskTreeRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_admin__pb2.ReadTaskTreeResponse.FromString,
+                _registered_method=True)
         self.DescribeRelay = channel.unary_unary(
                 '/tasuki.v1.AdminService/DescribeRelay',
                 request_serializer=tasuki_dot_v1_dot_admin__pb2.DescribeRelayRequest.SerializeToString,
@@ -100,6 +175,111 @@ class AdminServiceStub:
 class AdminServiceServicer:
     """For operators and tools.
     """
+
+    def GetStatus(self, request, context):
+        """The whole controller at a glance, with what needs attention.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Explain(self, request, context):
+        """Says why something is not moving, and what to do.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListHosts(self, request, context):
+        """The hosts that are connected, and what each holds.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DrainHost(self, request, context):
+        """Has a host finish what it is running and exit, as on SIGTERM.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListRelays(self, request, context):
+        """Reads a page of relay instances, in order of name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PauseRelay(self, request, context):
+        """Stops or resumes giving a relay's work to hosts. It accepts input meanwhile.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CompactNode(self, request, context):
+        """Replaces the logs of a page of a node's Cells with snapshots, and answers when that is done.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DropReader(self, request, context):
+        """Forgets a reader's cursor, so that the output can be trimmed past it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteRelay(self, request, context):
+        """Deletes a relay instance with all its data.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListCells(self, request, context):
+        """Reads a page of a node's Cells, in the byte order of their keys. Needs no host.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DescribeCell(self, request, context):
+        """One Cell's timers and next inputs. Needs no host.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadCellHistory(self, request, context):
+        """Reads some of a Cell's changes, and its state after them. Needs a host.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteCell(self, request, context):
+        """Deletes a Cell's state and timers. Inputs that it still has start from the initial state.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListTasks(self, request, context):
+        """Reads a page of tasks.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadTaskTree(self, request, context):
+        """Reads a task and what it owns, as far as a limit.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
 
     def DescribeRelay(self, request, context):
         """A relay's graph, and how each node and output is doing.
@@ -188,6 +368,81 @@ class AdminServiceServicer:
 
 def add_AdminServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'GetStatus': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetStatus,
+                    request_deserializer=tasuki_dot_v1_dot_admin__pb2.GetStatusRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_admin__pb2.GetStatusResponse.SerializeToString,
+            ),
+            'Explain': grpc.unary_unary_rpc_method_handler(
+                    servicer.Explain,
+                    request_deserializer=tasuki_dot_v1_dot_admin__pb2.ExplainRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_admin__pb2.ExplainResponse.SerializeToString,
+            ),
+            'ListHosts': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListHosts,
+                    request_deserializer=tasuki_dot_v1_dot_admin__pb2.ListHostsRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_admin__pb2.ListHostsResponse.SerializeToString,
+            ),
+            'DrainHost': grpc.unary_unary_rpc_method_handler(
+                    servicer.DrainHost,
+                    request_deserializer=tasuki_dot_v1_dot_admin__pb2.DrainHostRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_admin__pb2.DrainHostResponse.SerializeToString,
+            ),
+            'ListRelays': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListRelays,
+                    request_deserializer=tasuki_dot_v1_dot_admin__pb2.ListRelaysRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_admin__pb2.ListRelaysResponse.SerializeToString,
+            ),
+            'PauseRelay': grpc.unary_unary_rpc_method_handler(
+                    servicer.PauseRelay,
+                    request_deserializer=tasuki_dot_v1_dot_admin__pb2.PauseRelayRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_admin__pb2.PauseRelayResponse.SerializeToString,
+            ),
+            'CompactNode': grpc.unary_unary_rpc_method_handler(
+                    servicer.CompactNode,
+                    request_deserializer=tasuki_dot_v1_dot_admin__pb2.CompactNodeRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_admin__pb2.CompactNodeResponse.SerializeToString,
+            ),
+            'DropReader': grpc.unary_unary_rpc_method_handler(
+                    servicer.DropReader,
+                    request_deserializer=tasuki_dot_v1_dot_admin__pb2.DropReaderRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_admin__pb2.DropReaderResponse.SerializeToString,
+            ),
+            'DeleteRelay': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteRelay,
+                    request_deserializer=tasuki_dot_v1_dot_admin__pb2.DeleteRelayRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_admin__pb2.DeleteRelayResponse.SerializeToString,
+            ),
+            'ListCells': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListCells,
+                    request_deserializer=tasuki_dot_v1_dot_admin__pb2.ListCellsRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_admin__pb2.ListCellsResponse.SerializeToString,
+            ),
+            'DescribeCell': grpc.unary_unary_rpc_method_handler(
+                    servicer.DescribeCell,
+                    request_deserializer=tasuki_dot_v1_dot_admin__pb2.DescribeCellRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_admin__pb2.DescribeCellResponse.SerializeToString,
+            ),
+            'ReadCellHistory': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadCellHistory,
+                    request_deserializer=tasuki_dot_v1_dot_admin__pb2.ReadCellHistoryRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_admin__pb2.ReadCellHistoryResponse.SerializeToString,
+            ),
+            'DeleteCell': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteCell,
+                    request_deserializer=tasuki_dot_v1_dot_admin__pb2.DeleteCellRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_admin__pb2.DeleteCellResponse.SerializeToString,
+            ),
+            'ListTasks': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListTasks,
+                    request_deserializer=tasuki_dot_v1_dot_admin__pb2.ListTasksRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_admin__pb2.ListTasksResponse.SerializeToString,
+            ),
+            'ReadTaskTree': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadTaskTree,
+                    request_deserializer=tasuki_dot_v1_dot_admin__pb2.ReadTaskTreeRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_admin__pb2.ReadTaskTreeResponse.SerializeToString,
+            ),
             'DescribeRelay': grpc.unary_unary_rpc_method_handler(
                     servicer.DescribeRelay,
                     request_deserializer=tasuki_dot_v1_dot_admin__pb2.DescribeRelayRequest.FromString,
@@ -259,6 +514,411 @@ def add_AdminServiceServicer_to_server(servicer, server):
 class AdminService:
     """For operators and tools.
     """
+
+    @staticmethod
+    def GetStatus(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.AdminService/GetStatus',
+            tasuki_dot_v1_dot_admin__pb2.GetStatusRequest.SerializeToString,
+            tasuki_dot_v1_dot_admin__pb2.GetStatusResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Explain(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.AdminService/Explain',
+            tasuki_dot_v1_dot_admin__pb2.ExplainRequest.SerializeToString,
+            tasuki_dot_v1_dot_admin__pb2.ExplainResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListHosts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.AdminService/ListHosts',
+            tasuki_dot_v1_dot_admin__pb2.ListHostsRequest.SerializeToString,
+            tasuki_dot_v1_dot_admin__pb2.ListHostsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DrainHost(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.AdminService/DrainHost',
+            tasuki_dot_v1_dot_admin__pb2.DrainHostRequest.SerializeToString,
+            tasuki_dot_v1_dot_admin__pb2.DrainHostResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListRelays(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.AdminService/ListRelays',
+            tasuki_dot_v1_dot_admin__pb2.ListRelaysRequest.SerializeToString,
+            tasuki_dot_v1_dot_admin__pb2.ListRelaysResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PauseRelay(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.AdminService/PauseRelay',
+            tasuki_dot_v1_dot_admin__pb2.PauseRelayRequest.SerializeToString,
+            tasuki_dot_v1_dot_admin__pb2.PauseRelayResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CompactNode(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.AdminService/CompactNode',
+            tasuki_dot_v1_dot_admin__pb2.CompactNodeRequest.SerializeToString,
+            tasuki_dot_v1_dot_admin__pb2.CompactNodeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DropReader(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.AdminService/DropReader',
+            tasuki_dot_v1_dot_admin__pb2.DropReaderRequest.SerializeToString,
+            tasuki_dot_v1_dot_admin__pb2.DropReaderResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteRelay(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.AdminService/DeleteRelay',
+            tasuki_dot_v1_dot_admin__pb2.DeleteRelayRequest.SerializeToString,
+            tasuki_dot_v1_dot_admin__pb2.DeleteRelayResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListCells(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.AdminService/ListCells',
+            tasuki_dot_v1_dot_admin__pb2.ListCellsRequest.SerializeToString,
+            tasuki_dot_v1_dot_admin__pb2.ListCellsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DescribeCell(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.AdminService/DescribeCell',
+            tasuki_dot_v1_dot_admin__pb2.DescribeCellRequest.SerializeToString,
+            tasuki_dot_v1_dot_admin__pb2.DescribeCellResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadCellHistory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.AdminService/ReadCellHistory',
+            tasuki_dot_v1_dot_admin__pb2.ReadCellHistoryRequest.SerializeToString,
+            tasuki_dot_v1_dot_admin__pb2.ReadCellHistoryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteCell(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.AdminService/DeleteCell',
+            tasuki_dot_v1_dot_admin__pb2.DeleteCellRequest.SerializeToString,
+            tasuki_dot_v1_dot_admin__pb2.DeleteCellResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListTasks(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.AdminService/ListTasks',
+            tasuki_dot_v1_dot_admin__pb2.ListTasksRequest.SerializeToString,
+            tasuki_dot_v1_dot_admin__pb2.ListTasksResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadTaskTree(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.AdminService/ReadTaskTree',
+            tasuki_dot_v1_dot_admin__pb2.ReadTaskTreeRequest.SerializeToString,
+            tasuki_dot_v1_dot_admin__pb2.ReadTaskTreeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
 
     @staticmethod
     def DescribeRelay(request,

@@ -33,6 +33,36 @@ class AdminServiceStub:
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> AdminServiceAsyncStub: ...
+    GetStatus: _grpc.UnaryUnaryMultiCallable[_admin_pb2.GetStatusRequest, _admin_pb2.GetStatusResponse]
+    """The whole controller at a glance, with what needs attention."""
+    Explain: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ExplainRequest, _admin_pb2.ExplainResponse]
+    """Says why something is not moving, and what to do."""
+    ListHosts: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListHostsRequest, _admin_pb2.ListHostsResponse]
+    """The hosts that are connected, and what each holds."""
+    DrainHost: _grpc.UnaryUnaryMultiCallable[_admin_pb2.DrainHostRequest, _admin_pb2.DrainHostResponse]
+    """Has a host finish what it is running and exit, as on SIGTERM."""
+    ListRelays: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListRelaysRequest, _admin_pb2.ListRelaysResponse]
+    """Reads a page of relay instances, in order of name."""
+    PauseRelay: _grpc.UnaryUnaryMultiCallable[_admin_pb2.PauseRelayRequest, _admin_pb2.PauseRelayResponse]
+    """Stops or resumes giving a relay's work to hosts. It accepts input meanwhile."""
+    CompactNode: _grpc.UnaryUnaryMultiCallable[_admin_pb2.CompactNodeRequest, _admin_pb2.CompactNodeResponse]
+    """Replaces the logs of a page of a node's Cells with snapshots, and answers when that is done."""
+    DropReader: _grpc.UnaryUnaryMultiCallable[_admin_pb2.DropReaderRequest, _admin_pb2.DropReaderResponse]
+    """Forgets a reader's cursor, so that the output can be trimmed past it."""
+    DeleteRelay: _grpc.UnaryUnaryMultiCallable[_admin_pb2.DeleteRelayRequest, _admin_pb2.DeleteRelayResponse]
+    """Deletes a relay instance with all its data."""
+    ListCells: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListCellsRequest, _admin_pb2.ListCellsResponse]
+    """Reads a page of a node's Cells, in the byte order of their keys. Needs no host."""
+    DescribeCell: _grpc.UnaryUnaryMultiCallable[_admin_pb2.DescribeCellRequest, _admin_pb2.DescribeCellResponse]
+    """One Cell's timers and next inputs. Needs no host."""
+    ReadCellHistory: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ReadCellHistoryRequest, _admin_pb2.ReadCellHistoryResponse]
+    """Reads some of a Cell's changes, and its state after them. Needs a host."""
+    DeleteCell: _grpc.UnaryUnaryMultiCallable[_admin_pb2.DeleteCellRequest, _admin_pb2.DeleteCellResponse]
+    """Deletes a Cell's state and timers. Inputs that it still has start from the initial state."""
+    ListTasks: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListTasksRequest, _admin_pb2.ListTasksResponse]
+    """Reads a page of tasks."""
+    ReadTaskTree: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ReadTaskTreeRequest, _admin_pb2.ReadTaskTreeResponse]
+    """Reads a task and what it owns, as far as a limit."""
     DescribeRelay: _grpc.UnaryUnaryMultiCallable[_admin_pb2.DescribeRelayRequest, _admin_pb2.DescribeRelayResponse]
     """A relay's graph, and how each node and output is doing."""
     ReleaseCell: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ReleaseCellRequest, _admin_pb2.ReleaseCellResponse]
@@ -63,6 +93,36 @@ class AdminServiceAsyncStub(AdminServiceStub):
     """For operators and tools."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
+    GetStatus: _aio.UnaryUnaryMultiCallable[_admin_pb2.GetStatusRequest, _admin_pb2.GetStatusResponse]  # type: ignore[assignment]
+    """The whole controller at a glance, with what needs attention."""
+    Explain: _aio.UnaryUnaryMultiCallable[_admin_pb2.ExplainRequest, _admin_pb2.ExplainResponse]  # type: ignore[assignment]
+    """Says why something is not moving, and what to do."""
+    ListHosts: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListHostsRequest, _admin_pb2.ListHostsResponse]  # type: ignore[assignment]
+    """The hosts that are connected, and what each holds."""
+    DrainHost: _aio.UnaryUnaryMultiCallable[_admin_pb2.DrainHostRequest, _admin_pb2.DrainHostResponse]  # type: ignore[assignment]
+    """Has a host finish what it is running and exit, as on SIGTERM."""
+    ListRelays: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListRelaysRequest, _admin_pb2.ListRelaysResponse]  # type: ignore[assignment]
+    """Reads a page of relay instances, in order of name."""
+    PauseRelay: _aio.UnaryUnaryMultiCallable[_admin_pb2.PauseRelayRequest, _admin_pb2.PauseRelayResponse]  # type: ignore[assignment]
+    """Stops or resumes giving a relay's work to hosts. It accepts input meanwhile."""
+    CompactNode: _aio.UnaryUnaryMultiCallable[_admin_pb2.CompactNodeRequest, _admin_pb2.CompactNodeResponse]  # type: ignore[assignment]
+    """Replaces the logs of a page of a node's Cells with snapshots, and answers when that is done."""
+    DropReader: _aio.UnaryUnaryMultiCallable[_admin_pb2.DropReaderRequest, _admin_pb2.DropReaderResponse]  # type: ignore[assignment]
+    """Forgets a reader's cursor, so that the output can be trimmed past it."""
+    DeleteRelay: _aio.UnaryUnaryMultiCallable[_admin_pb2.DeleteRelayRequest, _admin_pb2.DeleteRelayResponse]  # type: ignore[assignment]
+    """Deletes a relay instance with all its data."""
+    ListCells: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListCellsRequest, _admin_pb2.ListCellsResponse]  # type: ignore[assignment]
+    """Reads a page of a node's Cells, in the byte order of their keys. Needs no host."""
+    DescribeCell: _aio.UnaryUnaryMultiCallable[_admin_pb2.DescribeCellRequest, _admin_pb2.DescribeCellResponse]  # type: ignore[assignment]
+    """One Cell's timers and next inputs. Needs no host."""
+    ReadCellHistory: _aio.UnaryUnaryMultiCallable[_admin_pb2.ReadCellHistoryRequest, _admin_pb2.ReadCellHistoryResponse]  # type: ignore[assignment]
+    """Reads some of a Cell's changes, and its state after them. Needs a host."""
+    DeleteCell: _aio.UnaryUnaryMultiCallable[_admin_pb2.DeleteCellRequest, _admin_pb2.DeleteCellResponse]  # type: ignore[assignment]
+    """Deletes a Cell's state and timers. Inputs that it still has start from the initial state."""
+    ListTasks: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListTasksRequest, _admin_pb2.ListTasksResponse]  # type: ignore[assignment]
+    """Reads a page of tasks."""
+    ReadTaskTree: _aio.UnaryUnaryMultiCallable[_admin_pb2.ReadTaskTreeRequest, _admin_pb2.ReadTaskTreeResponse]  # type: ignore[assignment]
+    """Reads a task and what it owns, as far as a limit."""
     DescribeRelay: _aio.UnaryUnaryMultiCallable[_admin_pb2.DescribeRelayRequest, _admin_pb2.DescribeRelayResponse]  # type: ignore[assignment]
     """A relay's graph, and how each node and output is doing."""
     ReleaseCell: _aio.UnaryUnaryMultiCallable[_admin_pb2.ReleaseCellRequest, _admin_pb2.ReleaseCellResponse]  # type: ignore[assignment]
@@ -90,6 +150,126 @@ class AdminServiceAsyncStub(AdminServiceStub):
 
 class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
     """For operators and tools."""
+
+    @_abc_1.abstractmethod
+    def GetStatus(
+        self,
+        request: _admin_pb2.GetStatusRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.GetStatusResponse, _abc.Awaitable[_admin_pb2.GetStatusResponse]]:
+        """The whole controller at a glance, with what needs attention."""
+
+    @_abc_1.abstractmethod
+    def Explain(
+        self,
+        request: _admin_pb2.ExplainRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.ExplainResponse, _abc.Awaitable[_admin_pb2.ExplainResponse]]:
+        """Says why something is not moving, and what to do."""
+
+    @_abc_1.abstractmethod
+    def ListHosts(
+        self,
+        request: _admin_pb2.ListHostsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.ListHostsResponse, _abc.Awaitable[_admin_pb2.ListHostsResponse]]:
+        """The hosts that are connected, and what each holds."""
+
+    @_abc_1.abstractmethod
+    def DrainHost(
+        self,
+        request: _admin_pb2.DrainHostRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.DrainHostResponse, _abc.Awaitable[_admin_pb2.DrainHostResponse]]:
+        """Has a host finish what it is running and exit, as on SIGTERM."""
+
+    @_abc_1.abstractmethod
+    def ListRelays(
+        self,
+        request: _admin_pb2.ListRelaysRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.ListRelaysResponse, _abc.Awaitable[_admin_pb2.ListRelaysResponse]]:
+        """Reads a page of relay instances, in order of name."""
+
+    @_abc_1.abstractmethod
+    def PauseRelay(
+        self,
+        request: _admin_pb2.PauseRelayRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.PauseRelayResponse, _abc.Awaitable[_admin_pb2.PauseRelayResponse]]:
+        """Stops or resumes giving a relay's work to hosts. It accepts input meanwhile."""
+
+    @_abc_1.abstractmethod
+    def CompactNode(
+        self,
+        request: _admin_pb2.CompactNodeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.CompactNodeResponse, _abc.Awaitable[_admin_pb2.CompactNodeResponse]]:
+        """Replaces the logs of a page of a node's Cells with snapshots, and answers when that is done."""
+
+    @_abc_1.abstractmethod
+    def DropReader(
+        self,
+        request: _admin_pb2.DropReaderRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.DropReaderResponse, _abc.Awaitable[_admin_pb2.DropReaderResponse]]:
+        """Forgets a reader's cursor, so that the output can be trimmed past it."""
+
+    @_abc_1.abstractmethod
+    def DeleteRelay(
+        self,
+        request: _admin_pb2.DeleteRelayRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.DeleteRelayResponse, _abc.Awaitable[_admin_pb2.DeleteRelayResponse]]:
+        """Deletes a relay instance with all its data."""
+
+    @_abc_1.abstractmethod
+    def ListCells(
+        self,
+        request: _admin_pb2.ListCellsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.ListCellsResponse, _abc.Awaitable[_admin_pb2.ListCellsResponse]]:
+        """Reads a page of a node's Cells, in the byte order of their keys. Needs no host."""
+
+    @_abc_1.abstractmethod
+    def DescribeCell(
+        self,
+        request: _admin_pb2.DescribeCellRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.DescribeCellResponse, _abc.Awaitable[_admin_pb2.DescribeCellResponse]]:
+        """One Cell's timers and next inputs. Needs no host."""
+
+    @_abc_1.abstractmethod
+    def ReadCellHistory(
+        self,
+        request: _admin_pb2.ReadCellHistoryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.ReadCellHistoryResponse, _abc.Awaitable[_admin_pb2.ReadCellHistoryResponse]]:
+        """Reads some of a Cell's changes, and its state after them. Needs a host."""
+
+    @_abc_1.abstractmethod
+    def DeleteCell(
+        self,
+        request: _admin_pb2.DeleteCellRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.DeleteCellResponse, _abc.Awaitable[_admin_pb2.DeleteCellResponse]]:
+        """Deletes a Cell's state and timers. Inputs that it still has start from the initial state."""
+
+    @_abc_1.abstractmethod
+    def ListTasks(
+        self,
+        request: _admin_pb2.ListTasksRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.ListTasksResponse, _abc.Awaitable[_admin_pb2.ListTasksResponse]]:
+        """Reads a page of tasks."""
+
+    @_abc_1.abstractmethod
+    def ReadTaskTree(
+        self,
+        request: _admin_pb2.ReadTaskTreeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.ReadTaskTreeResponse, _abc.Awaitable[_admin_pb2.ReadTaskTreeResponse]]:
+        """Reads a task and what it owns, as far as a limit."""
 
     @_abc_1.abstractmethod
     def DescribeRelay(

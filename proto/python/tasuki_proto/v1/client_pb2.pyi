@@ -680,17 +680,25 @@ class ListDeadLettersRequest(_message.Message):
 
     RELAY_FIELD_NUMBER: _builtins.int
     AFTER_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    DESCENDING_FIELD_NUMBER: _builtins.int
     relay: _builtins.str
     after: _builtins.int
+    limit: _builtins.int
+    """At most, and by default, 1,000."""
+    descending: _builtins.bool
+    """Newest first, from the one before `after` if that is not zero."""
     def __init__(
         self,
         *,
         relay: _builtins.str = ...,
         after: _builtins.int = ...,
+        limit: _builtins.int = ...,
+        descending: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "relay", b"relay"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "descending", b"descending", "limit", b"limit", "relay", b"relay"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -194,6 +194,9 @@ class AttachResponse(_message.Message):
     TASK_REPLIES_FIELD_NUMBER: _builtins.int
     CANCELS_FIELD_NUMBER: _builtins.int
     RESERVES_FIELD_NUMBER: _builtins.int
+    DRAIN_FIELD_NUMBER: _builtins.int
+    drain: _builtins.bool
+    """An operator asks the host to drain and exit."""
     @_builtins.property
     def error(self) -> _common_pb2.Error:
         """Why the controller is ending the stream."""
@@ -231,10 +234,11 @@ class AttachResponse(_message.Message):
         task_replies: _abc.Iterable[_task_pb2.TaskReply] | None = ...,
         cancels: _abc.Iterable[_task_pb2.Cancel] | None = ...,
         reserves: _abc.Iterable[_task_pb2.Reserve] | None = ...,
+        drain: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "welcome", b"welcome"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assigns", b"assigns", "cancels", b"cancels", "error", b"error", "inspects", b"inspects", "reserves", b"reserves", "restores", b"restores", "revokes", b"revokes", "task_replies", b"task_replies", "welcome", b"welcome", "work", b"work"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assigns", b"assigns", "cancels", b"cancels", "drain", b"drain", "error", b"error", "inspects", b"inspects", "reserves", b"reserves", "restores", b"restores", "revokes", b"revokes", "task_replies", b"task_replies", "welcome", b"welcome", "work", b"work"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -848,8 +852,11 @@ class Inspect(_message.Message):
     KEYS_FIELD_NUMBER: _builtins.int
     CHANGE_SEQS_FIELD_NUMBER: _builtins.int
     FRESH_FIELD_NUMBER: _builtins.int
+    HISTORY_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     node: _builtins.int
+    history: _builtins.int
+    """For one fresh Cell: fold its log only as far as its `change_seqs` entry, and give up to this many last changes."""
     @_builtins.property
     def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -866,12 +873,15 @@ class Inspect(_message.Message):
         keys: _abc.Iterable[_builtins.str] | None = ...,
         change_seqs: _abc.Iterable[_builtins.int] | None = ...,
         fresh: _abc.Iterable[_builtins.int] | None = ...,
+        history: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_history", b"_history", "history", b"history"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["change_seqs", b"change_seqs", "fresh", b"fresh", "id", b"id", "keys", b"keys", "node", b"node"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_history", b"_history", "change_seqs", b"change_seqs", "fresh", b"fresh", "history", b"history", "id", b"id", "keys", b"keys", "node", b"node"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__history: _TypeAlias = _typing.Literal["history"]  # noqa: Y015
+    _WhichOneofArgType__history: _TypeAlias = _typing.Literal["_history", b"_history"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__history) -> _WhichOneofReturnType__history | None: ...
 
 Global___Inspect: _TypeAlias = Inspect  # noqa: Y015
 
@@ -884,6 +894,7 @@ class Inspected(_message.Message):
     ID_FIELD_NUMBER: _builtins.int
     STATES_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
+    CHANGES_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     @_builtins.property
     def states(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
@@ -893,16 +904,21 @@ class Inspected(_message.Message):
     def error(self) -> _common_pb2.Error:
         """Set instead when a state cannot be rebuilt."""
 
+    @_builtins.property
+    def changes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """With `history`: JSON, oldest first."""
+
     def __init__(
         self,
         *,
         id: _builtins.int = ...,
         states: _abc.Iterable[_builtins.bytes] | None = ...,
         error: _common_pb2.Error | None = ...,
+        changes: _abc.Iterable[_builtins.bytes] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "id", b"id", "states", b"states"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "error", b"error", "id", b"id", "states", b"states"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,27 +1,163 @@
 """`client.admin`: what operators ask and do."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable
 from datetime import datetime
-from typing import Literal, TypeVar
+from typing import Any, Literal
 
-from tasuki.client import blocking
-from tasuki.client.operations import Operations
+from tasuki.client import messages
+from tasuki.client.operations import Operations, key_text
 from tasuki.client.outcomes import RunStatus, RunSummary
+from tasuki.client.results import DeadLetter
 from tasuki.client.routes import build
-from tasuki.client.status import KindStatus, RelayStatus, Schedule, relay_status
+from tasuki.client.status import (
+    CellHistory,
+    CellStatus,
+    CellSummary,
+    Finding,
+    HostStatus,
+    KindStatus,
+    RelayStatus,
+    RelaySummary,
+    Schedule,
+    Status,
+    TaskSummary,
+    TaskTree,
+    kind_statuses,
+    relay_status,
+)
 from tasuki.tasks.kinds import prepare_start
+from tasuki.tasks.records import TaskStatus
 from tasuki.tasks.task import Task
 from tasuki.values import encode
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import admin_pb2
 
-T = TypeVar("T")
 Missed = Literal["latest", "all", "skip"]
 
 
 class Admin:
     def __init__(self, operations: Callable[[], Operations]) -> None:
         self._operations = operations
+
+    async def _ask(self, method: str, /, **fields: object) -> Any:
+        connection, request = self._operations().connection, build(getattr(admin_pb2, f"{method}Request"), **fields)
+        return await connection.ask(getattr(connection.admin, method), request)
+
+    async def status(self) -> Status:
+        """The whole controller at a glance, with what needs attention."""
+        response = await self._ask("GetStatus")
+        return messages.read(Status, response, store_id=response.shard.store_id, kinds=kind_statuses(response.kinds))
+
+    async def why(self, target: str) -> list[Finding]:
+        """Why `RELAY`, `RELAY/NODE`, `RELAY/NODE/KEY`, `RELAY/RUN`, a kind or a task is not moving, and what to do."""
+        return [messages.read(Finding, each) for each in (await self._ask("Explain", target=target)).findings]
+
+    async def hosts(self) -> list[HostStatus]:
+        return [messages.read(HostStatus, host) for host in (await self._ask("ListHosts")).hosts]
+
+    async def drain_host(self, host: str) -> None:
+        """Have the host with this id or name finish what it is running, and exit."""
+        await self._ask("DrainHost", host=host)
+
+    async def relays(self, *, after: str | None = None, page_size: int = 0) -> AsyncIterator[RelaySummary]:
+        """Every relay instance, in order of name."""
+        while True:
+            page = await self._ask("ListRelays", after=after, limit=page_size)
+            for relay in page.relays:
+                yield messages.read(RelaySummary, relay)
+            if not (after := page.next):
+                return
+
+    async def pause_relay(self, relay: str) -> None:
+        """Run no more of its inputs and timers. It accepts input meanwhile."""
+        await self._ask("PauseRelay", relay=relay, paused=True)
+
+    async def resume_relay(self, relay: str) -> None:
+        await self._ask("PauseRelay", relay=relay, paused=False)
+
+    async def compact_relay(self, relay: str, node: str | None = None) -> int:
+        """Replace the logs of its Cells with snapshots, which ends their history. Returns how many."""
+        total = 0
+        for name in (await self.describe_relay(relay)).nodes if node is None else [node]:
+            page = await self._ask("CompactNode", relay=relay, node=name)
+            total += page.compacted
+            while page.HasField("next"):
+                page = await self._ask("CompactNode", relay=relay, node=name, after=page.next)
+                total += page.compacted
+        return total
+
+    async def drop_reader(self, relay: str, output: str, reader: str) -> None:
+        """Forget a reader's cursor, so that the output can be trimmed past it."""
+        await self._ask("DropReader", relay=relay, output=output, reader=reader)
+
+    async def delete_relay(self, relay: str) -> None:
+        """Delete a relay instance with its Cells, inputs, outputs, dead letters and runs, for good."""
+        await self._ask("DeleteRelay", relay=relay)
+
+    async def cells(
+        self, relay: str, node: str, *, prefix: str = "", after: str | None = None, page_size: int = 0
+    ) -> AsyncIterator[CellSummary]:
+        """A node's Cells without their states, in order of key. Needs no host."""
+        while True:
+            page = await self._ask("ListCells", relay=relay, node=node, prefix=prefix, after=after, limit=page_size)
+            for cell in page.cells:
+                yield messages.read(CellSummary, cell)
+            if not page.HasField("next"):
+                return
+            after = page.next
+
+    async def describe_cell(self, relay: str, node: str, key: object = None) -> CellStatus:
+        """A Cell's timers, its next inputs, and why it is not running them. Needs no host."""
+        return messages.read(CellStatus, await self._ask("DescribeCell", relay=relay, node=node, key=key_text(key)))
+
+    async def cell_history(
+        self, relay: str, node: str, key: object = None, *, seq: int | None = None, limit: int = 50
+    ) -> CellHistory:
+        """A Cell's state after change `seq`, by default its last, with the changes that led up to that."""
+        found = await self._ask("ReadCellHistory", relay=relay, node=node, key=key_text(key), seq=seq, limit=limit)
+        changes = enumerate(map(messages.json_or_text, found.changes), found.seq - len(found.changes) + 1)
+        return messages.read(CellHistory, found, changes=dict(changes))
+
+    async def delete_cell(self, relay: str, node: str, key: object = None) -> None:
+        """Delete a Cell's state and timers, for good. Inputs that it still has start from the initial state."""
+        await self._ask("DeleteCell", relay=relay, node=node, key=key_text(key))
+
+    async def dead_letters(
+        self, relay: str, *, after: int = 0, descending: bool = False, page_size: int = 0
+    ) -> AsyncIterator[DeadLetter]:
+        """As `client.dead_letters`, from any id and in either order."""
+        async for page in self._operations().dead_letters(relay, after, descending=descending, limit=page_size):
+            for letter in page:
+                yield letter
+
+    async def tasks(
+        self,
+        *,
+        kind: str | None = None,
+        status: TaskStatus | None = None,
+        conversation: str | None = None,
+        roots: bool = False,
+        descending: bool = False,
+        after: str | None = None,
+        page_size: int = 0,
+    ) -> AsyncIterator[TaskSummary]:
+        """Tasks in order of id; pending and blocked ones in the order of their lines.
+
+        With `conversation`, only the tasks that it owns and that have not ended.
+        """
+        filters = {"kind": kind, "status": status, "conversation": conversation, "roots": roots}
+        position: dict[str, object] = {"after_id": after}
+        while True:
+            page = await self._ask("ListTasks", **filters, **position, descending=descending, limit=page_size)
+            for task in page.tasks:
+                yield messages.read(TaskSummary, task)
+            if not page.next:
+                return
+            position = {"after": page.next}
+
+    async def task_tree(self, id: str, *, limit: int = 200) -> TaskTree:
+        """A task and what it owns, up to `limit` in all."""
+        return messages.read(TaskTree, await self._ask("ReadTaskTree", id=id, limit=limit))
 
     async def describe_relay(self, relay: str) -> RelayStatus:
         """Each node's counters, and which Cells are retrying, held or blocked, and why."""
@@ -39,9 +175,17 @@ class Admin:
         """Delete a node's Cells, waiting inputs and dead letters, for good. The node stays in the graph."""
         await self._operations().drop_node(relay, node)
 
-    async def runs(self, relay: str, status: RunStatus | None = None) -> AsyncIterator[RunSummary]:
+    async def runs(
+        self,
+        relay: str,
+        status: RunStatus | None = None,
+        *,
+        after: str | None = None,
+        descending: bool = False,
+        page_size: int = 0,
+    ) -> AsyncIterator[RunSummary]:
         """The runs that a steps relay keeps, in order of id."""
-        async for page in self._operations().runs(relay, status):
+        async for page in self._operations().runs(relay, status, after=after, descending=descending, limit=page_size):
             for run in page:
                 yield run
 
@@ -102,79 +246,3 @@ class Admin:
     async def remove_schedule(self, name: str) -> None:
         """What it has started goes on."""
         await self._operations().tasks.remove_schedule(name)
-
-
-class SyncAdmin:
-    """`Admin`'s methods, blocking."""
-
-    def __init__(self, operations: Callable[[], Operations]) -> None:
-        self._operations = operations
-
-    def _do(self, act: Callable[[Admin], Awaitable[T]]) -> T:
-        operations = self._operations()
-        return blocking.wait(lambda: act(Admin(lambda: operations)))
-
-    def describe_relay(self, relay: str) -> RelayStatus:
-        return self._do(lambda admin: admin.describe_relay(relay))
-
-    def release_cell(self, relay: str, node: str, key: object = None, *, skip: bool = False) -> None:
-        self._do(lambda admin: admin.release_cell(relay, node, key, skip=skip))
-
-    def drop_dead_letters(self, relay: str, ids: Iterable[int] | None = None) -> int:
-        chosen = None if ids is None else list(ids)
-        return self._do(lambda admin: admin.drop_dead_letters(relay, chosen))
-
-    def drop_node(self, relay: str, node: str) -> None:
-        self._do(lambda admin: admin.drop_node(relay, node))
-
-    def runs(self, relay: str, status: RunStatus | None = None) -> Iterator[RunSummary]:
-        return blocking.items(self._operations().runs(relay, status))
-
-    def retry_run(self, relay: str, id: str) -> None:
-        self._do(lambda admin: admin.retry_run(relay, id))
-
-    def skip_run(self, relay: str, id: str) -> None:
-        self._do(lambda admin: admin.skip_run(relay, id))
-
-    def kinds(self) -> dict[str, KindStatus]:
-        return self._do(lambda admin: admin.kinds())
-
-    def retry_task(self, id: str) -> None:
-        self._do(lambda admin: admin.retry_task(id))
-
-    def delete_conversation(self, conversation: str) -> None:
-        self._do(lambda admin: admin.delete_conversation(conversation))
-
-    def add_schedule(
-        self,
-        name: str,
-        cron: str,
-        *,
-        kind: type[Task] | str | None = None,
-        relay: str | None = None,
-        input: object = None,
-        timezone: str = "UTC",
-        conversation: str | None = None,
-        missed: Missed = "latest",
-    ) -> None:
-        self._do(
-            lambda admin: admin.add_schedule(
-                name,
-                cron,
-                kind=kind,
-                relay=relay,
-                input=input,
-                timezone=timezone,
-                conversation=conversation,
-                missed=missed,
-            )
-        )
-
-    def schedules(self) -> list[Schedule]:
-        return self._do(lambda admin: admin.schedules())
-
-    def next_ticks(self, name: str, count: int = 5) -> list[datetime]:
-        return self._do(lambda admin: admin.next_ticks(name, count))
-
-    def remove_schedule(self, name: str) -> None:
-        self._do(lambda admin: admin.remove_schedule(name))

@@ -8,9 +8,8 @@ from enum import Enum
 from itertools import count
 from typing import Any
 
-import msgspec
-
 from tasuki import failure, values
+from tasuki.client import messages
 from tasuki.client.connection import Connection
 from tasuki.client.cursors import Cursor, Cursors
 from tasuki.client.outcomes import RunOutcome, RunState, RunSummary
@@ -107,8 +106,8 @@ class Operations:
                 return
             request.after = page.keys[-1]
 
-    async def dead_letters(self, relay: str, after: int) -> AsyncGenerator[list[DeadLetter]]:
-        request = build(pb.ListDeadLettersRequest, relay=relay, after=after)
+    async def dead_letters(self, relay: str, after: int, **paging: object) -> AsyncGenerator[list[DeadLetter]]:
+        request = build(pb.ListDeadLettersRequest, relay=relay, after=after, **paging)
         while True:
             page = await self._ask(self._client.ListDeadLetters, request)
             yield list(map(_dead_letter, page.dead_letters))
@@ -162,11 +161,11 @@ class Operations:
         request.nonce = secrets.token_bytes(8)
         await self._ask(self._admin.ResumeRun, request)
 
-    async def runs(self, relay: str, status: str | None) -> AsyncGenerator[list[RunSummary]]:
-        request = build(admin_pb2.ListRunsRequest, relay=relay, status=status)
+    async def runs(self, relay: str, status: str | None, **paging: object) -> AsyncGenerator[list[RunSummary]]:
+        request = build(admin_pb2.ListRunsRequest, relay=relay, status=status, **paging)
         while True:
             page = await self._ask(self._admin.ListRuns, request)
-            yield list(map(_run_summary, page.runs))
+            yield [messages.read(RunSummary, run) for run in page.runs]
             if not page.next:
                 return
             request.after = page.next
@@ -178,17 +177,8 @@ class Operations:
         await self.connection.close()
 
 
-def _run_summary(run: admin_pb2.RunSummary) -> RunSummary:
-    error = failure.Failure(run.error.code, run.error.message) if run.HasField("error") else None
-    ended_at_ms = run.ended_at_ms if run.HasField("ended_at_ms") else None
-    return RunSummary(run.id, run.status, error, run.started_at_ms, ended_at_ms)
-
-
 def _dead_letter(letter: pb.DeadLetter) -> DeadLetter:
-    try:
-        value = _json(letter.input)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        value = letter.input.decode(errors="replace")
+    value = messages.json_or_text(letter.input)
     key, error = letter.key if letter.HasField("key") else None, letter.error
     return DeadLetter(
         letter.id, letter.node, key, value, error.code, error.message, letter.attempts, letter.failed_at_ms

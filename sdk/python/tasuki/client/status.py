@@ -1,11 +1,15 @@
-"""What `client.admin` returns about relays, kinds of task and schedules."""
+"""What `client.admin` returns. `admin.proto` explains the fields."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, Literal
 
 import msgspec
 
+from tasuki.client import messages
+from tasuki.failure import Failure
 from tasuki_proto.v1 import admin_pb2 as pb
+from tasuki_proto.v1 import topology_pb2
 
 Reason = Literal["retrying", "held", "blocked"]
 
@@ -41,6 +45,15 @@ class NodeStatus(msgspec.Struct, frozen=True):
     parked_cells: int
     parked: list[ParkedCell]
     alerts: dict[str, str]
+    tasklet: str
+    after: list[str]
+    """The nodes that feed it, each as `node` or `node:port`."""
+
+
+class OutputStatus(msgspec.Struct, frozen=True):
+    start: int
+    end: int
+    cursors: dict[str, int]
 
 
 class RelayStatus(msgspec.Struct, frozen=True):
@@ -48,6 +61,9 @@ class RelayStatus(msgspec.Struct, frozen=True):
     nodes: dict[str, NodeStatus]
     runs: dict[str, int]
     """For a steps relay, how many have each status."""
+    steps: bool
+    paused: bool
+    outputs: dict[str, OutputStatus]
 
 
 class KindStatus(msgspec.Struct, frozen=True):
@@ -71,13 +87,132 @@ class Schedule(msgspec.Struct, frozen=True):
     next_tick: datetime | None
 
 
+class RelaySummary(msgspec.Struct, frozen=True):
+    name: str
+    graph: str
+    steps: bool
+    version: int
+    paused: bool
+    nodes: int
+    nodes_without_host: int
+    cells: int
+    backlog: int
+    settled: int
+    dead_letters: int
+    parked_cells: int
+    runs: dict[str, int] | None
+
+
+class Finding(msgspec.Struct, frozen=True):
+    """One reason why something is as it is."""
+
+    cause: str
+    subject: str
+    message: str
+    remedy: str
+    error: Failure | None
+    until_ms: int | None
+
+
+class Status(msgspec.Struct, frozen=True):
+    store_id: str
+    started_at_ms: int
+    now_ms: int
+    hosts: int
+    relays: list[RelaySummary]
+    relay_count: int
+    kinds: dict[str, KindStatus]
+    problems: list[Finding]
+
+
+class Holding(msgspec.Struct, frozen=True):
+    name: str
+    version: int
+    leased: int
+    slots: int
+
+
+class HostStatus(msgspec.Struct, frozen=True):
+    id: str
+    name: str
+    connected_at_ms: int
+    draining: bool
+    nodes: list[Holding]
+    kinds: list[Holding]
+
+
+class CellSummary(msgspec.Struct, frozen=True):
+    key: str | None
+    status: str
+    change_seq: int
+    bytes: int
+    backlog: int
+    timers: int
+    schema_version: int
+    active_at_ms: int
+
+
+class PendingTimer(msgspec.Struct, frozen=True):
+    name: str
+    kind: str
+    at_ms: int
+
+
+class CellStatus(msgspec.Struct, frozen=True):
+    cell: CellSummary
+    error: Failure | None
+    attempts: int
+    host: str
+    timers: list[PendingTimer]
+    inputs: list[Any]
+
+
+class CellHistory(msgspec.Struct, frozen=True):
+    first_seq: int
+    last_seq: int
+    seq: int
+    state: Any
+    """After change `seq`."""
+    changes: dict[int, Any]
+    """By seq, oldest first."""
+
+
+class TaskSummary(msgspec.Struct, frozen=True):
+    id: str
+    kind: str
+    status: str
+    conversation_id: str
+    owner: str | None
+    abort_requested: bool
+    started_at_ms: int
+    ended_at_ms: int | None
+    phase: str
+    children: int
+    live_children: int
+    error: Failure | None
+    depth: int
+
+
+class TaskTree(msgspec.Struct, frozen=True):
+    tasks: list[TaskSummary]
+    """Each comes before its children."""
+    more: bool
+
+
+def kind_statuses(kinds: Iterable[pb.KindStatus]) -> dict[str, KindStatus]:
+    return {each.kind.name: messages.read(KindStatus, each, version=each.kind.version) for each in kinds}
+
+
 def relay_status(response: pb.DescribeRelayResponse) -> RelayStatus:
-    statuses = pb.RunCounts.DESCRIPTOR.fields_by_name if response.relay.steps else ()
-    runs = {status: getattr(response.runs, status) for status in statuses}
-    return RelayStatus(response.relay.version, {node.name: _node_status(node) for node in response.nodes}, runs)
+    graph, specs = response.relay, {node.name: node for node in response.relay.nodes}
+    nodes = {node.name: _node_status(node, specs[node.name]) for node in response.nodes}
+    outputs = {output.name: messages.read(OutputStatus, output) for output in response.outputs}
+    runs = messages.plain(response.runs) if graph.steps else {}
+    return RelayStatus(graph.version, nodes, runs, graph.steps, response.paused, outputs)
 
 
-def _node_status(node: pb.NodeStatus) -> NodeStatus:
+def _node_status(node: pb.NodeStatus, spec: topology_pb2.Node) -> NodeStatus:
+    after = [edge.node if edge.port == "out" else f"{edge.node}:{edge.port}" for edge in spec.after]
     counters = {name: getattr(node, name) for name, kind in NodeStatus.__annotations__.items() if kind is int}
     parked = [
         ParkedCell(c.key if c.HasField("key") else None, _REASONS[c.reason], c.error.code, c.error.message, c.attempts)
@@ -85,4 +220,6 @@ def _node_status(node: pb.NodeStatus) -> NodeStatus:
     ]
     alerts = {key: f"{error.code}: {error.message}" for key, error in node.alerts.items()}
     watermark_ms = node.watermark_ms if node.HasField("watermark_ms") else None
-    return NodeStatus(**counters, watermark_ms=watermark_ms, parked=parked, alerts=alerts)
+    return NodeStatus(
+        **counters, watermark_ms=watermark_ms, parked=parked, alerts=alerts, tasklet=spec.tasklet, after=after
+    )

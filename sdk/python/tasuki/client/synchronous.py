@@ -5,11 +5,11 @@ from typing import Any, Self
 
 from tasuki import failure
 from tasuki.client import blocking
-from tasuki.client.admin import SyncAdmin
 from tasuki.client.operations import InitValues, creation
 from tasuki.client.outcomes import RunOutcome, RunState
 from tasuki.client.results import CellState, DeadLetter, Record
 from tasuki.client.routes import call_route, checked_name, run_route, send_route
+from tasuki.client.sync_admin import SyncAdmin
 from tasuki.client.sync_tasks import SyncTasks
 from tasuki.client.uploads import Upload, chunks
 from tasuki.times import Moment

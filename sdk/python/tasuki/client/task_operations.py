@@ -7,7 +7,7 @@ from typing import Any
 from tasuki import failure, texts, values
 from tasuki.client.connection import Connection
 from tasuki.client.routes import build
-from tasuki.client.status import KindStatus, Schedule
+from tasuki.client.status import KindStatus, Schedule, kind_statuses
 from tasuki.client.waits import Waits
 from tasuki.tasks.records import Entry, Outcome, TaskState, entries_in
 from tasuki_proto.v1 import admin_pb2
@@ -71,7 +71,7 @@ class TaskOperations:
 
     async def kinds(self) -> dict[str, KindStatus]:
         response = await self._ask(self._admin.ListKinds, admin_pb2.ListKindsRequest())
-        return {k.kind.name: KindStatus(k.kind.version, list(k.host_versions), dict(k.tasks)) for k in response.kinds}
+        return kind_statuses(response.kinds)
 
     async def retry(self, id: str) -> None:
         await self._ask(self._admin.RetryTask, build(admin_pb2.RetryTaskRequest, id=id))

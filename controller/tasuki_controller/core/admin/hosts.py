@@ -1,0 +1,49 @@
+"""Lists hosts, and drains one."""
+
+from collections import Counter
+
+from tasuki_controller.core import hosts
+from tasuki_controller.core.model import Host, Node, Peer, World
+from tasuki_proto.errors import TasukiError
+from tasuki_proto.v1 import admin_pb2 as pb
+
+
+def _id(host: Host) -> str:
+    return f"{host.token:x}"
+
+
+def list_all(world: World, peer: Peer, request: pb.ListHostsRequest) -> None:
+    world.reply(peer, pb.ListHostsResponse(hosts=[_status(host) for host in world.hosts.values()]))
+
+
+def _status(host: Host) -> pb.HostStatus:
+    status = pb.HostStatus(
+        id=_id(host), name=host.hello.name, connected_at_ms=host.connected_ms, draining=host.draining
+    )
+    seats, leased = dict(host.seats), Counter[Node]()
+    for lease in host.leases.values():
+        # A host that is draining has lost its seats, and not its leases.
+        seats.setdefault(lease.seat.node, lease.seat)
+        leased[lease.seat.node.routes_to or lease.seat.node] += lease.open
+    for node, seat in seats.items():
+        if not node.routes_to:
+            name, slots = f"{node.relay.name}/{node.name}", node.owners.count(seat)
+            status.nodes.add(name=name, version=seat.versions[-1], leased=leased[node], slots=slots)
+    reserved = Counter(reservation.post.index for reservation in host.reservations.values())
+    for index, spec in enumerate(host.hello.kinds):
+        status.kinds.add(name=spec.name, version=spec.version, leased=reserved[index])
+    return status
+
+
+def drain(world: World, peer: Peer, request: pb.DrainHostRequest) -> None:
+    connected = list(world.hosts.values())
+    found = [host for host in connected if _id(host) == request.host]
+    found = found or [host for host in connected if host.hello.name == request.host]
+    if not found:
+        raise TasukiError("host.not_found", f"no host {request.host[:200]!r} is connected. See `tasuki hosts list`.")
+    if len(found) > 1:
+        ids = ", ".join(map(_id, found[:20]))
+        raise TasukiError("request.invalid", f"{len(found)} hosts are named {request.host!r}. Give an id: {ids}.")
+    hosts.drain(world, found[0])
+    world.to_host(found[0]).drain = True
+    world.reply(peer, pb.DrainHostResponse())

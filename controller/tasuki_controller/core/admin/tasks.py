@@ -1,0 +1,111 @@
+"""Lists tasks, and reads trees of them."""
+
+from collections import deque
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from tasuki_controller.core import keys
+from tasuki_controller.core.model import Peer, Task, World
+from tasuki_controller.core.task_records import CHILD, ROOT, Link, Status
+from tasuki_controller.core.tasks import conversations, deadlines, kinds, ledger, lines, reservations, views
+from tasuki_proto.errors import TasukiError
+from tasuki_proto.v1 import admin_pb2 as pb
+
+_TREE_TASKS = 200
+_ERROR_CHARACTERS = 300
+_STATUSES = ["running", *views.STATUS_NAMES]
+
+
+def list_page(world: World, peer: Peer, request: pb.ListTasksRequest) -> None:
+    """A filter with no index looks at a bounded number of tasks, so a page takes no longer when there are many."""
+    if request.status and request.status not in _STATUSES:
+        raise TasukiError("request.invalid", f"a task's status is one of {', '.join(_STATUSES)}.")
+    kind = world.kinds.get(request.kind) or kinds.named(world, request.kind) if request.kind else None
+    most, response = world.tuning.page(request.limit), pb.ListTasksResponse()
+    for looked, (key, id) in enumerate(_candidates(world, request), 1):
+        task = ledger.need(world, id)
+        is_wanted = request.status in ("", views.status(task)) and kind in (None, task.kind)
+        if is_wanted and not (request.roots and task.record.owner):
+            response.tasks.append(summary(world, task))
+        if len(response.tasks) >= most or looked >= world.tuning.page_records:
+            response.next = key
+            break
+    world.reply(peer, response)
+
+
+def _candidates(world: World, request: pb.ListTasksRequest) -> Iterator[tuple[bytes, str]]:
+    """From the narrowest index that has all the tasks asked for. A task's own record reads as a `Link` too."""
+    # A turn writes its tasks last.
+    ledger.write(world)
+    after, descending = request.after, request.descending
+    if request.conversation:
+        conversation = conversations.find(world, request.conversation)
+        prefixes = [conversations.part(conversation, ROOT)] if conversation else []
+    elif request.status == "running":
+        running = (each.task for host in world.hosts.values() for each in host.reservations.values())
+        after = keys.TASK + request.after_id.encode() if request.after_id else after
+        found = sorted(((task.key, task.record.id) for task in running), reverse=descending)
+        return (pair for pair in found if not after or (pair[0] < after if descending else pair[0] > after))
+    elif request.status in ("pending", "blocked"):
+        which = [lines.BLOCKED] if request.status == "blocked" else [lines.FRESH, lines.RESUMED]
+        chosen = [kind for kind in world.kinds.values() if request.kind in ("", kind.name)]
+        prefixes = sorted(
+            (keys.owned(keys.LINE, k.lines[each].id) for k in chosen for each in which), reverse=descending
+        )
+    elif request.status and (status := Status[request.status.upper()]) > Status.COMPLETED:
+        prefixes = [keys.task_index(status)]
+    else:
+        prefixes = [keys.TASK]
+    if request.after_id and prefixes:
+        after = _key_in(world, prefixes[0], request.after_id)
+    left = [p for p in prefixes if not after or after.startswith(p) or (p < after if descending else p > after)]
+    scans = (world.store.scan_past(Link, p, after if after.startswith(p) else b"", descending) for p in left)
+    return ((key, link.id) for key, link in chain.from_iterable(scans))
+
+
+def _key_in(world: World, index: bytes, id: str) -> bytes:
+    if index.startswith((keys.TASK, keys.TASK_INDEX)):
+        return index + id.encode()
+    record = ledger.need(world, id).record
+    return record.line if index.startswith(keys.LINE) else index + record.ordinal.to_bytes(8)
+
+
+def summary(world: World, task: Task, depth: int = 0) -> pb.TaskSummary:
+    record, trouble = task.record, task.record.trouble
+    found = pb.TaskSummary(
+        id=record.id,
+        kind=task.kind.name,
+        status=views.status(task),
+        conversation_id=conversations.id_of(task),
+        owner=record.owner or None,
+        abort_requested=record.abort > 0,
+        started_at_ms=record.started_ms,
+        ended_at_ms=(record.ending.at_ms or None) if record.ending else None,
+        phase=deadlines.tag_of(reservations.checkpoint_of(world, task)) or "",
+        children=record.children,
+        live_children=record.live_children,
+        depth=depth,
+    )
+    if cause := record.ending.error if record.ending else (trouble.blocked or trouble.error) if trouble else None:
+        found.error.code, found.error.message = cause.code, cause.message.rpartition("\n")[2][:_ERROR_CHARACTERS]
+    return found
+
+
+def read_tree(world: World, peer: Peer, request: pb.ReadTaskTreeRequest) -> None:
+    top, room = ledger.need(world, request.id), world.tuning.page(request.limit or _TREE_TASKS) - 1
+    below, unread, response = dict[Task, list[Task]](), deque([top]), pb.ReadTaskTreeResponse()
+    while unread:
+        task = unread.popleft()
+        # Children that have expired leave gaps, so this scans instead of asking for each.
+        links = world.store.scan(Link, ledger.part(task, CHILD)) if task.record.children else ()
+        ids = [link.id for _, link in islice(links, room + 1)]
+        response.more |= len(ids) > room
+        below[task] = list(filter(None, ledger.find(world, ids[:room])))
+        room -= len(below[task])
+        unread += below[task]
+    stack = [(top, 0)]
+    while stack:
+        task, depth = stack.pop()
+        response.tasks.append(summary(world, task, depth))
+        stack += [(child, depth + 1) for child in reversed(below[task])]
+    world.reply(peer, response)
