@@ -15,11 +15,12 @@ def spread(world: World, budget: int) -> int:
 
 
 def close_turn(world: World) -> None:
-    for kind in list(world.stirred_kinds):
+    # A task that is orphaned as its kind is dispatched may wake its owner, of any kind.
+    while world.stirred_kinds:
+        kind = next(iter(world.stirred_kinds))
         reserving.dispatch(world, kind)
-    for kind in world.stirred_kinds:
+        del world.stirred_kinds[kind]
         world.store.put(keys.owned(keys.KIND_COUNTERS, kind.id), kind.counters)
-    world.stirred_kinds.clear()
     for task in world.stirred_tasks:
         lifecycle.defer(world, task, world.now_ms)
     world.stirred_tasks.clear()

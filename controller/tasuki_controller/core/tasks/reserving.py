@@ -30,7 +30,8 @@ def dispatch(world: World, kind: Kind) -> None:
             break
         if not _place(world, task):
             passed_over.append(task)
-        elif interval_ms and kind.served == lines.FRESH:
+            continue
+        if interval_ms and kind.served == lines.FRESH:
             kind.next_start_ms = max(kind.next_start_ms, world.now_ms - _LATENESS_MS * kind.throttled) + interval_ms
         if not (budget := budget - 1):
             world.at(world.now_ms, partial(world.stirred_kinds.setdefault, kind))
@@ -76,7 +77,10 @@ def _fit_posts(task: Task) -> list[Post]:
 def _place(world: World, task: Task) -> bool:
     """Returns False if it must wait for a host that is busy."""
     record, posts = task.record, task.kind.posts
-    if len(posts) == 1 and posts[0].version == record.version and not record.trouble:
+    if record.abort and record.live_children:
+        # It was marked as it ran, so it kept its place in the line, and the controller has restarted since.
+        lifecycle.await_children(world, task)
+    elif len(posts) == 1 and posts[0].version == record.version and not record.trouble:
         _reserve(world, posts[0], task)
     elif not (fit := _fit_posts(task)):
         lifecycle.block(world, task, _reason(task))
