@@ -91,6 +91,8 @@ class Reservation(msgspec.Struct, eq=False, gc=False):
     # Where it has the turn or waits for it, and how many turns have run out on it.
     contending: Conversation | None = None
     lost_turns: int = 0
+    # The serial of its last commit that conflicted. A handler may have given up on an earlier one.
+    conflicted: int = 0
 
 
 @dataclass(slots=True, eq=False)
