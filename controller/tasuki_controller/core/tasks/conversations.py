@@ -36,11 +36,9 @@ def _stored(world: World, id: str) -> Conversation | None:
 
 
 def find(world: World, id: str) -> Conversation | None:
-    found = _stored(world, id)
-    if found is None and id.startswith(OWN_CONVERSATION):
-        task = ledger.get(world, id.removeprefix(OWN_CONVERSATION))
-        return of(world, task) if task and not task.record.conversation else None
-    return found
+    """The task comes first, as it may have yet to join one that is left from an expired task with its id."""
+    task = ledger.get(world, id.removeprefix(OWN_CONVERSATION)) if id.startswith(OWN_CONVERSATION) else None
+    return of(world, task) if task and not task.record.conversation else _stored(world, id)
 
 
 def check(world: World, id: str) -> None:
