@@ -14,6 +14,8 @@ _CREATIONS = *CHILDREN, pb.ACT_KIND_START
 
 # The tasks that earlier acts will make: by id, the kind, and whether it is a child.
 Made = dict[str, tuple[Kind | None, bool]]
+# By id, the names that earlier acts will add to each task's buffer of signals.
+Signalled = dict[str, set[str]]
 
 
 def load(world: World, acts: list[pb.Act]) -> dict[str, Task | None]:
@@ -21,7 +23,7 @@ def load(world: World, acts: list[pb.Act]) -> dict[str, Task | None]:
     return dict(zip(ids, ledger.find(world, ids), strict=True))
 
 
-def check(world: World, act: pb.Act, found: dict[str, Task | None], made: Made) -> None:
+def check(world: World, act: pb.Act, found: dict[str, Task | None], made: Made, signalled: Signalled) -> None:
     """Raises if it cannot be done."""
     what, id = act.kind, act.id
     task = found[id]
@@ -47,7 +49,7 @@ def check(world: World, act: pb.Act, found: dict[str, Task | None], made: Made) 
         if task is None and id not in made:
             raise ledger.not_found(id)
         if what == pb.ACT_KIND_SIGNAL:
-            signals.check(task, act.name, act.value, act.dedupe_id)
+            signals.check(world, task, act.name, act.value, act.dedupe_id, signalled.setdefault(id, set()))
     elif what != pb.ACT_KIND_SEND:
         raise TasukiError("request.invalid", "an act is of no known kind.")
 

@@ -7,8 +7,9 @@ from tasuki_controller.core import reports
 from tasuki_controller.core.model import World
 from tasuki_controller.core.reports import Report
 from tasuki_controller.core.task_records import Cause, Status
-from tasuki_controller.core.tasks import acts, ledger, lifecycle
+from tasuki_controller.core.tasks import acts, creation, ledger, lifecycle
 from tasuki_proto.errors import TasukiError
+from tasuki_proto.v1 import task_pb2 as pb
 
 
 def check(world: World, report: Report) -> None:
@@ -17,14 +18,23 @@ def check(world: World, report: Report) -> None:
     found = acts.load(world, [act for item_acts in report.acts.values() for act in item_acts])
     # A run may yet be cut short for its timers, so no run counts on what another makes.
     made: dict[int, acts.Made] = {}
+    signalled: acts.Signalled = {}
+    # By id, the kind of each task that is being started. Of two runs that differ on it, the later fails.
+    kinds: dict[str, str] = {}
     cuts: dict[int, tuple[int, TasukiError]] = {}
     for item in sorted(report.acts):
         run = bisect_right(starts, item) - 1
+        if run in cuts:
+            continue
         try:
-            for act in () if run in cuts else report.acts[item]:
-                acts.check(world, act, found, made.setdefault(run, {}))
+            for act in report.acts[item]:
+                acts.check(world, act, found, made.setdefault(run, {}), signalled)
+                if act.kind == pb.ACT_KIND_START and kinds.get(act.id, act.name) != act.name:
+                    raise creation.conflict(act.id)
         except TasukiError as error:
             cuts[run] = item - starts[run], error
+        else:
+            kinds.update((act.id, act.name) for act in report.acts[item] if act.kind == pb.ACT_KIND_START)
     if cuts:
         reports.cut_short(report, cuts)
 

@@ -106,9 +106,10 @@ def _check_effects(
     for entry in effects.entries:
         conversations.check_entry(entry.name, entry.value)
     made: acts.Made = {}
+    signalled: acts.Signalled = {}
     found = acts.load(world, to_do)
     for act in to_do:
-        acts.check(world, act, found, made)
+        acts.check(world, act, found, made, signalled)
     if any(is_child for _, is_child in made.values()):
         doomed = [found[act.id] for act in to_do if act.kind == pb.ACT_KIND_ABORT]
         if next in _OUTCOMES or task.record.abort or _is_below(world, task, list(filter(None, doomed))):

@@ -9,16 +9,26 @@ from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import task_pb2 as pb
 
 
-def check(task: Task | None, name: str, payload: bytes, dedupe_id: str) -> None:
+def check(world: World, task: Task | None, name: str, payload: bytes, dedupe_id: str, coming: set[str]) -> None:
+    """`coming` has the new names among the signals to this task that have been checked and not yet sent."""
     if not payload:
         raise TasukiError("request.invalid", "a signal needs a payload, if only null.")
     limits.check_key("a signal's name", name)
     limits.check_key("a signal's dedupe_id", dedupe_id)
     limits.check_value("a signal's payload", payload)
-    buffered = task.record.signals if task and _listens(task) else None
-    if task and buffered and name not in buffered and len(buffered) >= limits.SIGNAL_NAMES:
-        thing = f"the number of names among the signals that task {task.record.id!r} has not taken"
-        raise limits.exceeded(thing, len(buffered) + 1, limits.SIGNAL_NAMES, "names")
+    buffered = (task and task.record.signals) or {}
+    if name in buffered or name in coming or (task and not _listens(task)):
+        return
+    if (count := len(buffered) + len(coming) + 1) > limits.SIGNAL_NAMES and not (task and _awaits(world, task, name)):
+        whose = f"task {task.record.id!r}" if task else "a new task"
+        thing = f"the number of names among the signals that {whose} has not taken"
+        raise limits.exceeded(thing, count, limits.SIGNAL_NAMES, "names")
+    coming.add(name)
+
+
+def _awaits(world: World, task: Task, name: str) -> bool:
+    wait = parking.parked_at(task, task.record.step)
+    return wait is not None and wait.kind == pb.NEXT_KIND_RECEIVE and name in parking.names(world, task)
 
 
 def _listens(task: Task) -> bool:
@@ -34,8 +44,7 @@ def send(world: World, task: Task, name: str, payload: bytes, dedupe_id: str) ->
         return False
     if id_key:
         ledger.put_part(world, task, id_key, records.Mark())
-    wait = parking.parked_at(task, record.step)
-    if wait and wait.kind == pb.NEXT_KIND_RECEIVE and name in parking.names(world, task):
+    if _awaits(world, task, name):
         _wake(world, task, name, payload)
         return True
     record.signals = record.signals or {}

@@ -28,7 +28,7 @@ def receive(
             if verb == pb.VERB_START_TASK:
                 sessions.accept(world, session, [ticket])
             elif verb == pb.VERB_SIGNAL:
-                signals.check(task, submit.name, body, submit.dedupe_id)
+                signals.check(world, task, submit.name, body, submit.dedupe_id, set())
                 delivered = signals.send(world, task, submit.name, body, submit.dedupe_id)
                 sessions.answer(world, session.id, ticket, Answer([b"true" if delivered else b"false"]))
             else:
