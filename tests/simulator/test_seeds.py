@@ -63,24 +63,45 @@ RARE_PATHS = [
     "timer set stored apart",
     "unsynced batches lost",
     "window full",
+    # Of tasks.
+    "abort handler over children",
+    "call aborted",
+    "call completed",
+    "call failed",
+    "commit function run again",
+    "commit refused with task.wait_cycle",
+    "dead letter task.not_found",
+    "task blocked by host.died",
+    "task blocked by schema.migration_refused",
+    "task completing",
+    "task expired",
+    "task faulted by task.no_progress",
+    "task id used again",
+    "task migrated",
+    "task orphaned",
+    "task started by a tick",
+    "task value stored apart",
+    "task woken by a signal",
+    "task's wait timed out",
 ]
 
 
 def test_the_promises_hold_through_every_fault_and_rare_path():
     counts = Counter()
-    for seed in range(120):
+    for seed in range(160):
         try:
             counts += simulate(seed).counts
         except Exception as error:
             error.add_note(f"Run it again: {command.COMMAND} --first {seed} --seeds 1 --trace")
             raise
     expected = [f"fault: {fault}" for fault in scenario.FAULTS] + [f"path: {path}" for path in RARE_PATHS]
-    assert [moment for moment in MOMENTS if not any(name.startswith(f"inside {moment}:") for name in counts)] == []
+    moments = *MOMENTS, "an abort", "a paged chore"
+    assert [moment for moment in moments if not any(name.startswith(f"inside {moment}:") for name in counts)] == []
     assert [name for name in expected if not counts[name]] == []
 
 
 def test_a_seed_gives_the_same_run_whatever_the_hash_seed_and_whatever_ran_before():
-    seeds = range(3, -1, -1)
+    seeds = range(5, -1, -1)
     digests = [simulate(seed).digest for seed in reversed(seeds)][::-1]
     assert len(set(digests)) == len(digests)
     program = f"from tasuki_testkit.simulator.run import simulate; print([simulate(s).digest for s in {seeds}])"

@@ -18,9 +18,12 @@ _LASTING = {
     keys.LOG_RECORD,
     keys.SNAPSHOT_CHUNK,
     keys.WATERMARKS,
+    keys.KIND,
+    keys.KIND_COUNTERS,
 }
 _EXPIRING = {keys.INPUT_ID, keys.EXPIRY, keys.SESSION, keys.REPLY, keys.OUTPUT_SEGMENT}
 _EXPIRING |= {keys.RUN, keys.RUN_PART, keys.RUN_INDEX}
+_EXPIRING |= {keys.TASK, keys.TASK_PART, keys.CONVERSATION, keys.CONVERSATION_PART}
 
 
 def books_balance(world: World) -> None:
@@ -90,12 +93,27 @@ def nothing_is_left(system: System) -> None:
     _empty(
         "the core", world, "sessions", "session_of", "calls", "inspections", "on_close", "runs", "run_bytes", "waits"
     )
+    _empty("the core", world, "deadlines", "call_answers")
+    for kind in world.kinds.values():
+        _empty("a kind", kind, "running", "suspects", "unblocking")
+        for line in kind.lines:
+            _empty("a line", line, "heap")
     for relay in world.relays.values():
         _empty("a relay", relay, "joiners", "waiters", "drains")
         for output in relay.outputs.values():
             _empty("an output", output, "followers")
     for host in world.hosts.values():
-        _empty("a host's entry", host, "leases", "suspects", "culprits", "isolated", "gathering")
+        _empty(
+            "a host's entry",
+            host,
+            "leases",
+            "suspects",
+            "culprits",
+            "isolated",
+            "gathering",
+            "reservations",
+            "probation",
+        )
         for seat in host.seats.values():
             _empty("a seat", seat, "ready")
     for node in world.nodes():
@@ -106,14 +124,16 @@ def nothing_is_left(system: System) -> None:
             _empty("a Cell", cell, "spill", "setback", "blocked", "listed", "pauses", "lease", "strikes", "waiters")
     for process in system.hosts:
         if process.attachment:
-            _empty("a host", process.attachment, "batches", "_slow", "_logs")
+            _empty("a host", process.attachment, "is_busy", "_slow", "_logs")
             caches = [served.cache for served in process.attachment._served.values()]
             sizes = sum(state.size for cache in caches for state in cache.states.values())
             require(process.attachment._cached_bytes == sizes, "a host knows the size of its cache")
 
 
 def all_has_expired(system: System) -> None:
+    assert system.controller.core is not None
     _tables_are(system, _LASTING)
+    _empty("the core", system.controller.core.world, "tasks", "conversations")
 
 
 def _tables_are(system: System, allowed: set[bytes]) -> None:

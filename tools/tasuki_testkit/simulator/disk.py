@@ -9,7 +9,7 @@ class FakeDisk:
     def __init__(self) -> None:
         # Called as each batch becomes durable.
         self.observers: list[Callable[[Batch], None]] = []
-        self._durable: dict[bytes, bytes] = {}
+        self.durable: dict[bytes, bytes] = {}
         self._unsynced: list[Batch] = []
         # What reads see.
         self.data: dict[bytes, bytes] = {}
@@ -34,7 +34,7 @@ class FakeDisk:
         """Finish a sync that began when that many batches had been written."""
         while self.synced < written:
             batch = self._unsynced.pop(0)
-            _apply(batch, self._durable)
+            _apply(batch, self.durable)
             self.synced += 1
             for observer in self.observers:
                 observer(batch)
@@ -43,7 +43,7 @@ class FakeDisk:
         """Lose all but the first `kept` of the unsynced batches."""
         self.sync_through(self.synced + kept)
         self._unsynced.clear()
-        self.data, self.written = dict(self._durable), self.synced
+        self.data, self.written = dict(self.durable), self.synced
 
 
 def _apply(batch: Batch, data: dict[bytes, bytes]) -> None:

@@ -37,21 +37,31 @@ async def inject(system: System) -> None:
         system.history.counts.update(f"inside {moment}: {name}" for moment in hit)
 
 
+async def ambush(system: System, moment: str, fits: Callable[[Turn], bool]) -> None:
+    """Crash the controller just after the next such turn, if one comes soon."""
+    random = system.random(f"ambush {system.clock.step}")
+    if await _next_turn(system, fits):
+        await system.clock.sleep(random.random() * system.controller.sync_ms)
+        system.history.counts[f"inside {moment}: controller crash"] += 1
+        _crash_controller(system, random)
+
+
 def _is_delicate(system: System, wanted: list[str], turn: Turn) -> bool:
     return any(moment in wanted for moment, _ in system.moments.under_way())
 
 
-async def _next_turn(system: System, fits: Callable[[Turn], bool]) -> None:
+async def _next_turn(system: System, fits: Callable[[Turn], bool]) -> bool:
     found, observers = Future(), system.controller.observers
 
     def observe(events: list[Event], turn: Turn) -> None:
         if fits(turn):
-            found.set_result()
+            found.set_result(True)
 
     observers.append(observe)
     system.clock.after(100, found.set_result)
-    await found
+    came = await found
     observers.remove(observe)
+    return bool(came)
 
 
 def _notice_ms(random: Random) -> float:

@@ -8,8 +8,9 @@ from unittest.mock import patch
 
 from tasuki.context import Ctx
 from tasuki.definition import Definition
-from tasuki_host.attachment import PULSE_SECONDS, Attachment, WorkQueue
+from tasuki_host.attachment import PULSE_SECONDS, Attachment, Workers, WorkQueue
 from tasuki_host.tape import Tape
+from tasuki_host.tasks.desk import Desk
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import host_pb2 as pb
@@ -18,6 +19,7 @@ from tasuki_testkit.simulator.controller import Controller
 from tasuki_testkit.simulator.history import require
 from tasuki_testkit.simulator.network import End
 from tasuki_testkit.simulator.scenario import Scenario
+from tasuki_testkit.simulator.scheduler import VirtualScheduler
 from tasuki_testkit.simulator.tasklets import Stage
 
 TICK_MS = 8
@@ -85,6 +87,7 @@ class Host:
         self._ticks = 0
         self.end: End | None = None
         self.attachment: Attachment | None = None
+        self.scheduler = VirtualScheduler(self, self._flush)
 
     def start(self) -> None:
         self.release = self.random.choice(self.stage.releases)
@@ -105,7 +108,9 @@ class Host:
 
     def _attach(self) -> None:
         cache_bytes, message_bytes = self._scenario.host_cache * 700, self._scenario.message_bytes
-        self.attachment = Attachment(self._definitions, [*self._workers], self._offload, cache_bytes, message_bytes)
+        desk = Desk(kinds, self.scheduler) if (kinds := self.stage.kinds(self.release)) else None
+        workers: list[Workers] = [*self._workers]
+        self.attachment = Attachment(self._definitions, workers, self._offload, cache_bytes, message_bytes, desk)
         self.end = end = self._controller.connect(self._name)
         end.receiver = lambda message: self._act(self._life, partial(self._receive, end, message))
         end.send(pb.AttachRequest(hello=self._hello))
@@ -116,7 +121,7 @@ class Host:
         if isinstance(message, pb.AttachResponse):
             self.attachment.receive(message)
             self._flush()
-            if message.work:
+            if message.work or message.reserves:
                 self._tick_soon(TICK_MS)
             return
         require(message is None or message.code == "host.silent", "a host is cut off only for silence", message)
@@ -132,7 +137,7 @@ class Host:
         if self.attachment and self.end:
             while request := self.attachment.take(self._clock.ms / 1000):
                 self.end.send(request)
-            if self._draining and not self.attachment.batches:
+            if self._draining and not self.attachment.is_busy:
                 self._exit()
 
     def finished(self, tape: Tape) -> None:
@@ -158,7 +163,7 @@ class Host:
 
     def _tick(self) -> None:
         self._ticking = False
-        if self.attachment and self.attachment.batches:
+        if self.attachment and self.attachment.is_busy:
             for workers in self._workers:
                 workers.wake()
             self._tick_soon(TICK_MS if self.attachment.tick(self._clock.ms / 1000) else PULSE_SECONDS * 1000)
@@ -194,6 +199,8 @@ class Host:
         if self.end:
             self.end.close()
         self._life += 1
+        self.scheduler.close()
+        self.scheduler = VirtualScheduler(self, self._flush)
         self.end = self.attachment = self._frozen = None
         self._draining = self._ticking = False
         self.after(self.random.uniform(1, 100), self.start)

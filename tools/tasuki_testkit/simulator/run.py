@@ -32,8 +32,12 @@ def play(system: System, run: workloads.Run) -> Summary:
     clock = system.clock
     system.controller.observers.append(Tap(system))
     finished = clock.spawn(run.play())
-    while not finished.done():
-        clock.advance()
-        if clock.ms > run.deadline_ms or clock.step > MOST_STEPS:
-            require(False, "a healed system finishes its work", run.phase, f"{clock.ms:.0f} ms, {clock.step} steps")
+    try:
+        while not finished.done():
+            clock.advance()
+            if clock.ms > run.deadline_ms or clock.step > MOST_STEPS:
+                require(False, "a healed system finishes its work", run.phase, f"{clock.ms:.0f} ms, {clock.step} steps")
+    finally:
+        for host in system.hosts:
+            host.scheduler.close()
     return Summary(system.network.digest, system.history.counts)

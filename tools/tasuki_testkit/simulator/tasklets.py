@@ -11,6 +11,7 @@ import msgspec
 
 from tasuki import Ctx, NonRetryable
 from tasuki.definition import Definition
+from tasuki_host.tasks.served import ServedKind
 from tasuki_proto.v1.host_pb2 import Hello
 from tasuki_testkit.simulator import builds
 from tasuki_testkit.simulator.builds import Item
@@ -64,6 +65,9 @@ class Stage:
         # A host that starts runs one of these.
         self.releases = [builds.OLD]
         self.build: Callable[[str], tuple[Hello, list[Definition]]] = cache(partial(builds.build, self, scenario))
+
+    def kinds(self, release: str) -> list[ServedKind]:
+        return []
 
     def prepare(self, lease: int, run_key: str, ctx: Ctx) -> None:
         self._lease, self._run_key, self._ctx = lease, run_key, ctx

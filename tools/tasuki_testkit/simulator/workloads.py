@@ -12,6 +12,9 @@ from tasuki_testkit.simulator.sagas.tasklets import SagaStage
 from tasuki_testkit.simulator.scenario import Scenario
 from tasuki_testkit.simulator.system import System
 from tasuki_testkit.simulator.tasklets import Stage
+from tasuki_testkit.simulator.tasks import plan as task_plan
+from tasuki_testkit.simulator.tasks.run import TaskRun
+from tasuki_testkit.simulator.tasks.stage import TaskStage
 from tasuki_testkit.simulator.timed import plan as time_plan
 from tasuki_testkit.simulator.timed.run import TimedRun
 from tasuki_testkit.simulator.timed.tasklets import TimedStage
@@ -31,9 +34,10 @@ WORKLOADS: dict[
     "flows": (lambda base: (base, ""), lambda plan, *rest: Stage(*rest), FlowRun),
     "time": (time_plan.choose, TimedStage, TimedRun),
     "sagas": (saga_plan.choose, SagaStage, SagaRun),
+    "tasks": (task_plan.choose, TaskStage, TaskRun),
 }
 # Seeds take these in turn.
-ROTATION = "flows", "flows", "time", "sagas"
+ROTATION = "flows", "flows", "time", "sagas", "flows", "tasks", "time", "sagas"
 
 
 def name_of(seed: int) -> str:

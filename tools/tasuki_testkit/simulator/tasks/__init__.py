@@ -1,0 +1,1 @@
+"""The workload for durable tasks."""
