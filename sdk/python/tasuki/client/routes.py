@@ -62,7 +62,7 @@ def append_route(conversation: str, kind: str) -> Route:
     return pb.VERB_APPEND, "", "", None, scope, ("name", texts.checked(kind, "an entry's kind"))
 
 
-def build(kind: Callable[..., Any], **fields: object) -> Any:
+def build(kind: Callable[..., Any], /, **fields: object) -> Any:
     """A unary request."""
     try:
         return kind(**fields)
