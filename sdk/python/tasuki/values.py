@@ -56,20 +56,20 @@ _json = msgspec.json.Encoder(enc_hook=_to_builtin).encode
 _msgpack = msgspec.msgpack.Encoder(enc_hook=_to_floats).encode
 
 
-def encode(value: object, any_size: bool = False) -> bytes:
+def encode(value: object, any_size: bool = False, what: str = "the value") -> bytes:
     try:
         body = _json(value)
     except _UNENCODABLE as error:
         raise _refusal(value, _unwritable) or TasukiError("value.invalid", f"the value is not JSON: {error}") from None
     # msgspec writes NaN and infinity as null. No shorter text can nest too deeply.
     if len(body) > 2 * limits.NESTING or body.find(b"null") >= 0:
-        _check(value, body, any_size)
+        _check(value, body, any_size, what)
     return body
 
 
-def _check(value: object, body: bytes, any_size: bool) -> None:
+def _check(value: object, body: bytes, any_size: bool, what: str) -> None:
     if len(body) > limits.VALUE_BYTES and not any_size:
-        raise limits.exceeded("the value", len(body), limits.VALUE_BYTES)
+        raise limits.exceeded(what, len(body), limits.VALUE_BYTES)
     if body.count(b"[") + body.count(b"{") > limits.NESTING and _nests_too_deeply(body):
         raise _too_deep()
     if b"null" in body:

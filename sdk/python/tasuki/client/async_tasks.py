@@ -1,7 +1,7 @@
 """`Client`'s methods for tasks and conversations."""
 
 from collections.abc import AsyncIterator
-from typing import Any
+from typing import Any, overload
 
 from typing_extensions import TypeVar
 
@@ -51,11 +51,23 @@ class AsyncTasks(AsyncBase):
         [answer] = await self._submit(route, body, new_id() if id is None else id)
         return failure.decode(Outcome, answer, type or result_type)
 
-    async def wait(self, id: TaskId[R] | str, *, timeout: float | None = None, type: Any = None) -> Outcome[R]:
+    @overload
+    async def wait(self, id: TaskId[R], *, timeout: float | None = None) -> Outcome[R]: ...
+
+    @overload
+    async def wait(self, id: str, *, timeout: float | None = None, type: Any = None) -> Outcome: ...
+
+    async def wait(self, id: str, *, timeout: float | None = None, type: Any = None) -> Outcome:
         """Wait for a task's outcome, whatever it is. A timeout or a cancellation stops only the wait."""
         return await self.operations.tasks.wait(id, timeout, type)
 
-    async def get(self, id: TaskId[R] | str, *, type: Any = None) -> TaskState[R] | None:
+    @overload
+    async def get(self, id: TaskId[R]) -> TaskState[R] | None: ...
+
+    @overload
+    async def get(self, id: str, *, type: Any = None) -> TaskState | None: ...
+
+    async def get(self, id: str, *, type: Any = None) -> TaskState | None:
         """A task as it stands, or None if there is no such task."""
         return await self.operations.tasks.get(id, type)
 

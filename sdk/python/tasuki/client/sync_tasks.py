@@ -1,7 +1,7 @@
 """`SyncClient`'s methods for tasks and conversations."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, overload
 
 from typing_extensions import TypeVar
 
@@ -52,11 +52,23 @@ class SyncTasks(SyncBase):
         [answer] = self._submit(route, body, new_id() if id is None else id)
         return failure.decode(Outcome, answer, type or result_type)
 
-    def wait(self, id: TaskId[R] | str, *, timeout: float | None = None, type: Any = None) -> Outcome[R]:
+    @overload
+    def wait(self, id: TaskId[R], *, timeout: float | None = None) -> Outcome[R]: ...
+
+    @overload
+    def wait(self, id: str, *, timeout: float | None = None, type: Any = None) -> Outcome: ...
+
+    def wait(self, id: str, *, timeout: float | None = None, type: Any = None) -> Outcome:
         """See `Client.wait`."""
         return self._do(lambda operations: operations.tasks.wait(id, timeout, type))
 
-    def get(self, id: TaskId[R] | str, *, type: Any = None) -> TaskState[R] | None:
+    @overload
+    def get(self, id: TaskId[R]) -> TaskState[R] | None: ...
+
+    @overload
+    def get(self, id: str, *, type: Any = None) -> TaskState | None: ...
+
+    def get(self, id: str, *, type: Any = None) -> TaskState | None:
         """See `Client.get`."""
         return self._do(lambda operations: operations.tasks.get(id, type))
 

@@ -19,7 +19,7 @@ def signal(id: str, name: str, payload: object, dedupe_id: str | None) -> pb.Act
         kind=pb.ACT_KIND_SIGNAL,
         id=texts.checked(id, "a task's id"),
         name=texts.checked(name, "a signal's name"),
-        value=values.encode(payload),
+        value=values.encode(payload, what="a signal's payload"),
         dedupe_id=texts.optional(dedupe_id, "a dedupe_id"),
     )
 

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from tasuki import values
+from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 
 _json = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -24,7 +25,7 @@ class Codec:
 
     def round_trip(self, value: object) -> tuple[bytes, Any]:
         """Its JSON, and the value that a restart would read from that."""
-        body = values.encode(value)
+        body = values.encode(value, what=self._what)
         try:
             return body, self._check(body)
         except (TypeError, ValueError) as error:
@@ -42,6 +43,13 @@ def is_record(kind: Any) -> bool:
     return isinstance(kind, type) and (
         dataclasses.is_dataclass(kind) or issubclass(kind, msgspec.Struct) or values.is_model(kind)
     )
+
+
+def is_object(record: type) -> bool:
+    """Whether its JSON has fields, among which a tag can go."""
+    if issubclass(record, msgspec.Struct):
+        return not record.__struct_config__.array_like
+    return not getattr(record, "__pydantic_root_model__", False)
 
 
 class Checkpoints:
@@ -62,7 +70,9 @@ class Checkpoints:
         body, stored = codec.round_trip(checkpoint)
         if not body.startswith(b"{"):
             raise TasukiError("value.invalid", f"{type(checkpoint).__name__} must be written as a JSON object.")
-        return head + (b"}" if body == b"{}" else b"," + body[1:]), stored
+        body = head + (b"}" if body == b"{}" else b"," + body[1:])
+        limits.check_value("the checkpoint, with its tag,", body)
+        return body, stored
 
     def decode(self, body: bytes) -> Any:
         """Raises `ValueError`."""

@@ -21,6 +21,9 @@ _KIND = "_tasuki_kind"
 _OPTIONS = "name", "version", "max_running", "max_starts_per_second", "retention_seconds"
 _CALLBACKS = {"initial": ["input"], "migrate": ["input", "checkpoint", "from_version"]}
 
+# For each generic base class, what its type variables stand for.
+Bindings = dict[type, dict[Any, Any]]
+
 
 class Declared:
     """What `Task` derives from, so that this module need not import it."""
@@ -58,9 +61,10 @@ def of(task: object) -> Kind:
 
 def prepare_start(kind: object, input: object) -> tuple[str, int, bytes, Any]:
     """From a task's class or its name: the name, the version or zero, the input as JSON, and the result's type."""
+    body = values.encode(input, what="a task's input")
     if isinstance(kind, str):
-        return texts.checked(kind, "a task's kind"), 0, values.encode(input), Any
-    known, body = of(kind), values.encode(input)
+        return texts.checked(kind, "a task's kind"), 0, body, Any
+    known = of(kind)
     try:
         known.input.decode(body)
     except (TypeError, ValueError) as error:
@@ -70,11 +74,14 @@ def prepare_start(kind: object, input: object) -> tuple[str, int, bytes, Any]:
 
 def _read(cls: type) -> Kind:
     owner, spec = f"task {getattr(cls, 'name', '')!r}", pb.Kind()
-    input_type, union, result_type = _type_arguments(cls, owner)
+    bindings: Bindings = {}
+    input_type, union, result_type = _type_arguments(cls, owner, bindings)
     classes = codecs.members(union)
     if not all(map(codecs.is_record, classes)) or len({each.__name__ for each in classes}) < len(classes):
         forms = "dataclasses, msgspec Structs or Pydantic models, each with a name of its own"
         raise topology.invalid(owner, f"its checkpoint is {union!r}; write Task[Input, A | B], where those are {forms}")
+    if odd := [each.__name__ for each in classes if not codecs.is_object(each)]:
+        raise topology.invalid(owner, f"its checkpoint {odd[0]} must be written as a JSON object; give it named fields")
     try:
         spec.input_schema = schemas.json_schema(input_type)
         for each in *classes, result_type:
@@ -87,7 +94,7 @@ def _read(cls: type) -> Kind:
     problems = [
         *set_options(spec, {name: getattr(cls, name, None) for name in _OPTIONS}, owner),
         *reflection.callback_problems(cls, owner, _CALLBACKS),
-        *_read_phases(cls, owner, spec, classes, phases),
+        *_read_phases(cls, owner, spec, classes, phases, bindings),
     ]
     if not hasattr(cls, "initial"):
         problems.append(topology.invalid(owner, "it needs a method initial(self, input), for its first checkpoint"))
@@ -95,8 +102,8 @@ def _read(cls: type) -> Kind:
     return Kind(spec, input, checkpoints, result, phases)
 
 
-def _type_arguments(cls: type, owner: str) -> list[Any]:
-    """Those of `Task`, through any generic classes in between."""
+def _type_arguments(cls: type, owner: str, bindings: Bindings) -> list[Any]:
+    """Those of `Task`, through any generic classes in between, which are added to `bindings`."""
 
     def find(base: Any, given: dict[Any, Any]) -> list[Any] | None:
         origin = typing.get_origin(base) or base
@@ -105,7 +112,7 @@ def _type_arguments(cls: type, owner: str) -> list[Any]:
         arguments = [_substituted(each, given) for each in typing.get_args(base)]
         if Declared in origin.__bases__:
             return arguments or None
-        bound = dict(zip(getattr(origin, "__parameters__", ()), arguments, strict=False))
+        bound = bindings[origin] = dict(zip(getattr(origin, "__parameters__", ()), arguments, strict=False))
         bases = vars(origin).get("__orig_bases__", origin.__bases__)
         return next(filter(None, (find(each, bound) for each in bases)), None)
 
@@ -122,7 +129,7 @@ def _substituted(kind: Any, given: dict[Any, Any]) -> Any:
 
 
 def _read_phases(
-    cls: type, owner: str, spec: pb.Kind, classes: list[type], phases: dict[type, str]
+    cls: type, owner: str, spec: pb.Kind, classes: list[type], phases: dict[type, str], bindings: Bindings
 ) -> Iterator[TasukiError]:
     for name, handler in inspect.getmembers_static(cls):
         if not (name == ABORT or isinstance(getattr(handler, PHASE, None), tuple)):
@@ -131,7 +138,7 @@ def _read_phases(
         if not parameters or inspect.isgeneratorfunction(handler) or inspect.isasyncgenfunction(handler):
             yield topology.invalid(owner, f"it needs the form {name}(self, task), with no yield")
             continue
-        handled = [] if name == ABORT else _handled(reflection.annotation(cls, handler, parameters[0]))
+        handled = [] if name == ABORT else _handled(cls, name, handler, parameters[0], bindings)
         if name != ABORT and not (handled and all(each in classes for each in handled)):
             form = f"task: RunningTask[Input, {classes[0].__name__}]"
             yield topology.invalid(owner, f"{name} must name a checkpoint from the task's union, as in `{form}`")
@@ -147,7 +154,10 @@ def _read_phases(
             yield TasukiError("topology.phase_missing", f"{owner} has no handler for {each.__name__}. Add `{form}`.")
 
 
-def _handled(annotation: Any) -> list[Any]:
+def _handled(cls: type, name: str, handler: Any, parameter: str, bindings: Bindings) -> list[Any]:
+    annotation = reflection.annotation(cls, handler, parameter)
+    if given := bindings.get(next(base for base in cls.__mro__ if name in vars(base))):
+        annotation = reflection.resolve(cls, _substituted(annotation, given))
     arguments = typing.get_args(annotation) if isinstance(typing.get_origin(annotation), type) else ()
     return codecs.members(arguments[1]) if len(arguments) > 1 and not isinstance(annotation, types.UnionType) else []
 

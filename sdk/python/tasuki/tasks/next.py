@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import timedelta
-from typing import Any, Generic, Literal, Never
+from typing import Any, Generic, Literal, Never, overload
 
 from typing_extensions import TypeVar
 
@@ -65,8 +65,16 @@ class Next(Generic[C_co, R_co]):
         """Park until a signal with one of these names has come. The phase then has `signal` or `timed_out`."""
         return Next(pb.NEXT_KIND_RECEIVE, checkpoint, _park(names, "a signal's name", timeout))
 
+    @overload
     @staticmethod
-    def complete(result: T = None) -> "Next[Never, T]":  # type: ignore[assignment]
+    def complete() -> "Next[Never, None]": ...
+
+    @overload
+    @staticmethod
+    def complete(result: T) -> "Next[Never, T]": ...
+
+    @staticmethod
+    def complete(result: object = None) -> "Next":
         return Next(pb.NEXT_KIND_COMPLETE, result)
 
     @staticmethod

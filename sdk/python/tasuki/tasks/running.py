@@ -1,7 +1,7 @@
 """What a phase is given."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterator, Mapping
-from typing import Any, Generic, Protocol
+from typing import Any, Generic, Protocol, overload
 
 from typing_extensions import TypeVar
 
@@ -37,7 +37,7 @@ class Holder(Protocol):
 
     def check_can_await(self, what: str) -> None: ...
 
-    async def commit(self, what: object) -> None: ...
+    def commit(self, what: object) -> Awaitable[None]: ...
 
     async def memo(self, name: str, value: bytes) -> bytes: ...
 
@@ -134,7 +134,13 @@ class RunningTask(Generic[I_co, C_co]):
         """
         return self._read_results()[0]
 
-    def outcome(self, id: TaskId[T] | str, type: Any = None) -> Outcome[T]:
+    @overload
+    def outcome(self, id: TaskId[T]) -> Outcome[T]: ...
+
+    @overload
+    def outcome(self, id: str, type: Any = None) -> Outcome: ...
+
+    def outcome(self, id: str, type: Any = None) -> Outcome:
         """One of `results`, with its result read as `type`; by default, that which the `TaskId` knows."""
         if (index := self._read_results()[1].get(id)) is None:
             raise TasukiError("task.not_found", f"task {id!r:.200} is not among the results. Wait on it first.")
@@ -166,21 +172,27 @@ class RunningTask(Generic[I_co, C_co]):
     def memo(self, name: str, value: T, type: Any = None) -> Awaitable[T]:
         """Store a value under a name, unless it has one. Returns the one stored, read as `type`, by default value's."""
         self._check("memo")
-        stored = self._holder.memo(texts.checked(name, "a memo's name"), values.encode(value))
+        stored = self._holder.memo(texts.checked(name, "a memo's name"), values.encode(value, what="a memo"))
         return _decoded(stored, type or (Any if value is None else value.__class__))
 
     def entries(self, start: int = 0) -> "Entries":
         """The conversation's entries so far. Await this for a list, or take them with `async for`."""
         self._check("entries")
+        if not (isinstance(start, int) and 0 <= start < 2**64):
+            raise TasukiError("request.invalid", f"start is {start!r:.100}. Give an offset, which counts from 0.")
         return Entries(self._holder, start)
 
     def _check(self, what: str) -> None:
         if self._holder.running is not self:
-            raise TasukiError("ctx.expired", "task was used after its handler returned. Finish the work before that.")
+            raise expired()
         self._holder.check_can_await(what)
 
     def __repr__(self) -> str:
         return f"RunningTask(id={self.id!r}, checkpoint={self.checkpoint!r:.200})"
+
+
+def expired() -> TasukiError:
+    return TasukiError("ctx.expired", "task was used after its handler returned. Finish the work before that.")
 
 
 async def _decoded(stored: Awaitable[bytes], kind: Any) -> Any:

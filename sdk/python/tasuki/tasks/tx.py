@@ -38,7 +38,7 @@ class Tx:
 
     def append(self, kind: str, data: object = None) -> None:
         """Add an entry to the conversation."""
-        entry = pb.NamedValue(name=texts.checked(kind, "an entry's kind"), value=values.encode(data))
+        entry = pb.NamedValue(name=texts.checked(kind, "an entry's kind"), value=values.encode(data, what="an entry"))
         self._add(entry.ByteSize())
         self._entries.append(entry)
 
@@ -57,7 +57,7 @@ class Tx:
         return values.decode(body, type) if body else None
 
     def set(self, name: str, value: object) -> None:
-        self._write(name, values.encode(value))
+        self._write(name, values.encode(value, what=f"the value of {name!r}"))
 
     def delete(self, name: str) -> None:
         self._write(name, b"")
