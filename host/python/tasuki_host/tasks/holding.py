@@ -1,11 +1,12 @@
 """What a phase reaches through its `RunningTask` and `Tx`: commits, memos and reads."""
 
 import inspect
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Coroutine
 from functools import partial
 from typing import Any
 
 from tasuki import Next, RunningTask, Tx, values
+from tasuki.tasks.running import expired
 from tasuki_host import errors
 from tasuki_host.outgoing import Outgoing
 from tasuki_host.tasks.link import Link, Promise, Scheduler, checked
@@ -31,6 +32,9 @@ class Holding(Link):
         self.progressed = False
         # While a commit is in progress, those that wait for it.
         self._queue: list[Promise] | None = None
+        # The coroutine of the commit function that is in progress, and the handler's commits that may not have begun.
+        self._function: object = None
+        self._unbegun: list[Coroutine[Any, Any, None]] = []
         self._ids = 0
 
     def check_can_await(self, what: str) -> None:
@@ -61,16 +65,34 @@ class Holding(Link):
             self.memos[name] = checked(await self.ask(pb.TASK_OP_KIND_MEMO, len(value), name=name, value=value)).value
         return self.memos[name]
 
-    async def commit(self, what: object, *, last: bool = False) -> None:
+    def commit(self, what: object) -> Awaitable[None]:
+        committing = self.commit_in_turn(what, self.running, last=False)
+        while self._unbegun and not _is_unbegun(self._unbegun[-1]):
+            del self._unbegun[-1]
+        self._unbegun.append(committing)
+        return committing
+
+    def check_all_awaited(self) -> None:
+        """The handler has returned. A commit that it never began would be lost without a word."""
+        if self._unbegun:
+            unbegun, self._unbegun = self._unbegun, []
+            if any(map(_is_unbegun, unbegun)):
+                raise TasukiError("handler.invalid", "task.commit was not awaited. Write `await task.commit(...)`.")
+
+    async def commit_in_turn(self, what: object, by: RunningTask | None, *, last: bool) -> None:
         """One at a time, as a handler may make several side by side."""
         while self._queue is not None:
+            if getattr(self._function, "cr_running", False):
+                raise TasukiError("handler.invalid", "task.commit was called inside a commit function. Use its tx.")
             self._queue.append(turn := self.scheduler.promise())
             await turn
+        if by is not self.running:
+            raise expired()
         self._queue = queue = list[Promise]()
         try:
             checked(await (self.send(what, None, last) if isinstance(what, Next) else self._transact(what, last)))
         finally:
-            self._queue = None
+            self._queue = self._function = None
             for turn in queue:
                 if not turn.done():
                     turn.set_result(None)
@@ -83,6 +105,7 @@ class Holding(Link):
             tx = Tx(self)
             try:
                 if inspect.isawaitable(next := function(tx)):
+                    self._function = next
                     next = await next
                 if not (next is None or isinstance(next, Next)):
                     raise _not_next("a commit function returns a Next, or None", next)
@@ -120,6 +143,10 @@ class Holding(Link):
             self.step += next is not None
             if checkpoint is not None:
                 self.checkpoint = checkpoint
+
+
+def _is_unbegun(coroutine: Coroutine[Any, Any, None]) -> bool:
+    return inspect.getcoroutinestate(coroutine) == inspect.CORO_CREATED
 
 
 def _not_next(rule: str, value: object) -> TasukiError:

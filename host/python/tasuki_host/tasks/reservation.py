@@ -71,7 +71,7 @@ class Reservation(Holding):
 
     async def _run_phases(self, body: bytes, outcomes: list[bytes] | None) -> None:
         served, is_abort = self.served, self.order.abort
-        while not (self.cancelled or self.over):
+        while not (self.cancelled or self.over or self.draining):
             handler, is_async = served.abort if is_abort else served.phases[type(self.checkpoint)]
             # Each phase reads the input afresh, so that what one does to it is no more lasting than after a crash.
             task = self.running = RunningTask(self, served.kind.input.decode(body), outcomes)
@@ -81,12 +81,13 @@ class Reservation(Holding):
                 if returned is not None and self.over:
                     log.warning("task %r returned %r after it had parked or ended, which stands", task.id, returned)
                 return
+            self.check_all_awaited()
             if returned is not None:
-                await self.commit(returned, last=True)
+                await self.commit_in_turn(returned, task, last=True)
             elif self.progressed and not (is_abort or self.draining or self.is_committing):
                 self.tell(pb.TASK_OP_KIND_ENTER)
             else:
-                await self.commit(_nothing, last=True)
+                await self.commit_in_turn(_nothing, task, last=True)
 
     async def _on_a_thread(self, handler: Callable[[Any], Any], task: RunningTask) -> Any:
         self.in_thread = True
