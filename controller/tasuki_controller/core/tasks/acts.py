@@ -47,7 +47,7 @@ def check(world: World, act: pb.Act, found: dict[str, Task | None], made: Made) 
         if task is None and id not in made:
             raise ledger.not_found(id)
         if what == pb.ACT_KIND_SIGNAL:
-            signals.check(task, act.name, act.value, act.dedupe_id)
+            signals.check(world, task, act.name, act.value, act.dedupe_id)
     elif what != pb.ACT_KIND_SEND:
         raise TasukiError("request.invalid", "an act is of no known kind.")
 

@@ -9,7 +9,7 @@ from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import task_pb2 as pb
 
 
-def check(task: Task | None, name: str, payload: bytes, dedupe_id: str) -> None:
+def check(world: World, task: Task | None, name: str, payload: bytes, dedupe_id: str) -> None:
     if not payload:
         raise TasukiError("request.invalid", "a signal needs a payload, if only null.")
     limits.check_key("a signal's name", name)
@@ -17,12 +17,19 @@ def check(task: Task | None, name: str, payload: bytes, dedupe_id: str) -> None:
     limits.check_value("a signal's payload", payload)
     buffered = task.record.signals if task and _listens(task) else None
     if task and buffered and name not in buffered and len(buffered) >= limits.SIGNAL_NAMES:
+        if _awaits(world, task, name):
+            return
         thing = f"the number of names among the signals that task {task.record.id!r} has not taken"
         raise limits.exceeded(thing, len(buffered) + 1, limits.SIGNAL_NAMES, "names")
 
 
 def _listens(task: Task) -> bool:
     return not (task.record.ending or task.record.abort)
+
+
+def _awaits(world: World, task: Task, name: str) -> bool:
+    wait = parking.parked_at(task, task.record.step)
+    return wait is not None and wait.kind == pb.NEXT_KIND_RECEIVE and name in parking.names(world, task)
 
 
 def send(world: World, task: Task, name: str, payload: bytes, dedupe_id: str) -> bool:
@@ -34,8 +41,7 @@ def send(world: World, task: Task, name: str, payload: bytes, dedupe_id: str) ->
         return False
     if id_key:
         ledger.put_part(world, task, id_key, records.Mark())
-    wait = parking.parked_at(task, record.step)
-    if wait and wait.kind == pb.NEXT_KIND_RECEIVE and name in parking.names(world, task):
+    if _awaits(world, task, name):
         _wake(world, task, name, payload)
         return True
     record.signals = record.signals or {}

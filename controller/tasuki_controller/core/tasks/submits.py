@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import msgspec
+
 from tasuki_controller.core import sessions, waits
 from tasuki_controller.core.model import Session, Task, World
 from tasuki_controller.core.records import Answer
@@ -28,7 +30,8 @@ def receive(
             if verb == pb.VERB_START_TASK:
                 sessions.accept(world, session, [ticket])
             elif verb == pb.VERB_SIGNAL:
-                signals.check(task, submit.name, body, submit.dedupe_id)
+                signals.check(world, task, submit.name, body, submit.dedupe_id)
+                _check_json("a signal's payload", body)
                 delivered = signals.send(world, task, submit.name, body, submit.dedupe_id)
                 sessions.answer(world, session.id, ticket, Answer([b"true" if delivered else b"false"]))
             else:
@@ -54,9 +57,18 @@ def _start(world: World, submit: pb.Submit, id: str, body: bytes) -> Task:
 def _append(world: World, submit: pb.Submit, body: bytes) -> bytes:
     conversations.check(world, submit.conversation)
     conversations.check_entry(submit.name, body)
+    _check_json("an entry", body or b"null")
     conversation = conversations.named(world, submit.conversation)
     conversations.append(world, conversation, [(submit.name, body or b"null")], "")
     return b"%d" % (conversation.record.entries - 1)
+
+
+def _check_json(thing: str, body: bytes) -> None:
+    """Others will read it, and have no way to refuse it."""
+    try:
+        msgspec.json.decode(body)
+    except (ValueError, RecursionError) as error:
+        raise TasukiError("value.invalid", f"{thing} cannot be read as JSON ({error}). Send valid JSON.") from None
 
 
 def _wait(world: World, session: Session, ticket: int, task: Task) -> None:

@@ -46,6 +46,7 @@ def queue(world: World, reservation: Reservation, serial: int) -> None:
     conversation = reservation.contending = conversations.of(world, reservation.task)
     if conversation.queue is None:
         conversation.queue = deque()
+    reservation.conflicted = serial
     conversation.queue.append((reservation, serial))
     if conversation.holder is None:
         _pass_on(world, conversation)
@@ -62,7 +63,7 @@ def _pass_on(world: World, conversation: Conversation) -> None:
     conversation.held.clear()
     while conversation.queue:
         reservation, serial = conversation.queue.popleft()
-        if reservation.contending is conversation and not reservation.cancelled:
+        if reservation.contending is conversation and reservation.conflicted == serial and not reservation.cancelled:
             conversation.holder, conversation.turn = reservation, world.token()
             messages.reply(world, reservation, serial, pb.VERDICT_CONFLICT)
             length_ms = world.tuning.turn_ms << min(reservation.lost_turns, 20)

@@ -64,6 +64,9 @@ def _fail(world: World, reservation: Reservation, error: Cause, *, final: bool) 
     backoff = Backoff(phase.retry_attempts, phase.retry_initial_seconds, phase.retry_max_seconds)
     trouble.error = Cause(error.code, error.message[: limits.ERROR_CHARACTERS])
     trouble.retry_ms = backoff.next_ms(trouble.attempts, task.key, world.now_ms)
+    if reservation.progressed and not reservation.aborting:
+        # What runs next is another checkpoint's first attempt.
+        trouble.attempts = 0
     lines.leave(world, task)
     ledger.set_status(world, task, Status.WAITING)
     wakeups.add(world, trouble.retry_ms, task.key)

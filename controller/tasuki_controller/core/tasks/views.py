@@ -39,7 +39,7 @@ def whole(world: World, task: Task) -> bytes:
             "conversation_id": conversations.id_of(task),
             "owner": record.owner or None,
             "background": record.background,
-            "input": readable(ledger.fetch(world, task, INPUT, record.input)),
+            "input": _input(ledger.fetch(world, task, INPUT, record.input)),
             "checkpoint": readable(ledger.fetch(world, task, CHECKPOINT, record.checkpoint) or b"null"),
             "status": status(task),
             "abort_requested": record.abort > 0,
@@ -53,6 +53,15 @@ def whole(world: World, task: Task) -> bytes:
             "outcome": msgspec.Raw(outcome(world, task)) if record.ending else None,
         }
     )
+
+
+def _input(body: bytes) -> msgspec.Raw | str:
+    """As text, if it is not JSON that a client could read."""
+    try:
+        msgspec.json.decode(body)
+    except (ValueError, RecursionError):
+        return body.decode(errors="replace")
+    return msgspec.Raw(body)
 
 
 def _cause(cause: Cause | None) -> dict[str, str] | None:
