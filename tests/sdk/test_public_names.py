@@ -11,17 +11,19 @@ def public(cls):
 
 def test_the_package_exports_these_names():
     names = "App CellState Client Ctx DeadLetter Node NonRetryable Port Record Relay Remote Retry State SyncClient"
-    assert sorted(tasuki.__all__) == [*names.split(), "Tasklet", "TasukiError", "TimerFiring", "change"]
+    tasks = "Entry Failure Next Outcome RunningTask Signal Task TaskId TaskState Tx phase"
+    assert set(tasuki.__all__) == {*names.split(), *tasks.split(), "Tasklet", "TasukiError", "TimerFiring", "change"}
     assert all(hasattr(tasuki, name) for name in tasuki.__all__)
 
 
 def test_ctx_offers_these_names():
     names = "apply attempt cancel_timer cancelled delete_cell emit idempotency_key is_consumed is_late key now"
-    assert public(Ctx) == {*names.split(), "set_event_timer", "set_timer"}
+    assert public(Ctx) == {*names.split(), "set_event_timer", "set_timer", "abort_task", "signal", "start_task"}
 
 
 def test_both_clients_have_the_same_methods_and_parameters():
     methods = "advance call cells close create_relay dead_letters drain read redrive send send_many state"
+    methods += " abort abort_conversation append conversation_state entries execute get signal start wait wait_idle"
     assert public(SyncClient) == public(Client) - {"operations"} == {"admin", *methods.split()}
     for name in "__init__", *methods.split():
         ours, theirs = (inspect.signature(getattr(cls, name)) for cls in (Client, SyncClient))
@@ -31,7 +33,17 @@ def test_both_clients_have_the_same_methods_and_parameters():
 
 def test_both_clients_have_the_same_admin_methods():
     ours, theirs = Client().admin, SyncClient().admin
-    assert public(ours) == public(theirs) == {"describe_relay", "drop_dead_letters", "drop_node", "release_cell"}
+    names = {"describe_relay", "drop_dead_letters", "drop_node", "release_cell"}
+    names |= {
+        "add_schedule",
+        "delete_conversation",
+        "kinds",
+        "next_ticks",
+        "remove_schedule",
+        "retry_task",
+        "schedules",
+    }
+    assert public(ours) == public(theirs) == names
     for name in public(ours):
         assert inspect.signature(getattr(ours, name)) == inspect.signature(getattr(theirs, name))
 

@@ -59,6 +59,12 @@ class Embedded:
         host.stop()
         await self._hosts.pop(host)
 
+    async def kill_host(self, host):
+        """Its stream ends with no drain, as when its process dies."""
+        running = self._hosts.pop(host)
+        running.cancel()
+        await asyncio.wait([running])
+
     async def stop_hosts(self):
         await asyncio.gather(*map(self.stop_host, list(self._hosts)))
 
