@@ -3,20 +3,16 @@
 from collections.abc import AsyncIterator
 from typing import Any, overload
 
-from typing_extensions import TypeVar
-
 from tasuki import failure, texts
 from tasuki.client.base import AsyncBase
 from tasuki.client.routes import append_route, signal_route, start_route
-from tasuki.task_id import TaskId, typed_id
+from tasuki.task_id import R, TaskId, typed_id
 from tasuki.tasks.kinds import prepare_start
 from tasuki.tasks.records import Entry, Outcome, TaskState
 from tasuki.tasks.task import Task
 from tasuki.values import encode
 from tasuki_proto.ids import new_id
 from tasuki_proto.v1 import client_pb2 as pb
-
-R = TypeVar("R", default=Any)
 
 
 class AsyncTasks(AsyncBase):
