@@ -26,13 +26,13 @@ def check(world: World, task: Task | None, name: str, payload: bytes, dedupe_id:
     coming.add(name)
 
 
+def _listens(task: Task) -> bool:
+    return not (task.record.ending or task.record.abort)
+
+
 def _awaits(world: World, task: Task, name: str) -> bool:
     wait = parking.parked_at(task, task.record.step)
     return wait is not None and wait.kind == pb.NEXT_KIND_RECEIVE and name in parking.names(world, task)
-
-
-def _listens(task: Task) -> bool:
-    return not (task.record.ending or task.record.abort)
 
 
 def send(world: World, task: Task, name: str, payload: bytes, dedupe_id: str) -> bool:

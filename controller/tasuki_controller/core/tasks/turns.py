@@ -47,6 +47,7 @@ def queue(world: World, reservation: Reservation, serial: int) -> None:
     reservation.conflicted = serial
     if conversation.queue is None:
         conversation.queue = deque()
+    reservation.conflicted = serial
     conversation.queue.append((reservation, serial))
     if conversation.holder is None:
         _pass_on(world, conversation)
