@@ -94,6 +94,13 @@ def test_adding_a_schedule_again_neither_loses_nor_repeats_a_tick(bench):
     assert local_ticks(bench) == ["01 01:00 EDT", "01 02:00 EDT"]
 
 
+def test_a_schedule_keeps_the_version_of_its_input_for_a_later_one_to_migrate(bench):
+    schedule_from(bench, datetime(2026, 6, 1, tzinfo=NEW_YORK), "0 * * * *")
+    newer = bench.host(host_pb2.Hello(name="host", kinds=[pb.Kind(name="job", version=2)]))
+    bench.wait(hours=1)
+    assert [order.version for order in reserves(newer)] == [1]
+
+
 def start(session, ids):
     session.send(*ids, verb=client_pb2.VERB_START_TASK, relay="", kind="job", ids=ids)
 

@@ -24,6 +24,8 @@ def add(world: World, peer: Peer, request: pb.AddScheduleRequest) -> None:
     spec = request.schedule
     spec.missed, spec.timezone, spec.json = spec.missed or "latest", spec.timezone or "UTC", spec.json or "null"
     _check(world, spec)
+    if spec.kind:
+        spec.version = spec.version or world.kinds[spec.kind].spec.version
     first_ms = next(cron.ticks(spec.cron, spec.timezone, world.now_ms), None)
     if first_ms is None:
         raise TasukiError("schedule.invalid", f"{spec.cron!r} never ticks. Check its day and month.")
@@ -116,4 +118,4 @@ def _fire(world: World, spec: pb.Schedule, id: str) -> None:
         feeding.send(world, world.relays[spec.relay], spec.json.encode(), id)
     elif ledger.get(world, id) is None:
         conversation = conversations.named(world, spec.conversation) if spec.conversation else None
-        creation.start(world, world.kinds[spec.kind], id, spec.json.encode(), 0, conversation)
+        creation.start(world, world.kinds[spec.kind], id, spec.json.encode(), spec.version, conversation)

@@ -90,10 +90,8 @@ class Reservation(msgspec.Struct, eq=False, gc=False):
     memo_bytes: int = 0
     # Where it has the turn or waits for it, and how many turns have run out on it.
     contending: Conversation | None = None
-    # The serial of the commit that waits. The handler may have given up on earlier ones, which are still queued.
-    conflicted: int = 0
     lost_turns: int = 0
-    # The serial of its last commit that conflicted. A handler may have given up on an earlier one.
+    # The serial of the commit that waits. The handler may have given up on earlier ones, which are still queued.
     conflicted: int = 0
 
 

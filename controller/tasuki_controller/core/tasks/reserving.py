@@ -84,9 +84,6 @@ def _place(world: World, task: Task) -> bool:
         _reserve(world, posts[0], task)
     elif not (fit := _fit_posts(task)):
         lifecycle.block(world, task, _reason(task))
-        if record.ending and (owner := ledger.owner_of(world, task)):
-            # It has been orphaned. That may have woken its owner, whose kind has had its part of this turn.
-            world.at(world.now_ms, partial(world.stirred_kinds.setdefault, owner.kind))
     elif record.trouble and record.trouble.deaths in _PROBATION:
         task.kind.suspects.append((record.line, record.id))
         world.at(world.now_ms, partial(world.stirred_kinds.setdefault, task.kind))

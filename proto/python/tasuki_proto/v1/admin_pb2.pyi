@@ -757,6 +757,7 @@ class Schedule(_message.Message):
     JSON_FIELD_NUMBER: _builtins.int
     CONVERSATION_FIELD_NUMBER: _builtins.int
     MISSED_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     cron: _builtins.str
     """Five fields, or six with seconds first."""
@@ -768,6 +769,8 @@ class Schedule(_message.Message):
     conversation: _builtins.str
     missed: _builtins.str
     """What becomes of ticks that passed while the controller was down: `latest` (the default), `all` or `skip`."""
+    version: _builtins.int
+    """Of the kind whose input this is, so that a later version migrates it. Default: the newest that is connected."""
     def __init__(
         self,
         *,
@@ -779,10 +782,11 @@ class Schedule(_message.Message):
         json: _builtins.str = ...,
         conversation: _builtins.str = ...,
         missed: _builtins.str = ...,
+        version: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "relay", b"relay", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation", "cron", b"cron", "json", b"json", "kind", b"kind", "missed", b"missed", "name", b"name", "relay", b"relay", "target", b"target", "timezone", b"timezone"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation", "cron", b"cron", "json", b"json", "kind", b"kind", "missed", b"missed", "name", b"name", "relay", b"relay", "target", b"target", "timezone", b"timezone", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_target: _TypeAlias = _typing.Literal["kind", "relay"]  # noqa: Y015
     _WhichOneofArgType_target: _TypeAlias = _typing.Literal["target", b"target"]  # noqa: Y015

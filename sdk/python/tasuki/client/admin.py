@@ -83,11 +83,12 @@ class Admin:
         """
         if (kind is None) == (relay is None):
             raise TasukiError("schedule.invalid", "a schedule takes either kind= or relay=.")
+        target: dict[str, object]
         if kind is None:
             target, body = {"relay": relay}, encode(input)
         else:
-            kind_name, _, body, _ = prepare_start(kind, input)
-            target = {"kind": kind_name}
+            kind_name, version, body, _ = prepare_start(kind, input)
+            target = {"kind": kind_name, "version": version}
         when = {"cron": cron, "timezone": timezone, "missed": missed}
         schedule = build(admin_pb2.Schedule, name=name, json=body.decode(), conversation=conversation, **when, **target)
         await self._operations().tasks.add_schedule(schedule)
