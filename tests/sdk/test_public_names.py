@@ -12,18 +12,21 @@ def public(cls):
 def test_the_package_exports_these_names():
     names = """App CellState Client Ctx DeadLetter Failure Node NonRetryable Port Record Relay Remote Retry
     RunOutcome RunState RunStep State SyncClient Tasklet TasukiError TimerFiring change"""
-    assert sorted(tasuki.__all__) == names.split()
+    names += " Entry Next Outcome RunningTask Signal Task TaskId TaskState Tx phase"
+    assert sorted(tasuki.__all__) == sorted(names.split())
     assert all(hasattr(tasuki, name) for name in tasuki.__all__)
 
 
 def test_ctx_offers_these_names():
     names = "apply attempt cancel_timer cancelled delete_cell emit idempotency_key is_consumed is_late key now"
-    assert public(Ctx) == {*names.split(), "inputs", "run_id", "set_event_timer", "set_timer", "skip"}
+    names += " abort_task inputs run_id set_event_timer set_timer signal skip start_task"
+    assert public(Ctx) == set(names.split())
 
 
 def test_both_clients_have_the_same_methods_and_parameters():
     methods = "advance call cells close create_relay dead_letters drain read redrive send send_many state"
     methods += " cancel_run get_run run start_run wait_run"
+    methods += " abort abort_conversation append conversation_state entries execute get signal start wait wait_idle"
     assert public(SyncClient) == public(Client) - {"operations"} == {"admin", *methods.split()}
     for name in "__init__", *methods.split():
         ours, theirs = (inspect.signature(getattr(cls, name)) for cls in (Client, SyncClient))
@@ -34,6 +37,7 @@ def test_both_clients_have_the_same_methods_and_parameters():
 def test_both_clients_have_the_same_admin_methods():
     ours, theirs = Client().admin, SyncClient().admin
     names = "describe_relay drop_dead_letters drop_node release_cell retry_run runs skip_run"
+    names += " add_schedule delete_conversation kinds next_ticks remove_schedule retry_task schedules"
     assert public(ours) == public(theirs) == set(names.split())
     for name in public(ours):
         signature = str(inspect.signature(getattr(ours, name))).replace("AsyncIterator", "Iterator")

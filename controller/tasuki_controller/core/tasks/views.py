@@ -18,7 +18,7 @@ _encode = msgspec.json.Encoder().encode
 def outcome(world: World, task: Task) -> bytes:
     ending = task.record.ending
     assert ending is not None
-    value = msgspec.Raw(ledger.fetch(world, task, ENDING_VALUE, ending.value) or b"null")
+    value = readable(ledger.fetch(world, task, ENDING_VALUE, ending.value) or b"null")
     if ending.error is None:
         return _encode({"id": task.record.id, "status": STATUS_NAMES[ending.status], "result": value})
     error = {"code": ending.error.code, "message": ending.error.message, "data": value}
@@ -39,7 +39,7 @@ def whole(world: World, task: Task) -> bytes:
             "conversation_id": conversations.id_of(task),
             "owner": record.owner or None,
             "background": record.background,
-            "input": readable(ledger.fetch(world, task, INPUT, record.input)),
+            "input": _input(ledger.fetch(world, task, INPUT, record.input)),
             "checkpoint": readable(ledger.fetch(world, task, CHECKPOINT, record.checkpoint) or b"null"),
             "status": status(task),
             "abort_requested": record.abort > 0,
@@ -53,6 +53,15 @@ def whole(world: World, task: Task) -> bytes:
             "outcome": msgspec.Raw(outcome(world, task)) if record.ending else None,
         }
     )
+
+
+def _input(body: bytes) -> msgspec.Raw | str:
+    """As text, if it is not JSON that a client could read."""
+    try:
+        msgspec.json.decode(body)
+    except (ValueError, RecursionError):
+        return body.decode(errors="replace")
+    return msgspec.Raw(body)
 
 
 def _cause(cause: Cause | None) -> dict[str, str] | None:

@@ -1,22 +1,18 @@
 """`Client`'s methods for tasks and conversations."""
 
 from collections.abc import AsyncIterator
-from typing import Any
-
-from typing_extensions import TypeVar
+from typing import Any, overload
 
 from tasuki import failure, texts
 from tasuki.client.base import AsyncBase
 from tasuki.client.routes import append_route, signal_route, start_route
-from tasuki.task_id import TaskId, typed_id
+from tasuki.task_id import R, TaskId, typed_id
 from tasuki.tasks.kinds import prepare_start
 from tasuki.tasks.records import Entry, Outcome, TaskState
 from tasuki.tasks.task import Task
 from tasuki.values import encode
 from tasuki_proto.ids import new_id
 from tasuki_proto.v1 import client_pb2 as pb
-
-R = TypeVar("R", default=Any)
 
 
 class AsyncTasks(AsyncBase):
@@ -51,11 +47,23 @@ class AsyncTasks(AsyncBase):
         [answer] = await self._submit(route, body, new_id() if id is None else id)
         return failure.decode(Outcome, answer, type or result_type)
 
-    async def wait(self, id: TaskId[R] | str, *, timeout: float | None = None, type: Any = None) -> Outcome[R]:
+    @overload
+    async def wait(self, id: TaskId[R], *, timeout: float | None = None) -> Outcome[R]: ...
+
+    @overload
+    async def wait(self, id: str, *, timeout: float | None = None, type: Any = None) -> Outcome: ...
+
+    async def wait(self, id: str, *, timeout: float | None = None, type: Any = None) -> Outcome:
         """Wait for a task's outcome, whatever it is. A timeout or a cancellation stops only the wait."""
         return await self.operations.tasks.wait(id, timeout, type)
 
-    async def get(self, id: TaskId[R] | str, *, type: Any = None) -> TaskState[R] | None:
+    @overload
+    async def get(self, id: TaskId[R]) -> TaskState[R] | None: ...
+
+    @overload
+    async def get(self, id: str, *, type: Any = None) -> TaskState | None: ...
+
+    async def get(self, id: str, *, type: Any = None) -> TaskState | None:
         """A task as it stands, or None if there is no such task."""
         return await self.operations.tasks.get(id, type)
 

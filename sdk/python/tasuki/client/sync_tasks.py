@@ -1,23 +1,19 @@
 """`SyncClient`'s methods for tasks and conversations."""
 
 from collections.abc import Iterator
-from typing import Any
-
-from typing_extensions import TypeVar
+from typing import Any, overload
 
 from tasuki import failure, texts
 from tasuki.client import blocking
 from tasuki.client.base import SyncBase
 from tasuki.client.routes import append_route, signal_route, start_route
-from tasuki.task_id import TaskId, typed_id
+from tasuki.task_id import R, TaskId, typed_id
 from tasuki.tasks.kinds import prepare_start
 from tasuki.tasks.records import Entry, Outcome, TaskState
 from tasuki.tasks.task import Task
 from tasuki.values import encode
 from tasuki_proto.ids import new_id
 from tasuki_proto.v1 import client_pb2 as pb
-
-R = TypeVar("R", default=Any)
 
 
 class SyncTasks(SyncBase):
@@ -52,11 +48,23 @@ class SyncTasks(SyncBase):
         [answer] = self._submit(route, body, new_id() if id is None else id)
         return failure.decode(Outcome, answer, type or result_type)
 
-    def wait(self, id: TaskId[R] | str, *, timeout: float | None = None, type: Any = None) -> Outcome[R]:
+    @overload
+    def wait(self, id: TaskId[R], *, timeout: float | None = None) -> Outcome[R]: ...
+
+    @overload
+    def wait(self, id: str, *, timeout: float | None = None, type: Any = None) -> Outcome: ...
+
+    def wait(self, id: str, *, timeout: float | None = None, type: Any = None) -> Outcome:
         """See `Client.wait`."""
         return self._do(lambda operations: operations.tasks.wait(id, timeout, type))
 
-    def get(self, id: TaskId[R] | str, *, type: Any = None) -> TaskState[R] | None:
+    @overload
+    def get(self, id: TaskId[R]) -> TaskState[R] | None: ...
+
+    @overload
+    def get(self, id: str, *, type: Any = None) -> TaskState | None: ...
+
+    def get(self, id: str, *, type: Any = None) -> TaskState | None:
         """See `Client.get`."""
         return self._do(lambda operations: operations.tasks.get(id, type))
 
