@@ -12,14 +12,12 @@ import msgspec
 
 from tasuki.state import State, plain
 from tasuki.task_id import TaskId, typed_id
-from tasuki_proto import limits
+from tasuki_proto import limits, nesting
 from tasuki_proto.errors import TasukiError
 
 _UNENCODABLE = (TypeError, ValueError, OverflowError, RecursionError, msgspec.EncodeError)
 # In MessagePack: a float whose exponent is all ones. Other bytes can look the same, so a match is only a hint.
 _MAYBE_NOT_FINITE = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]").search
-_STRINGS = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"')
-_BRACKETS = bytes.maketrans(b"{}", b"[]"), bytes(set(range(256)) - set(b"[]{}"))
 
 
 def is_model(kind: object) -> bool:
@@ -70,8 +68,8 @@ def encode(value: object, any_size: bool = False) -> bytes:
 def _check(value: object, body: bytes, any_size: bool) -> None:
     if len(body) > limits.VALUE_BYTES and not any_size:
         raise limits.exceeded("the value", len(body), limits.VALUE_BYTES)
-    if body.count(b"[") + body.count(b"{") > limits.NESTING and _nests_too_deeply(body):
-        raise _too_deep()
+    if nesting.is_too_deep(body):
+        raise nesting.too_deep("the value")
     if b"null" in body:
         try:
             suspect = bool(_MAYBE_NOT_FINITE(_msgpack(value)))
@@ -79,17 +77,6 @@ def _check(value: object, body: bytes, any_size: bool) -> None:
             suspect = True
         if suspect and (error := _refusal(value, _not_finite)):
             raise error
-
-
-def _nests_too_deeply(body: bytes) -> bool:
-    brackets = _STRINGS.sub(b"", body).translate(*_BRACKETS)
-    for _ in range(limits.NESTING):
-        brackets = brackets.replace(b"[]", b"")
-    return bool(brackets)
-
-
-def _too_deep() -> TasukiError:
-    return TasukiError("limit.exceeded", f"the value nests more than {limits.NESTING} levels deep. Flatten it.")
 
 
 def _not_finite(value: object) -> str | None:
@@ -111,7 +98,7 @@ def _refusal(
 ) -> TasukiError | None:
     """Find the first, innermost part of `value` that there is a complaint about."""
     if depth > limits.NESTING:
-        return _too_deep()
+        return nesting.too_deep("the value")
     for step, part in _parts(value):
         if error := _refusal(part, complain, f"{path}{step}", depth + 1):
             return error

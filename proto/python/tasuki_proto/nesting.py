@@ -1,0 +1,28 @@
+"""The limit on how deeply a value nests, judged from its JSON text."""
+
+from itertools import accumulate
+
+from tasuki_proto import limits
+from tasuki_proto.errors import TasukiError
+
+# As signed bytes, 1 and -1.
+_OPEN, _CLOSE = b"\x01", b"\xff"
+_MARKS = bytes.maketrans(b"[{]}", 2 * _OPEN + 2 * _CLOSE), bytes(set(range(256)) - set(b'[]{}"'))
+
+
+def is_too_deep(json: bytes) -> bool:
+    """The text must be valid JSON. Takes time in proportion to its length, whatever its shape."""
+    if len(json) <= 2 * limits.NESTING or json.count(b"[") + json.count(b"{") <= limits.NESTING:
+        return False
+    marks = json.replace(b"\\\\", b"").replace(b'\\"', b"").translate(*_MARKS)
+    brackets, room = b"".join(marks.replace(b'""', b"").split(b'"')[::2]), limits.NESTING
+    if _OPEN * (room + 1) in brackets:
+        return True
+    # Each pass takes off the innermost level, which is most of a wide, shallow value.
+    while brackets and len(outer := brackets.replace(_OPEN + _CLOSE, b"")) < 0.9 * len(brackets):
+        brackets, room = outer, room - 1
+    return max(accumulate(memoryview(brackets).cast("b")), default=0) > room
+
+
+def too_deep(thing: str) -> TasukiError:
+    return TasukiError("limit.exceeded", f"{thing} nests more than {limits.NESTING} levels deep. Flatten it.")
