@@ -29,7 +29,8 @@ class Tasuki(Peer):
     def start_controller(self) -> None:
         delay = self.knobs["sync_ms"]
         command = ["slow_sync", delay] if float(delay) else ["tasuki_cli"]
-        self.spawn("server", sys.executable, "-m", *command, "controller", "--data", "data", "--listen", self.address)
+        flags = "--data", "data", "--listen", self.address, "--http", "off"
+        self.spawn("server", sys.executable, "-m", *command, "controller", *flags)
 
     def start_host(self, *flags: str) -> None:
         self.spawn(

@@ -1,10 +1,10 @@
-"""A whole controller: a disk, the shell, and a gRPC server in front."""
+"""A whole controller: a disk, the shell, and the gRPC and HTTP servers in front."""
 
 import asyncio
 import ipaddress
 import socket
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +24,7 @@ class Controller:
     # With the port that was chosen, if 0 was asked for.
     address: str
     shell: Shell
+    http_address: str | None = None
 
     async def wait(self) -> None:
         """Returns when the shell is stopped, and raises if it has failed."""
@@ -36,11 +37,13 @@ async def serve(
     data: Path,
     listen: str = transport.DEFAULT_ADDRESS,
     *,
+    http: str | None = None,
     lease_seconds: float = transport.DEFAULT_LEASE_SECONDS,
     tuning: Tuning | None = None,
 ) -> AsyncIterator[Controller]:
     """Recover from `data` and serve until the block ends. A host that is silent for `lease_seconds` is cut off."""
     host, port = _loopback_address(listen)
+    http_at = None if http is None else _loopback_address(http)
     transport.prepare_process()
     options = [
         *transport.stream_options(lease_seconds),
@@ -53,24 +56,43 @@ async def serve(
         shell = Shell(disk, tuning or Tuning())
         server = grpc.aio.server(handlers=list(Services(shell).handlers()), options=options)
         await discovery.add(server, shell)
+        web = AsyncExitStack()
         try:
             try:
-                _try_binding(host, port)
+                # When gRPC cannot bind, it writes a page of its own to stderr.
+                _bind(host, port).close()
                 port = server.add_insecure_port(f"{host}:{port}")
             except (OSError, RuntimeError):
                 message = f"cannot listen on {listen}. Stop what is using that port, or choose another with --listen."
                 raise TasukiError("listen.failed", message) from None
             await server.start()
-            yield Controller(f"{host}:{port}", shell)
+            http_address = await web.enter_async_context(_serve_http(shell, *http_at)) if http_at else None
+            yield Controller(f"{host}:{port}", shell, http_address)
         finally:
             shell.stop()
+            await web.aclose()
             await server.stop(None)
 
 
-def _try_binding(host: str, port: int) -> None:
-    """When gRPC cannot bind, it writes a page of its own to stderr."""
+@asynccontextmanager
+async def _serve_http(shell: Shell, host: str, port: int) -> AsyncIterator[str]:
+    # Importing aiohttp takes a tenth of a second, which a controller without HTTP need not spend.
+    from tasuki_controller.web import app, listener
+
+    try:
+        listening = _bind(host, port)
+    except OSError:
+        message = f"cannot listen on {host}:{port}. Stop what is using that port, or give --http another, or off."
+        raise TasukiError("listen.failed", message) from None
+    with listening:
+        address = f"{host}:{listening.getsockname()[1]}"
+        async with listener.listen(app.build(shell), shell, listening):
+            yield address
+
+
+def _bind(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    socket.create_server((host.strip("[]"), port), family=family).close()
+    return socket.create_server((host.strip("[]"), port), family=family)
 
 
 def _loopback_address(listen: str) -> tuple[str, int]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NoReturn, cast
 
@@ -17,7 +17,7 @@ from tasuki_proto import transport
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.ids import new_id
 from tasuki_proto.v1 import admin_pb2, client_pb2, host_pb2
-from tasuki_proto.wire import to_wire
+from tasuki_proto.wire import from_wire, to_wire
 
 Context = grpc.aio.ServicerContext[Any, Any]
 Inbound = asyncio.Queue[Message | TasukiError]
@@ -35,16 +35,20 @@ _STATUS_BYTES = 2000
 class Services:
     def __init__(self, shell: Shell) -> None:
         self._shell = shell
+        self._special: dict[type[Message], Callable[[Any], Awaitable[Message]]] = {
+            client_pb2.SendRequest: self._send,
+            client_pb2.CallRequest: self._call,
+            client_pb2.StartRunRequest: self._start_run,
+            client_pb2.StartTaskRequest: self._start_task,
+            client_pb2.SignalTaskRequest: self._signal,
+            client_pb2.AppendEntryRequest: self._append,
+        }
+
+    async def answer(self, request: Message) -> Any:
+        """The response to any unary RPC, by whatever protocol it came. Raises `TasukiError`."""
+        return await self._special.get(type(request), self._ask)(request)
 
     def handlers(self) -> Iterator[grpc.GenericRpcHandler]:
-        special: dict[str, Callable[..., Any]] = {
-            "Send": self._send,
-            "Call": self._call,
-            "StartRun": self._start_run,
-            "StartTask": self._start_task,
-            "SignalTask": self._signal,
-            "AppendEntry": self._append,
-        }
         for service in SERVICES:
             methods = {}
             for method in service.methods:
@@ -55,9 +59,7 @@ class Services:
                         self._stream(response), parse, response.SerializeToString
                     )
                 else:
-                    handler = grpc.unary_unary_rpc_method_handler(
-                        special.get(method.name, self._ask), parse, response.SerializeToString
-                    )
+                    handler = grpc.unary_unary_rpc_method_handler(self._unary, parse, response.SerializeToString)
                 methods[method.name] = handler
             yield grpc.method_handlers_generic_handler(service.full_name, methods)
 
@@ -92,50 +94,54 @@ class Services:
 
         return serve
 
-    async def _ask(self, request: Message, context: Context) -> Message:
+    async def _unary(self, request: Message, context: Context) -> Any:
+        try:
+            return await self.answer(request)
+        except TasukiError as error:
+            await _abort(context, error.code, error.message)
+
+    async def _ask(self, request: Message) -> Message:
         with self._peer() as (peer, inbound):
             self._shell.post(peer, request)
             answer = await inbound.get()
         if isinstance(answer, TasukiError):
-            await _abort(context, answer.code, answer.message)
+            raise answer
         return answer
 
-    async def _send(self, request: client_pb2.SendRequest, context: Context) -> Message:
-        await self._submit(context, client_pb2.VERB_SEND, request.json, request.id, relay=request.relay)
+    async def _send(self, request: client_pb2.SendRequest) -> Message:
+        await self._submit(client_pb2.VERB_SEND, request.json, request.id, relay=request.relay)
         return client_pb2.SendResponse()
 
-    async def _call(self, request: client_pb2.CallRequest, context: Context) -> Message:
+    async def _call(self, request: client_pb2.CallRequest) -> Message:
         output = request.output if request.HasField("output") else "out"
         response = await self._submit(
-            context, client_pb2.VERB_CALL, request.json, request.id, relay=request.relay, output=output
+            client_pb2.VERB_CALL, request.json, request.id, relay=request.relay, output=output
         )
         return client_pb2.CallResponse(json=[value.decode(errors="replace") for value in response.values])
 
-    async def _start_run(self, request: client_pb2.StartRunRequest, context: Context) -> Message:
+    async def _start_run(self, request: client_pb2.StartRunRequest) -> Message:
         id, seconds = request.id or new_id(), request.deadline_seconds if request.HasField("deadline_seconds") else None
-        await self._submit(
-            context, client_pb2.VERB_START_RUN, request.json, id, relay=request.relay, deadline_seconds=seconds
-        )
+        await self._submit(client_pb2.VERB_START_RUN, request.json, id, relay=request.relay, deadline_seconds=seconds)
         return client_pb2.StartRunResponse(id=id)
 
-    async def _start_task(self, request: client_pb2.StartTaskRequest, context: Context) -> Message:
+    async def _start_task(self, request: client_pb2.StartTaskRequest) -> Message:
         id = request.id or new_id()
         fields = {"kind": request.kind, "conversation": request.conversation, "background": request.background}
-        await self._submit(context, client_pb2.VERB_START_TASK, request.json, id, **fields)
+        await self._submit(client_pb2.VERB_START_TASK, request.json, id, **fields)
         return client_pb2.StartTaskResponse(id=id)
 
-    async def _signal(self, request: client_pb2.SignalTaskRequest, context: Context) -> Message:
+    async def _signal(self, request: client_pb2.SignalTaskRequest) -> Message:
         fields = {"name": request.name, "dedupe_id": request.dedupe_id}
-        response = await self._submit(context, client_pb2.VERB_SIGNAL, request.json or "null", request.id, **fields)
+        response = await self._submit(client_pb2.VERB_SIGNAL, request.json or "null", request.id, **fields)
         return client_pb2.SignalTaskResponse(delivered=response.values[0] == b"true")
 
-    async def _append(self, request: client_pb2.AppendEntryRequest, context: Context) -> Message:
+    async def _append(self, request: client_pb2.AppendEntryRequest) -> Message:
         fields = {"conversation": request.conversation, "name": request.kind}
-        response = await self._submit(context, client_pb2.VERB_APPEND, request.json, "", **fields)
+        response = await self._submit(client_pb2.VERB_APPEND, request.json, "", **fields)
         return client_pb2.AppendEntryResponse(offset=int(response.values[0]))
 
     async def _submit(
-        self, context: Context, verb: client_pb2.Verb.ValueType, json: str, id: str, **fields: Any
+        self, verb: client_pb2.Verb.ValueType, json: str, id: str, **fields: Any
     ) -> client_pb2.SessionResponse:
         """A session of one operation."""
         submit = client_pb2.Submit(first_ticket=1, verb=verb, bodies=[json.encode()], ids=[id], **fields)
@@ -148,7 +154,7 @@ class Services:
             finally:
                 self._shell.post(peer, client_pb2.SessionRequest(close=True))
         for refusal in response.refusals:
-            await _abort(context, refusal.error.code, refusal.error.message)
+            raise from_wire(refusal.error)
         return response
 
 

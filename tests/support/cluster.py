@@ -13,7 +13,9 @@ TASUKI = [sys.executable, "-m", "tasuki_cli"]
 
 
 def clean_environment(**more):
-    return {name: value for name, value in os.environ.items() if not name.startswith("TASUKI_")} | more
+    """Controllers run side by side, so none may take the default HTTP port."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("TASUKI_")}
+    return inherited | {"TASUKI_HTTP": "off"} | more
 
 
 def wait_until(probe, seconds=30):

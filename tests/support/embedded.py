@@ -14,6 +14,8 @@ class Embedded:
     def __init__(self, directory):
         self.directory = directory
         self.address = "127.0.0.1:0"
+        # Set it before starting, to serve HTTP too.
+        self.http_address = None
         self.tuning = None
         self.client = None
         self._controller = None
@@ -30,8 +32,9 @@ class Embedded:
 
     async def start_controller(self):
         self._controller = AsyncExitStack()
-        serving = server.serve(self.directory, self.address, tuning=self.tuning)
-        self.address = (await self._controller.enter_async_context(serving)).address
+        serving = server.serve(self.directory, self.address, http=self.http_address, tuning=self.tuning)
+        self.controller = await self._controller.enter_async_context(serving)
+        self.address, self.http_address = self.controller.address, self.controller.http_address
 
     async def stop_controller(self):
         await self._controller.aclose()

@@ -70,13 +70,14 @@ def run(
 def controller(
     data: Annotated[Path, flag("data", "Where everything is stored.", metavar="DIR")],
     listen: Annotated[str, flag("listen", "A loopback address. Port 0 picks a free one.", metavar="ADDR")] = ADDRESS,
+    http: Annotated[str, flag("http", "The same for HTTP, or off.", metavar="ADDR")] = "127.0.0.1:7412",
     lease_seconds: Annotated[float, flag("lease-seconds", "Cut off a frozen host after this long.", min=0.6)] = 6,
     mailbox_capacity: Annotated[int, flag("mailbox-capacity", "For tasklets that set none.", min=1, max=2**20)] = 1024,
 ) -> None:
     """Start the controller."""
     from tasuki_cli import controlling
 
-    controlling.serve(data, listen, lease_seconds, mailbox_capacity)
+    controlling.serve(data, listen, None if http == "off" else http, lease_seconds, mailbox_capacity)
 
 
 @cli.command()

@@ -1,0 +1,78 @@
+"""Reads request bodies, as one JSON value or as JSON Lines, and refuses what is not a legal value."""
+
+from collections.abc import AsyncIterator
+
+import msgspec
+from aiohttp import web
+
+from tasuki_controller.web.errors import invalid
+from tasuki_proto import limits, nesting
+from tasuki_proto.errors import TasukiError
+
+LINES_TYPES = "application/jsonl", "application/x-ndjson", "application/jsonlines", "application/x-jsonlines"
+
+_SPACE = b" \t\r\n"
+# Of JSON Lines at a time, which bounds how long one upload holds the event loop.
+_READ_BYTES = 128 * limits.KIB
+_skim = msgspec.json.Decoder(msgspec.Raw).decode
+
+
+async def value(request: web.Request, default: bytes = b"") -> bytes:
+    """The body, whatever its Content-Type, since `curl -d` calls it a form. `default` stands for an empty one."""
+    if (size := request.content_length or 0) > limits.VALUE_BYTES:
+        raise limits.exceeded("the body", size, limits.VALUE_BYTES)
+    body, content = bytearray(), request.content
+    while not content.at_eof():
+        body += await content.readany()
+        _check_unfinished("the body", body)
+    return _checked("the body", bytes(body).strip(_SPACE) or default)
+
+
+async def lines(request: web.Request) -> AsyncIterator[list[bytes]]:
+    """The values, as they arrive. All that come before a bad line are yielded before it is refused."""
+    number = 0
+    async for batch in _split(request):
+        values = []
+        try:
+            for line in batch:
+                number += 1
+                if line := line.strip(_SPACE):
+                    values.append(_checked(f"line {number:,}", line))
+        except TasukiError:
+            if values:
+                yield values
+            raise
+        if values:
+            yield values
+
+
+async def _split(request: web.Request) -> AsyncIterator[list[bytes]]:
+    rest = bytearray()
+    while chunk := await request.content.read(_READ_BYTES):
+        *ended, tail = chunk.split(b"\n")
+        if ended:
+            ended[0] = bytes(rest) + ended[0]
+            rest.clear()
+            yield ended
+        rest += tail
+        _check_unfinished("a line", rest)
+    yield [bytes(rest)]
+
+
+def _check_unfinished(thing: str, start: bytearray) -> None:
+    if len(start) > limits.VALUE_BYTES:
+        raise limits.exceeded(f"{thing}, so far,", len(start), limits.VALUE_BYTES)
+
+
+def _checked(thing: str, text: bytes) -> bytes:
+    limits.check_value(thing, text)
+    try:
+        # Skimming builds no objects, and does not look at the encoding of strings.
+        _skim(text if text.isascii() else text.decode())
+    except ValueError as error:
+        raise invalid(f"{thing} is not JSON: {error if text else 'it is empty'}.") from None
+    except RecursionError:
+        raise nesting.too_deep(thing) from None
+    if nesting.is_too_deep(text):
+        raise nesting.too_deep(thing)
+    return text

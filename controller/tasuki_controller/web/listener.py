@@ -1,0 +1,95 @@
+"""Serves an aiohttp application, behind the guard, and with every failure turned into one kind of response."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, closing
+from typing import Any
+
+from aiohttp import web
+
+from tasuki_controller.shell import Shell
+from tasuki_controller.web import errors, guard
+from tasuki_proto.errors import TasukiError
+
+_BACKLOG = 1024
+# For responses that are being written when the controller stops.
+_GRACE_SECONDS = 0.25
+
+log = logging.getLogger("tasuki.controller")
+
+
+@asynccontextmanager
+async def listen(app: web.Application, shell: Shell, listening: socket.socket) -> AsyncIterator[None]:
+    loop = asyncio.get_running_loop()
+    app.on_response_prepare.append(guard.add_headers)
+    # Cancelling is what releases all that a caller who has gone was waiting for.
+    runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=_GRACE_SECONDS)
+    await runner.setup()
+    try:
+        server = runner.server
+        assert server is not None
+        server.request_handler = _Front(server.request_handler, shell).handle
+        # Typed as a logger, though None is the documented way to have no access log.
+        options: dict[str, Any] = {"loop": loop, "access_log": None}
+        accepting = await loop.create_server(lambda: _Connection(server, **options), sock=listening, backlog=_BACKLOG)
+        with closing(accepting):
+            yield
+    finally:
+        await runner.cleanup()
+
+
+class _Front:
+    """Not a middleware, because aiohttp answers `Expect` before it runs those."""
+
+    def __init__(self, app: Callable[[web.BaseRequest], Awaitable[web.StreamResponse]], shell: Shell) -> None:
+        self._app = app
+        self._stopped = shell.stopped
+        self._handling: set[asyncio.Task[Any]] = set()
+        shell.stopped.add_done_callback(self._interrupt)
+
+    def _interrupt(self, _: object) -> None:
+        for task in self._handling:
+            task.cancel()
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        task = asyncio.current_task()
+        assert task is not None
+        self._handling.add(task)
+        try:
+            guard.check(request)
+            if not self._stopped.done():
+                return await self._app(request)
+        except TasukiError as error:
+            return errors.response(error)
+        except web.HTTPError as refusal:
+            return errors.from_aiohttp(request, refusal)
+        except web.RequestPayloadError:
+            return errors.response(errors.invalid("the body does not match its Content-Encoding, or is cut short."))
+        except asyncio.CancelledError:
+            if not self._stopped.done() or request.writer.output_size:
+                raise
+            task.uncancel()
+        finally:
+            self._handling.discard(task)
+        message = "the controller is stopping. An input may have been accepted; send it again with its Idempotency-Key."
+        return errors.response(TasukiError("controller.unavailable", message))
+
+
+class _Connection(web.RequestHandler):
+    def handle_error(
+        self, request: web.BaseRequest, status: int = 500, exc: BaseException | None = None, message: str | None = None
+    ) -> web.StreamResponse:
+        """aiohttp calls this for a request that it cannot parse, and for a handler that raised."""
+        if status < 500:
+            error = errors.invalid(f"the request is not valid HTTP: {message!s:.200}")
+        else:
+            error = TasukiError("controller.failed", "the request met a bug. The controller's log has the traceback.")
+            if not isinstance(exc, ConnectionError):
+                log.error("an HTTP request failed", exc_info=exc)
+        if request.writer.output_size:
+            raise ConnectionError("part of a response has been sent")
+        response = errors.response(error)
+        response.force_close()
+        return response
