@@ -3,7 +3,7 @@
 from collections import Counter
 from itertools import compress
 
-from tasuki_controller.core import dedupe, feeding, sessions
+from tasuki_controller.core import dedupe, feeding, sessions, waits
 from tasuki_controller.core.model import Action, Peer, Relay, Session, World, violation
 from tasuki_controller.core.records import Tag
 from tasuki_controller.core.runs import starts
@@ -53,6 +53,8 @@ def receive(world: World, peer: Peer, request: pb.SessionRequest) -> None:
     sessions.confirm(world, session, request.received)
     for submit in request.submits:
         _submit(world, session, submit)
+    if request.abandoned:
+        waits.abandon(world, session, list(request.abandoned))
     if request.close:
         sessions.forget(world, session)
         world.reply(peer, TasukiError("session.closed", "the client closed the session."))

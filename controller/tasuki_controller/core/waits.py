@@ -32,6 +32,19 @@ def drop_session(world: World, session: Session) -> None:
     session.waits.clear()
 
 
+def abandon(world: World, session: Session, tickets: list[int]) -> None:
+    for ticket in tickets:
+        if key := session.waits.pop(ticket, None):
+            _remove(world, key, (session.id, ticket))
+    gone = {(session.id, ticket) for ticket in tickets}
+    for relay in world.relays.values():
+        for first, joined in list(relay.joiners.items()):
+            for caller in joined.keys() & gone:
+                del joined[caller]
+            if not joined:
+                del relay.joiners[first]
+
+
 def wake(world: World, key: bytes, outcome: object) -> None:
     for waiter, then in world.waits.pop(key, {}).items():
         if isinstance(waiter, tuple):

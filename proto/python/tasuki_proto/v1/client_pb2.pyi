@@ -89,6 +89,7 @@ class SessionRequest(_message.Message):
     RECEIVED_FIELD_NUMBER: _builtins.int
     SUBMITS_FIELD_NUMBER: _builtins.int
     CLOSE_FIELD_NUMBER: _builtins.int
+    ABANDONED_FIELD_NUMBER: _builtins.int
     open: _builtins.bytes
     """16 random bytes, in the first message of each stream."""
     received: _builtins.int
@@ -97,6 +98,10 @@ class SessionRequest(_message.Message):
     """The session will not be opened again."""
     @_builtins.property
     def submits(self) -> _containers.RepeatedCompositeFieldContainer[Global___Submit]: ...
+    @_builtins.property
+    def abandoned(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Tickets whose callers have gone. Their work goes on, and they may never be resolved."""
+
     def __init__(
         self,
         *,
@@ -104,10 +109,11 @@ class SessionRequest(_message.Message):
         received: _builtins.int = ...,
         submits: _abc.Iterable[Global___Submit] | None = ...,
         close: _builtins.bool = ...,
+        abandoned: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["close", b"close", "open", b"open", "received", b"received", "submits", b"submits"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["abandoned", b"abandoned", "close", b"close", "open", b"open", "received", b"received", "submits", b"submits"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
