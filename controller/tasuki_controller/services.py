@@ -21,6 +21,8 @@ from tasuki_proto.wire import from_wire, to_wire
 
 Context = grpc.aio.ServicerContext[Any, Any]
 Inbound = asyncio.Queue[Message | TasukiError]
+# Takes a verb, JSON, an id and further fields of a `Submit`, and gives the values of the answer.
+Submit = Callable[..., Awaitable[list[bytes]]]
 
 SERVICES: list[ServiceDescriptor] = [
     host_pb2.DESCRIPTOR.services_by_name["HostService"],
@@ -33,8 +35,10 @@ _STATUS_BYTES = 2000
 
 
 class Services:
-    def __init__(self, shell: Shell) -> None:
+    def __init__(self, shell: Shell, submit: Submit | None = None) -> None:
+        """`submit` carries the unary RPCs that are operations of a session. By default each has one of its own."""
         self._shell = shell
+        self._submit: Submit = submit or self._submit_alone
         self._special: dict[type[Message], Callable[[Any], Awaitable[Message]]] = {
             client_pb2.SendRequest: self._send,
             client_pb2.CallRequest: self._call,
@@ -114,10 +118,8 @@ class Services:
 
     async def _call(self, request: client_pb2.CallRequest) -> Message:
         output = request.output if request.HasField("output") else "out"
-        response = await self._submit(
-            client_pb2.VERB_CALL, request.json, request.id, relay=request.relay, output=output
-        )
-        return client_pb2.CallResponse(json=[value.decode(errors="replace") for value in response.values])
+        values = await self._submit(client_pb2.VERB_CALL, request.json, request.id, relay=request.relay, output=output)
+        return client_pb2.CallResponse(json=[value.decode(errors="replace") for value in values])
 
     async def _start_run(self, request: client_pb2.StartRunRequest) -> Message:
         id, seconds = request.id or new_id(), request.deadline_seconds if request.HasField("deadline_seconds") else None
@@ -132,17 +134,15 @@ class Services:
 
     async def _signal(self, request: client_pb2.SignalTaskRequest) -> Message:
         fields = {"name": request.name, "dedupe_id": request.dedupe_id}
-        response = await self._submit(client_pb2.VERB_SIGNAL, request.json or "null", request.id, **fields)
-        return client_pb2.SignalTaskResponse(delivered=response.values[0] == b"true")
+        values = await self._submit(client_pb2.VERB_SIGNAL, request.json or "null", request.id, **fields)
+        return client_pb2.SignalTaskResponse(delivered=values[0] == b"true")
 
     async def _append(self, request: client_pb2.AppendEntryRequest) -> Message:
         fields = {"conversation": request.conversation, "name": request.kind}
-        response = await self._submit(client_pb2.VERB_APPEND, request.json, "", **fields)
-        return client_pb2.AppendEntryResponse(offset=int(response.values[0]))
+        values = await self._submit(client_pb2.VERB_APPEND, request.json, "", **fields)
+        return client_pb2.AppendEntryResponse(offset=int(values[0]))
 
-    async def _submit(
-        self, verb: client_pb2.Verb.ValueType, json: str, id: str, **fields: Any
-    ) -> client_pb2.SessionResponse:
+    async def _submit_alone(self, verb: client_pb2.Verb.ValueType, json: str, id: str, **fields: Any) -> list[bytes]:
         """A session of one operation."""
         submit = client_pb2.Submit(first_ticket=1, verb=verb, bodies=[json.encode()], ids=[id], **fields)
         with self._peer() as (peer, inbound):
@@ -155,7 +155,7 @@ class Services:
                 self._shell.post(peer, client_pb2.SessionRequest(close=True))
         for refusal in response.refusals:
             raise from_wire(refusal.error)
-        return response
+        return list(response.values)
 
 
 async def _abort(context: Context, code: str, message: str) -> NoReturn:

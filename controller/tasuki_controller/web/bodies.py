@@ -1,6 +1,6 @@
 """Reads request bodies, as one JSON value or as JSON Lines, and refuses what is not a legal value."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 
 import msgspec
 from aiohttp import web
@@ -28,7 +28,7 @@ async def value(request: web.Request, default: bytes = b"") -> bytes:
     return _checked("the body", bytes(body).strip(_SPACE) or default)
 
 
-async def lines(request: web.Request) -> AsyncIterator[list[bytes]]:
+async def lines(request: web.Request) -> AsyncGenerator[list[bytes], None]:
     """The values, as they arrive. All that come before a bad line are yielded before it is refused."""
     number = 0
     async for batch in _split(request):

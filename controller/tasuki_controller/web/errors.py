@@ -32,7 +32,6 @@ _CODES = {
 _STATUS = {code: status for status, codes in _CODES.items() for code in codes}
 # The request was understood, and the work failed. Sending it again as it is will not help.
 _OTHERWISE = 422
-STATUSES = sorted({*_CODES, _OTHERWISE})
 
 
 def invalid(message: str) -> TasukiError:

@@ -1,18 +1,20 @@
-"""`POST /v1/rpc/{method}`: every unary RPC, in the protobuf JSON mapping."""
+"""Every unary RPC, in the protobuf JSON mapping."""
 
 import msgspec
 from aiohttp import web
 from google.protobuf import json_format, message_factory
 
-from tasuki_controller.services import SERVICES, Services
+from tasuki_controller.services import SERVICES
 from tasuki_controller.web import bodies
 from tasuki_controller.web.errors import invalid
+from tasuki_controller.web.routing import Backend, reply
 from tasuki_proto.errors import TasukiError
 
 METHODS = {method.name: method for service in SERVICES for method in service.methods if not method.client_streaming}
 
 
-async def bridge(services: Services, request: web.Request) -> web.Response:
+async def bridge(backend: Backend, request: web.Request) -> web.Response:
+    """Call a unary RPC of AdminService or ClientService, in the protobuf JSON mapping."""
     name = request.match_info["method"]
     if name not in METHODS:
         raise TasukiError("route.not_found", f"there is no unary RPC {name!r:.100}. /openapi.json lists them.")
@@ -22,7 +24,7 @@ async def bridge(services: Services, request: web.Request) -> web.Response:
         json_format.ParseDict(msgspec.json.decode(body, type=dict), message)
     except (json_format.ParseError, ValueError) as error:
         raise invalid(f"the body is not a {message.DESCRIPTOR.name}: {error!s:.500}") from None
-    fields = json_format.MessageToDict(
-        await services.answer(message), always_print_fields_with_no_presence=True, preserving_proto_field_name=True
+    answer = await backend.answer(message)
+    return reply(
+        json_format.MessageToDict(answer, always_print_fields_with_no_presence=True, preserving_proto_field_name=True)
     )
-    return web.Response(body=msgspec.json.encode(fields), content_type="application/json")
