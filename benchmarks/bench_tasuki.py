@@ -16,10 +16,13 @@ class Tasuki(Peer):
         "relay": "counter",
         "windows": "sums",
         "task3": "task3",
+        "via": "grpc",
     }
 
     async def start(self) -> None:
-        self.address, self.relay = f"{HOST}:{free_ports(1)[0]}", self.knobs["relay"]
+        port, http_port = free_ports(2)
+        self.address, self.relay = f"{HOST}:{port}", self.knobs["relay"]
+        self.http_address = {"grpc": "off", "http": f"{HOST}:{http_port}"}[self.knobs["via"]]
         self.start_controller()
         for _ in range(int(self.knobs["hosts"])):
             self.start_host()
@@ -29,7 +32,7 @@ class Tasuki(Peer):
     def start_controller(self) -> None:
         delay = self.knobs["sync_ms"]
         command = ["slow_sync", delay] if float(delay) else ["tasuki_cli"]
-        flags = "--data", "data", "--listen", self.address, "--http", "off"
+        flags = "--data", "data", "--listen", self.address, "--http", self.http_address
         self.spawn("server", sys.executable, "-m", *command, "controller", *flags)
 
     def start_host(self, *flags: str) -> None:
@@ -44,7 +47,11 @@ class Tasuki(Peer):
             self.processes.remove(entry)
 
     async def add(self, key: str, amount: int) -> int:
-        [total] = await self.client.call(self.relay, {"key": key, "amount": amount})
+        input = {"key": key, "amount": amount}
+        if self.http_address == "off":
+            [total] = await self.client.call(self.relay, input)
+        else:
+            [total] = await self.post(f"http://{self.http_address}/v1/relays/{self.relay}/call", input)
         return int(total)
 
     async def send(self, inputs: list[tuple[str, int]]) -> None:

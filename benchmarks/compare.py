@@ -50,6 +50,7 @@ def cases() -> list[Case]:
     windows = Case("Tasuki `window_stream`", "tasuki", "window_stream", stream)
     return [
         *found.values(),
+        Case("`counter_call` over HTTP", "tasuki", "counter_call", found["restate counter_call"], knobs=("via=http",)),
         Case("Stream, 5 ms added to each sync", "tasuki", stream.workload, stream, knobs=("sync_ms=5",)),
         # Reading 100,000 totals back is inside the timing, and would be a third of a short run.
         Case("Stream, 100,000 keys", "tasuki", stream.workload, stream, (), {"BENCH_KEYS": "100000"}, longer=4),
