@@ -73,7 +73,7 @@ ROUTES = [
         _VALUE,
         body_is_optional=True,
     ),
-    Route("POST", "/v1/rpc/{method}", rpc.bridge, {200: OBJECT}, body={JSON: OBJECT}, body_is_optional=True),
+    Route("POST", "/v1/rpc/{method}", rpc.bridge, {200: OBJECT}, (p.TIMEOUT,), {JSON: OBJECT}, body_is_optional=True),
     Route("GET", "/healthz", health, _STATUS),
     Route("GET", "/readyz", readiness, _STATUS),
     Route("GET", "/openapi.json", description, {200: OBJECT}),

@@ -66,7 +66,9 @@ class _Front:
         except web.HTTPError as refusal:
             return errors.from_aiohttp(request, refusal)
         except web.RequestPayloadError:
-            return errors.response(errors.invalid("the body does not match its Content-Encoding, or is cut short."))
+            response = errors.response(errors.invalid("the body does not match its Content-Encoding, or is cut short."))
+            response.force_close()
+            return response
         except asyncio.CancelledError:
             if not self._stopped.done() or request.writer.output_size:
                 raise
@@ -78,6 +80,11 @@ class _Front:
 
 
 class _Connection(web.RequestHandler):
+    def log_exception(self, *arguments: Any, **options: Any) -> None:
+        # aiohttp meets a broken body again as it reads past it, after the response.
+        if not isinstance(options.get("exc_info"), web.RequestPayloadError):
+            super().log_exception(*arguments, **options)
+
     def handle_error(
         self, request: web.BaseRequest, status: int = 500, exc: BaseException | None = None, message: str | None = None
     ) -> web.StreamResponse:

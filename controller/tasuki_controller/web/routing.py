@@ -81,7 +81,7 @@ async def within(seconds: float | None, work: Awaitable[T], subject: str, code: 
             return await work
     except TimeoutError:
         message = (
-            f"no answer from {subject} in {seconds:g} s. Nothing is cancelled, and a repeat with the same id as "
-            "Idempotency-Key joins the work. Check that a host serves it."
+            f"no answer from {subject} in {seconds:g} s. The work goes on, and a request with its id joins it. "
+            "Check that a host serves it."
         )
         raise TasukiError(code, message) from None

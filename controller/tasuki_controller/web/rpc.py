@@ -7,7 +7,8 @@ from google.protobuf import json_format, message_factory
 from tasuki_controller.services import SERVICES
 from tasuki_controller.web import bodies
 from tasuki_controller.web.errors import invalid
-from tasuki_controller.web.routing import Backend, reply
+from tasuki_controller.web.parameters import TIMEOUT
+from tasuki_controller.web.routing import Backend, reply, within
 from tasuki_proto.errors import TasukiError
 
 METHODS = {method.name: method for service in SERVICES for method in service.methods if not method.client_streaming}
@@ -24,7 +25,7 @@ async def bridge(backend: Backend, request: web.Request) -> web.Response:
         json_format.ParseDict(msgspec.json.decode(body, type=dict), message)
     except (json_format.ParseError, ValueError) as error:
         raise invalid(f"the body is not a {message.DESCRIPTOR.name}: {error!s:.500}") from None
-    answer = await backend.answer(message)
+    answer = await within(TIMEOUT.of(request), backend.answer(message), name)
     return reply(
         json_format.MessageToDict(answer, always_print_fields_with_no_presence=True, preserving_proto_field_name=True)
     )

@@ -14,16 +14,20 @@ def record(optional: dict[str, Schema] | None = None, /, **required: Schema) -> 
     return OBJECT | {"properties": required | (optional or {}), "required": list(required)}
 
 
+def nullable(**fields: Schema) -> dict[str, Schema]:
+    return {name: {"anyOf": [schema, {"type": "null"}]} for name, schema in fields.items()}
+
+
 ERROR = record(code=TEXT, message=TEXT)
 RUN = record(
-    {"outputs": LIST, "error": ERROR, "history": LIST, "in_doubt": LIST, "stuck": OBJECT, "skipped": LIST},
+    {"outputs": LIST, "error": ERROR, "history": LIST, "in_doubt": LIST, "skipped": LIST} | nullable(stuck=OBJECT),
     id=TEXT,
     status=TEXT | {"enum": ["running", "unwinding", "stuck", "completed", "compensated"]},
     started_at_ms=INTEGER,
 )
 OUTCOME = record({"result": ANY, "error": ERROR}, id=TEXT, status=TEXT)
 TASK = record(
-    {"input": ANY, "checkpoint": ANY, "waiting": OBJECT, "blocked": ERROR, "error": ERROR, "outcome": OUTCOME},
+    {"input": ANY, "checkpoint": ANY} | nullable(waiting=OBJECT, blocked=ERROR, error=ERROR, outcome=OUTCOME),
     id=TEXT,
     kind=TEXT,
     status=TEXT,
