@@ -1,7 +1,8 @@
 """Runs the examples in the docs, page by page and in order, against a real controller.
 
 A block that starts with `# name.ext` is saved as that file. Any other Python block is run. In an `sh` block, the
-lines that call `tasuki` are run, and `tasuki host` is left running. A `text` block right after is what was printed.
+lines that call `tasuki` or `curl` are run, and `tasuki host` is left running. A `text` block right after is what was
+printed.
 """
 
 import re
@@ -31,7 +32,17 @@ def run_commands(cluster, script, directory):
                 done = cluster.run(command, *arguments, cwd=directory)
                 assert done.returncode == 0, f"{line}\n{done.stderr}"
                 printed += done.stdout
+            case ["curl", *_]:
+                printed += run_curl(cluster, line)
     return printed
+
+
+def run_curl(cluster, line):
+    assert "localhost:7412/" in line
+    address = cluster.controller.wait_for_log(r"serving HTTP at http://(\S+)")[1]
+    command = ["bash", "-c", line.replace("localhost:7412", address)]
+    done = subprocess.run(command, env=clean_environment(no_proxy="*"), capture_output=True, text=True, check=True)
+    return done.stdout.rstrip("\n") + "\n"
 
 
 def run_python(cluster, code, directory):
@@ -46,7 +57,7 @@ def run_python(cluster, code, directory):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_run_and_print_what_the_page_says(page, cluster, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    cluster.start_controller()
+    cluster.start_controller("--http", "127.0.0.1:0")
     for language, code, expected in BLOCK.findall(page.read_text()):
         if name := re.match(r"# (\w+\.\w+)\n", code):
             (tmp_path / name[1]).write_text(code[name.end() :])
