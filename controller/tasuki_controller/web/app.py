@@ -4,6 +4,7 @@ from functools import partial
 
 from aiohttp import web
 
+from tasuki_controller.console import routes as console
 from tasuki_controller.services import Services
 from tasuki_controller.shell import Shell
 from tasuki_controller.web import rpc
@@ -12,4 +13,5 @@ from tasuki_controller.web import rpc
 def build(shell: Shell) -> web.Application:
     app = web.Application()
     app.router.add_post("/v1/rpc/{method}", partial(rpc.bridge, Services(shell)))
+    console.add(app)
     return app

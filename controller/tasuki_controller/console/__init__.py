@@ -1,0 +1,1 @@
+"""The web console: static files, which use the RPCs over HTTP."""
