@@ -4,6 +4,7 @@ import { h, morph } from "./lib/dom.js";
 import { setClock } from "./lib/format.js";
 import { currentRoute } from "./lib/links.js";
 import { rpc, UNREACHABLE } from "./lib/rpc.js";
+import { escaped } from "./lib/text.js";
 import { pageFor } from "./routes.js";
 import { banner, sidebar, topbar } from "./ui/frame.js";
 import { listenForKeys } from "./ui/keyboard.js";
@@ -46,7 +47,7 @@ async function refresh() {
   if (moved || !view.offline) {
     if (moved) part("page").replaceChildren();
     morph(part("page"), view.body);
-    document.title = `${view.title} · Tasuki`;
+    document.title = `${escaped(view.title)} · Tasuki`;
     if (moved && shown.place !== undefined) {
       scrollTo(0, 0);
       if (!document.activeElement.matches("input, textarea")) part("page").focus({ preventScroll: true });

@@ -1,11 +1,12 @@
 // Lays an acyclic graph out in columns, from left to right.
 
-const COLUMN_GAP = 68;
+const COLUMN_GAP = 56;
 const ROW_GAP = 26;
 
 /**
  * Boxes have a `width` and a `height`, and each comes after those that feed it. Edges have `from`, `to` and an `order`
- * among those that leave the same box. Gives each box `x` and `y`, and each edge `via`: a lane in each column it skips.
+ * among those that leave the same box. A box's `overhang` is room kept free to its right.
+ * Gives each box `x` and `y`, and each edge `via`: a lane in each column it skips.
  */
 export function arrange(boxes, edges) {
   for (const box of boxes) {
@@ -32,7 +33,7 @@ export function arrange(boxes, edges) {
     const width = Math.max(...column.map((box) => box.width));
     for (const box of column) Object.assign(box, { x, width });
     stack(column);
-    x += width + COLUMN_GAP;
+    x += width + Math.max(...column.map((box) => box.overhang ?? 0)) + COLUMN_GAP;
   }
   const all = columns.flat();
   const top = Math.min(...all.map((box) => box.y));

@@ -2,6 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { bytes, count, moment, num } from "../lib/format.js";
+import { isNull } from "../lib/json.js";
 import { go, here, to } from "../lib/links.js";
 import { rpc, UNREACHABLE } from "../lib/rpc.js";
 import { askFirst, atOnce, button, input } from "../ui/acts.js";
@@ -30,6 +31,8 @@ export async function cell({ relay, node, key, seq }) {
   const names = { relay, node, key };
   const { cell, host, attempts, timers = [], inputs = [] } = await rpc("DescribeCell", names);
   const [history, why] = await Promise.all([readHistory(names, seq, cell), whyCard(`cell:${relay}/${node}/${key}`)]);
+  const state = fromBytes(history.state);
+  const isStateless = history.error || (isNull(state) && !num(cell.change_seq));
   const latest = seq !== undefined && h("a", { class: "button", href: here({ seq: undefined }) }, "Latest");
   return {
     title: `${keyName(cell.key)} · ${node}`,
@@ -43,12 +46,12 @@ export async function cell({ relay, node, key, seq }) {
       why,
       columns(
         [
-          card("State", history.error ? trouble(history.error) : block(fromBytes(history.state)),
-            [!history.error && muted(`after change ${count(history.seq)}`), latest]),
+          card("State", history.error ? trouble(history.error) : isStateless ? note("It stores none.") : block(state),
+            [!isStateless && muted(`after change ${count(history.seq)}`), latest]),
           card("Timers", timers.length ? timerTable(timers) : note("None are pending."), cell.timers > timers.length && muted(`${timers.length} of ${count(cell.timers)}`)),
           inputs.length > 0 && card("Next inputs", h("div", { class: "rows" }, inputs.map((body) => inline(fromBytes(body))))),
         ],
-        !history.error && historyCard(history)),
+        !isStateless && historyCard(history)),
     ],
   };
 }

@@ -30,7 +30,7 @@ export function overview({ status }) {
         tile("Live tasks", count(live), `${count(sum(tasks, "running"))} running`, "#/tasks"),
         tile("Hosts", count(hosts), "connected", "#/hosts", !hosts)),
       card("Needs attention", problems.length ? findings(problems) : calm, problems.length >= 50 && muted("The first 50")),
-      card("Relays", relayTable(relays), relay_count > relays.length && h("a", { href: "#/relays" }, `All ${count(relay_count)}`)),
+      relays.length > 0 && card("Relays", relayTable(relays), relay_count > relays.length && h("a", { href: "#/relays" }, `All ${count(relay_count)}`)),
       kinds.length > 0 && card("Kinds of task", kindTable(kinds)),
     ],
   };

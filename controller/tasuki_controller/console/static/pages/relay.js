@@ -22,7 +22,7 @@ export async function relay({ relay }) {
     card("", graph(relay, described, nodes, outputs)),
     card("Nodes", table(nodes, (node) => node.name, [
       ["Node", (node) => named(node.name, to.cells(relay, node.name))],
-      ["Cells are", (node) => muted(keyRule(node))],
+      ["Keys", (node) => muted(keyRule(node).replace("keyed ", ""))],
       ["Hosts", (node) => node.hosts || badge("no_host")],
       ["Rate", (node) => sparkline(node.recent), "number"],
       counter("Settled", "settled"),

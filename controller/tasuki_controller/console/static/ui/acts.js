@@ -12,8 +12,8 @@ export function toast(message, tone = "good") {
   setTimeout(() => element.remove(), tone === "good" ? 4000 : 10_000);
 }
 
-export const button = (text, onclick, { style, picture } = {}) =>
-  h("button", { type: "button", class: style, key: "button", onclick }, picture && icon(picture), text);
+export const button = (text, onclick, { style, picture, key = text, autofocus } = {}) =>
+  h("button", { type: "button", class: style, key, autofocus, onclick }, picture && icon(picture), text);
 
 /** A handler that acts at once. `act` resolves to what to tell the user. */
 export const atOnce = (act) => async (event) => {
@@ -49,7 +49,7 @@ export const askFirst = ({ title, text, fields, verb, danger = true, act }) => (
   const dialog = h("dialog", { "aria-label": title, onclose: () => dialog.remove() },
     h("form", { class: "form", onsubmit },
       h("h2", {}, title), h("p", { class: "muted" }, prose(text)), fields?.(), problem,
-      h("div", { class: "actions" }, button("Go back", () => dialog.close()), submit)));
+      h("div", { class: "actions" }, button("Go back", () => dialog.close(), { autofocus: danger }), submit)));
   document.body.append(dialog);
   dialog.showModal();
 };

@@ -21,8 +21,8 @@ function finding(each) {
       each.error && h("details", {}, h("summary", {}, errorLine(each.error)), trouble(each.error))));
 }
 
-/** A card about a target, unless there is nothing to say. */
+/** A card about a target, unless all is in order. What merely runs or queues would make it flicker. */
 export async function whyCard(target) {
-  const list = (await rpc("Explain", { target })).findings.filter(({ cause }) => cause !== "idle" && cause !== "ended");
+  const list = (await rpc("Explain", { target })).findings.filter(({ remedy }) => remedy);
   return list.length > 0 && card("Why", findings(list));
 }

@@ -7,7 +7,8 @@ import { to } from "../lib/links.js";
 import { clip } from "../lib/text.js";
 
 const MARGIN = 24;
-const PORT_GAP = 22;
+const PORT_GAP = 26;
+const PORT_LETTERS = 12;
 
 /** `nodes` and `outputs` are their statuses, each with a `rate`. */
 export function graph(relay, { relay: topology, paused }, nodes, outputs) {
@@ -21,7 +22,11 @@ export function graph(relay, { relay: topology, paused }, nodes, outputs) {
     ...ends.flatMap((box) => into(box, topology.outputs.find(({ name }) => name === box.output.name)?.after)),
   ];
   for (const { from, port } of edges) if (!from.ports.includes(port)) from.ports.push(port);
-  for (const box of byName.values()) box.height = Math.max(box.height, PORT_GAP * (box.ports.length + 1));
+  for (const box of byName.values()) {
+    box.height = Math.max(box.height, PORT_GAP * (box.ports.length + 1));
+    // Edges run straight under the ports' names. A lone "out" goes without saying.
+    if (box.ports.some((port) => port !== "out")) box.overhang = 6 + 7 * Math.max(...box.ports.map((port) => clip(port, PORT_LETTERS).length));
+  }
   for (const edge of edges) edge.order = PORT_GAP * (edge.from.ports.indexOf(edge.port) - (edge.from.ports.length - 1) / 2);
 
   const boxes = [entry, ...byName.values(), ...ends];
@@ -41,8 +46,8 @@ const outline = ({ width, height }, rx) => svg("rect", { class: "box", width, he
 const rateOf = (box) => (box.node ?? box.output)?.rate;
 
 function drawEdge({ from, to: target, via, order }) {
-  let [x, y] = [from.x + from.width, middle(from) + order];
-  let d = `M${x} ${y}`;
+  let [x, y] = [from.x + from.width + (from.overhang ?? 0), middle(from) + order];
+  let d = `M${from.x + from.width} ${y}H${x}`;
   for (const stop of [...via, target]) {
     const bend = (x + stop.x) / 2;
     d += `C${bend} ${y} ${bend} ${middle(stop)} ${stop.x - 7} ${middle(stop)}`;
@@ -56,9 +61,8 @@ function drawEdge({ from, to: target, via, order }) {
 
 function drawPort({ from, port, order }) {
   const [x, y] = [from.x + from.width, middle(from) + order];
-  const isNamed = port && (port !== "out" || from.ports.length > 1);
   return svg("g", { class: "port" }, port && svg("title", {}, `Port ${port}`), svg("circle", { cx: x, cy: y, r: 3.5 }),
-    isNamed && text(x + 7, y + (order > 0 ? 13 : -6), "", clip(port, 9)));
+    from.overhang && text(x + 8, y - 6, "", clip(port, PORT_LETTERS)));
 }
 
 function drawEntry(box) {
@@ -79,8 +83,8 @@ function health(node, paused) {
 }
 
 export function keyRule({ tasklet = {} }) {
-  if (tasklet.key_by?.length) return `by ${tasklet.key_by.join(".")}`;
-  if (tasklet.cells_for) return "by cells_for";
+  if (tasklet.key_by?.length) return `keyed by ${tasklet.key_by.join(".")}`;
+  if (tasklet.cells_for) return "keyed by cells_for";
   return tasklet.concurrency > 1 ? `${tasklet.concurrency} at once` : "unkeyed";
 }
 
@@ -93,5 +97,5 @@ function drawNode(box, relay, paused) {
     text(14, 24, "name", clip(node.name, 18)),
     text(14, 42, complaint ? "caption complaint" : "caption", clip(complaint ?? keyRule(node), 26)),
     svg("path", { class: "rule", d: `M1 55H${width - 1}` }),
-    figures.map(([name, value], i) => [text([14, 80, 138][i], 78, "number", value), text([14, 80, 138][i], 95, "caption", name)]));
+    figures.map(([name, value], i) => [text([14, 78, 142][i], 78, "number", value), text([14, 78, 142][i], 95, "caption", name)]));
 }

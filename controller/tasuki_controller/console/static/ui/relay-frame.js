@@ -6,7 +6,8 @@ import { to } from "../lib/links.js";
 import { rpc } from "../lib/rpc.js";
 import { atOnce, button } from "./acts.js";
 import { icon } from "./icons.js";
-import { badge, choices, heading, tag } from "./parts.js";
+import { choices, heading, tag } from "./parts.js";
+import { relayBadge } from "./summaries.js";
 
 export const describe = async (relay) => ({ nodes: [], outputs: [], ...(await rpc("DescribeRelay", { relay })) });
 
@@ -31,11 +32,11 @@ export function relayPage(relay, described, tab, body) {
     body: [
       heading(relay, {
         marks: [
-          badge(paused ? "paused" : nodes.every((node) => node.hosts) ? "active" : "no_host"),
+          relayBadge({ paused, runs, nodes_without_host: nodes.some((node) => !node.hosts), parked_cells: sum(nodes, "parked_cells") }),
           tag(steps ? "saga" : "flow"), version > 0 && tag(`version ${version}`), name !== relay && tag(`instance of ${name}`),
         ],
         actions: [
-          button(paused ? "Resume" : "Pause", toggle, { picture: paused ? "play" : "pause" }),
+          button(paused ? "Resume" : "Pause", toggle, { picture: paused ? "play" : "pause", key: "pause" }),
           h("a", { class: "button primary", href: to.send({ relay }) }, icon("send"), steps ? "Start a run" : "Send input"),
         ],
       }),

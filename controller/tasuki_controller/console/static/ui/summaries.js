@@ -11,8 +11,8 @@ export const relayRates = (relay) => rates(`relay ${relay.name}`, relay.settled)
 export function relayBadge(relay) {
   if (relay.paused) return badge("paused");
   if (relay.nodes_without_host) return badge("no_host");
-  if (num(relay.runs?.stuck)) return badge("stuck");
-  return badge(num(relay.parked_cells) ? "parked" : "active");
+  if (num(relay.runs?.stuck)) return badge("runs_stuck");
+  return badge(num(relay.parked_cells) ? "cells_parked" : "active");
 }
 
 export function relayTable(relays) {
