@@ -10,7 +10,7 @@ import { whyCard } from "../ui/findings.js";
 import { badge, card, columns, facts, heading, keyName, mono, muted, named, note, tag, trouble, when } from "../ui/parts.js";
 import { relayCrumbs } from "../ui/relay-frame.js";
 import { table } from "../ui/table.js";
-import { block, fromBytes, inline } from "../ui/value.js";
+import { block, expandable, fromBytes, inline } from "../ui/value.js";
 
 const CHANGES = 15;
 let lastRead = {};
@@ -49,7 +49,7 @@ export async function cell({ relay, node, key, seq }) {
           card("State", history.error ? trouble(history.error) : isStateless ? note("It stores none.") : block(state),
             [!isStateless && muted(`after change ${count(history.seq)}`), latest]),
           card("Timers", timers.length ? timerTable(timers) : note("None are pending."), cell.timers > timers.length && muted(`${timers.length} of ${count(cell.timers)}`)),
-          inputs.length > 0 && card("Next inputs", h("div", { class: "rows" }, inputs.map((body) => inline(fromBytes(body))))),
+          inputs.length > 0 && card("Next inputs", h("div", { class: "rows" }, inputs.map((body) => expandable(fromBytes(body))))),
         ],
         !isStateless && historyCard(history)),
     ],

@@ -12,14 +12,14 @@ import { PAGE, pager, table } from "../ui/table.js";
 
 export async function cells({ relay, node, prefix = "", after }) {
   const described = await describe(relay);
-  node ??= described.nodes[0].name;
+  node ??= (described.nodes.find(({ tasklet }) => tasklet?.key_by?.length || tasklet?.cells_for) ?? described.nodes[0]).name;
   const { cells: rows = [], next } = await rpc("ListCells", { relay, node, prefix, after, limit: PAGE });
   const { parked = [], parked_cells } = described.nodes.find(({ name }) => name === node);
   const keyColumn = ["Key", (cell) => named(keyName(cell.key), to.cell(relay, node, cell.key))];
   const oninput = (event) => location.replace(here({ prefix: event.target.value || undefined, after: undefined }));
   const nothing = prefix
     ? empty("No key starts with that", "The search is by prefix, and case matters.", "search")
-    : empty("No Cells", "A Cell appears when an input first stores state or a timer under its key.");
+    : empty("No Cells", "Send the relay an input. A Cell appears for each key that reaches this node.");
   return relayPage(relay, described, "Cells", [
     h("div", { class: "toolbar" },
       choices("pills", "Node", described.nodes.map(({ name, cells }) => ({ text: name, href: to.cells(relay, name), current: name === node, total: cells }))),

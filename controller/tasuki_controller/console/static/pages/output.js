@@ -6,7 +6,7 @@ import { rpc } from "../lib/rpc.js";
 import { card, choices, empty, facts, keyName, mono, muted } from "../ui/parts.js";
 import { describe, relayPage } from "../ui/relay-frame.js";
 import { PAGE, table } from "../ui/table.js";
-import { fromBytes, inline } from "../ui/value.js";
+import { expandable, fromBytes } from "../ui/value.js";
 
 export async function output({ relay, name }) {
   const described = await describe(relay);
@@ -24,7 +24,7 @@ export async function output({ relay, name }) {
       ? table(records.reverse(), (record) => record.offset, [
         ["Offset", (record) => muted(count(record.offset))],
         ["Key", (record) => mono(keyName(record.key))],
-        ["Value", (record) => inline(fromBytes(record.value)), "wide"],
+        ["Value", (record) => expandable(fromBytes(record.value)), "wide"],
       ], { opens: false })
       : empty("No records", "Send the relay an input. What it emits to this output appears here.")),
   ]);

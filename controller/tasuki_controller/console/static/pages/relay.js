@@ -1,5 +1,6 @@
 // One relay: its graph, and how each node is doing.
 
+import { h } from "../lib/dom.js";
 import { moment } from "../lib/format.js";
 import { to } from "../lib/links.js";
 import { rates } from "../lib/rates.js";
@@ -8,6 +9,8 @@ import { graph, keyRule } from "../ui/graph.js";
 import { badge, card, figure, muted, named, sparkline } from "../ui/parts.js";
 import { describe, relayPage } from "../ui/relay-frame.js";
 import { table } from "../ui/table.js";
+
+const watermark = ({ watermark_ms }) => watermark_ms && h("small", { class: "one-line muted" }, `watermark ${moment(watermark_ms)}`);
 
 export async function relay({ relay }) {
   const described = await describe(relay);
@@ -22,7 +25,7 @@ export async function relay({ relay }) {
     card("", graph(relay, described, nodes, outputs)),
     card("Nodes", table(nodes, (node) => node.name, [
       ["Node", (node) => named(node.name, to.cells(relay, node.name))],
-      ["Keys", (node) => muted(keyRule(node).replace("keyed ", ""))],
+      ["Keys", (node) => [muted(keyRule(node).replace("keyed ", "")), watermark(node)]],
       ["Hosts", (node) => node.hosts || badge("no_host")],
       ["Rate", (node) => sparkline(node.recent), "number"],
       counter("Settled", "settled"),
@@ -31,7 +34,6 @@ export async function relay({ relay }) {
       counter("Timers", "timers"),
       counter("Unconsumed", "unconsumed"),
       counter("Dead letters", "dead_letters", "bad"),
-      nodes.some((node) => node.watermark_ms) && ["Watermark", (node) => node.watermark_ms && muted(moment(node.watermark_ms))],
     ])),
     await whyCard(`relay:${relay}`),
   ]);

@@ -6,12 +6,12 @@ import { isNull, parseRecord } from "../lib/json.js";
 import { here, to } from "../lib/links.js";
 import { rpc } from "../lib/rpc.js";
 import { whyCard } from "../ui/findings.js";
-import { card, columns, empty, errorLine, facts, heading, mono, muted, named, note, tag, trouble, when } from "../ui/parts.js";
+import { card, columns, empty, facts, heading, mono, muted, named, note, tag, trouble, when } from "../ui/parts.js";
 import { PAGE, table } from "../ui/table.js";
 import { taskActions } from "../ui/task-acts.js";
-import { block, fromBytes, inline } from "../ui/value.js";
+import { block, expandable, fromBytes } from "../ui/value.js";
 import { duration } from "./runs.js";
-import { taskBadge } from "./tasks.js";
+import { phaseOrError, taskBadge } from "./tasks.js";
 
 export async function task({ id, entry }) {
   const { json } = await rpc("GetTask", { id });
@@ -32,8 +32,8 @@ export async function task({ id, entry }) {
         task.failed_attempts > 0 && ["Failed attempts", task.failed_attempts]),
       why,
       outcome && card("Outcome", outcome.error ? [trouble(outcome.error), !isNull(outcome.error.data) && block(outcome.error.data)] : block(outcome.result)),
-      columns(card("Input", block(task.input)), !isNull(task.checkpoint) && card("Checkpoint", block(task.checkpoint))),
       tree.tasks.length > 1 && treeCard(tree),
+      columns(card("Input", block(task.input)), !isNull(task.checkpoint) && card(outcome ? "Last checkpoint" : "Checkpoint", block(task.checkpoint))),
       entries,
     ],
   };
@@ -46,7 +46,7 @@ function treeCard({ tasks, more }) {
       ["Task", (task) => [branch(task.depth ?? 0), named(task.id, to.task(task.id))]],
       ["Kind", (task) => mono(task.kind)],
       ["Status", taskBadge],
-      ["Phase or error", (task) => errorLine(task.error) || muted(task.phase), "wide"],
+      ["Phase or error", phaseOrError, "wide"],
       ["Duration", duration, "number"],
     ]),
     more && note("Some tasks are left out. Open a child to see what it owns."),
@@ -61,7 +61,7 @@ async function entriesCard(conversation, from) {
   return card("Entries", rows.length ? table(rows, ({ i }) => start + i, [
     ["Offset", ({ i }) => muted(count(start + i))],
     ["Kind", ({ kind }) => mono(kind)],
-    ["Data", ({ i }) => h("details", {}, h("summary", {}, inline(fromBytes(page.values[i]))), block(fromBytes(page.values[i]))), "wide"],
+    ["Data", ({ i }) => expandable(fromBytes(page.values[i])), "wide"],
     ["From", ({ i }) => (page.task_ids[i] ? named(page.task_ids[i], to.task(page.task_ids[i])) : muted("A client"))],
     ["Added", ({ i }) => when(page.times_ms[i]), "number"],
   ], { opens: false }) : note("Its conversation has none. A task adds one with tx.append."), [

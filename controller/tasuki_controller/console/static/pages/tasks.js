@@ -14,6 +14,8 @@ const STATUSES = ["pending", "running", "waiting", "blocked", "completing", "com
 
 export const taskBadge = (task) => badge(task.abort_requested && !task.ended_at_ms && task.status !== "blocked" ? "aborting" : task.status);
 
+export const phaseOrError = (task) => errorLine(task.error) || (!task.ended_at_ms && muted(mono(task.phase)));
+
 export async function tasks({ status: { kinds = [] }, kind, state, conversation, roots, after }) {
   const request = { kind, status: state, conversation, roots: Boolean(roots), after, limit: PAGE, descending: true };
   const { rows, next } = await gather("ListTasks", request, "tasks");
@@ -23,8 +25,8 @@ export async function tasks({ status: { kinds = [] }, kind, state, conversation,
   const filters = [
     select(filter("kind", "Kind", kind), [["", "Any kind"], ...kinds.map((each) => [each.kind.name, each.kind.name])]),
     select(filter("state", "Status", state), [["", "Any status"], ...STATUSES.map((each) => [each, label(each)])]),
-    select(filter("roots", "Children", roots), [["", "With children"], ["1", "Without children"]]),
-    input("conversation", { ...filter("conversation", "Conversation", conversation), placeholder: "Live in conversation…" }),
+    select(filter("roots", "Level", roots), [["", "Any level"], ["1", "Top level only"]]),
+    input("conversation", { ...filter("conversation", "Conversation", conversation), placeholder: "Conversation (live tasks)" }),
   ];
   const nothing = next ? empty("None so far", "There are more tasks to look through. Go to the next page.", "search")
     : kind || state || conversation || after ? empty("No tasks match", "Widen the filters. Tasks are kept for a time after they end.", "search")
@@ -40,7 +42,7 @@ export async function tasks({ status: { kinds = [] }, kind, state, conversation,
           ["Task", (task) => named(task.id, to.task(task.id))],
           ["Kind", (task) => mono(task.kind)],
           ["Status", taskBadge],
-          ["Phase or error", (task) => errorLine(task.error) || muted(task.phase), "wide"],
+          ["Phase or error", phaseOrError, "wide"],
           ["Started", (task) => when(task.started_at_ms), "number"],
           ["Duration", duration, "number"],
         ]) : nothing,

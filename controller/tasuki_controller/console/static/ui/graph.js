@@ -54,7 +54,8 @@ function drawEdge({ from, to: target, via, order }) {
     [x, y] = [stop.x + stop.width, middle(stop)];
     if (stop !== target) d += `H${x}`;
   }
-  const isLive = rateOf(target) > 0 && (!from.node || rateOf(from) > 0);
+  // Edges have no counters. One is shown as live only where the rates at its two ends suggest it.
+  const isLive = rateOf(target) > 0 && (target.sources.length === 1 || (from.ports.length === 1 && rateOf(from) > 0));
   return svg("g", { class: isLive ? "edge live" : "edge" },
     svg("path", { d }), svg("polygon", { points: `${target.x - 8},${y - 4} ${target.x - 1},${y} ${target.x - 8},${y + 4}` }));
 }
@@ -72,7 +73,7 @@ function drawEntry(box) {
 function drawOutput(box, relay) {
   const { name, end, rate } = box.output;
   return svg("a", { href: to.output(relay, name), class: "output" }, svg("title", {}, `Output ${name}`), outline(box, 10),
-    text(12, 22, "name", clip(name, 13)), text(12, 39, "caption", `${short(end)} · ${perSecond(rate)}`));
+    text(12, 22, "name", clip(name, 13)), text(12, 39, "caption", rate > 0 ? `${short(end)} · ${perSecond(rate)}` : `${short(end)} ${num(end) === 1 ? "record" : "records"}`));
 }
 
 function health(node, paused) {

@@ -34,7 +34,7 @@ function signal({ id, waiting }) {
   const dedupe_id = nonce();
   askFirst({
     title: "Send a signal",
-    text: awaited.length ? `The task is waiting for ${awaited.join(" or ")}.` : "It is kept until the task waits for that name.",
+    text: awaited.length ? `The task is waiting for the signal “${awaited.join("” or “")}”.` : "It is kept until the task waits for that name.",
     fields: () => [field("Name", input("name", { value: awaited[0] ?? "", required: true })), field("Payload", jsonArea("null", 5), "JSON")],
     verb: "Send signal",
     danger: false,

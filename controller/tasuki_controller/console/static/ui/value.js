@@ -21,7 +21,16 @@ function coloured(value, margin, room) {
 
 export const inline = (value, room = 240) => h("span", { class: "mono one-line json" }, coloured(value, null, room));
 
-export function block(value) {
+/** One line, which opens to the whole if it may not fit. */
+export function expandable(value) {
+  let length = 0;
+  for (const [, text] of tokens(value, null)) {
+    if ((length += text.length) > 60) return h("details", {}, h("summary", {}, inline(value)), block(value, 4000));
+  }
+  return inline(value);
+}
+
+export function block(value, room = 40_000) {
   const copy = async () => {
     try {
       await navigator.clipboard.writeText(stringify(value));
@@ -31,6 +40,6 @@ export function block(value) {
     }
   };
   return h("div", { class: "value", key: "value" },
-    h("pre", { class: "json" }, coloured(value, "\n", 40_000)),
+    h("pre", { class: "json" }, coloured(value, "\n", room)),
     h("button", { type: "button", class: "quiet", title: "Copy", "aria-label": "Copy", onclick: copy }, icon("copy")));
 }
