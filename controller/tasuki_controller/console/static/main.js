@@ -8,7 +8,7 @@ import { escaped } from "./lib/text.js";
 import { pageFor } from "./routes.js";
 import { banner, sidebar, topbar } from "./ui/frame.js";
 import { listenForKeys } from "./ui/keyboard.js";
-import { empty, trouble } from "./ui/parts.js";
+import { card, empty, trouble } from "./ui/parts.js";
 
 const REFRESH_MS = 2000;
 const part = (id) => document.getElementById(id);
@@ -28,6 +28,7 @@ async function load(route, page) {
     if (error.code === UNREACHABLE) {
       return { offline: true, title: "Offline", body: empty("Waiting for the controller", "This page loads when it answers.") };
     }
+    if (error.code?.endsWith?.(".not_found")) return { title: "Not found", body: card("", empty("It is not here, or is gone", error.message, "search")) };
     return { title: "Error", body: [trouble(error), h("p", {}, h("a", { href: "#/" }, "Back to the overview"))] };
   }
 }

@@ -20,6 +20,7 @@ export async function rpc(method, request = {}, seconds = 10) {
     }
     throw failure(UNREACHABLE, "The controller did not answer. The request may or may not have reached it.");
   }
+  if (body.code === "controller.unavailable") throw failure(UNREACHABLE, body.message);
   if (!response.ok) throw failure(body.code ?? `http.${response.status}`, body.message ?? response.statusText);
   return body;
 }

@@ -16,7 +16,7 @@ function finding(each) {
   return h("li", { class: "finding", key: `${each.cause} ${each.subject}` },
     h("div", {}, badge(each.cause)),
     h("div", {},
-      h("p", {}, h("span", { class: "subject" }, muted(isNode ? "Node" : SORTS[sort]), " ", named(name, subjectLink(each))), capital(each.message)),
+      h("p", {}, h("span", { class: "subject" }, muted(isNode ? "Node" : SORTS[sort]), " ", named(name, subjectLink(each))), " ", capital(each.message)),
       each.remedy && h("p", { class: "muted" }, prose(each.remedy)),
       each.error && h("details", {}, h("summary", {}, errorLine(each.error)), trouble(each.error))));
 }

@@ -18,6 +18,7 @@ export function timeline(relay, run) {
   const emitted = (outputs = []) => [outputs.slice(0, 5).map((value) => expandable(value)), outputs.length > 5 && muted(`and ${outputs.length - 5} more`)];
   const done = (action, tone, picture, title) =>
     (run.history ?? []).map((each, i) => each.action === action && step(i, tone, picture, title, each, emitted(each.outputs)));
+  const ending = !run.error ? "Completed" : run.skipped?.length ? "Undone, but for what was skipped" : "Undone";
   const failure = run.error?.node ? "Failed at" : "Began to unwind";
 
   return h("ol", { class: "timeline" },
@@ -32,7 +33,7 @@ export function timeline(relay, run) {
     run.stuck
       ? step("stuck", "bad", "alert", `Stuck in ${run.stuck.action} at`, run.stuck, brief(run.stuck.error))
       : (run.waiting_on ?? []).map((node) => step(`at ${node}`, "busy", "schedules", "Waiting for", { node })),
-    run.ended_at_ms && step("end", run.error ? "wait" : "good", "check", run.error ? "Undone" : "Completed", { at_ms: run.ended_at_ms }));
+    run.ended_at_ms && step("end", run.error ? "wait" : "good", "check", ending, { at_ms: run.ended_at_ms }));
 }
 
 function brief(error) {
