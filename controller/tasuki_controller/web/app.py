@@ -2,6 +2,7 @@
 
 from aiohttp import web
 
+from tasuki_controller.console import routes as console
 from tasuki_controller.shell import Shell
 from tasuki_controller.web import bodies, events, openapi, relays, rpc, tasks
 from tasuki_controller.web import parameters as p
@@ -14,6 +15,7 @@ def build(shell: Shell) -> web.Application:
     app, backend = web.Application(), Backend(shell)
     for route in ROUTES:
         route.add_to(app, backend)
+    console.add(app)
     return app
 
 
