@@ -131,7 +131,7 @@ def park(node: Node, cell: Cell) -> None:
         cell.parked = True
         cell.pauses += 1
         node.parked[cell] = None
-    release_waiters(cell)
+    release_waiters(node, cell)
 
 
 def unpark(world: World, node: Node, cell: Cell) -> None:
@@ -141,7 +141,7 @@ def unpark(world: World, node: Node, cell: Cell) -> None:
     wake(world, node, cell)
 
 
-def release_waiters(cell: Cell, settled: int | None = None) -> None:
+def release_waiters(node: Node, cell: Cell, settled: int | None = None) -> None:
     """Let go the senders for whom `settled` inputs have made room; by default, all."""
     waiters = cell.waiters
     room = cell.awaited if settled is None else min(settled, cell.awaited)
@@ -154,12 +154,12 @@ def release_waiters(cell: Cell, settled: int | None = None) -> None:
         waiters[0] = (waiters[0][0] - room, waiters[0][1])
     else:
         cell.waiters = None
+        node.full.pop(cell, None)
 
 
 def release_senders(node: Node) -> None:
     """Let go all who wait for room in the node's mailboxes, or have yet to find out whether they must."""
-    for cell in node.cells.values():
-        if cell.waiters:
-            release_waiters(cell)
+    for cell in list(node.full):
+        release_waiters(node, cell)
     while node.inbox.senders:
         node.inbox.senders.popleft()[2].placed()

@@ -49,10 +49,14 @@ def _try(world: World, host: Host, *, alone: bool) -> None:
     runs, inputs = [], Chunk()
     while waiting and waiting[0][0] is seat and room > 0 and room_bytes > 0:
         _, cell = waiting.popleft()
+        if cell.listed is not waiting:
+            continue
         cell.listed = None
         if host.seats.get(seat.node) is not seat:
             cells.wake(world, seat.node, cell)
-        elif not (cell.pauses or seat.node.relay.record.paused):
+        elif seat.node.relay.record.paused:
+            seat.node.benched[cell] = None
+        elif not cell.pauses:
             room_bytes -= dispatch.add_run(world, seat.node, cell, min(room, cell.suspects), room_bytes, inputs)
             room -= cell.flying or 1
             runs.append(cell)

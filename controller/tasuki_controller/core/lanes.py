@@ -53,7 +53,7 @@ def rebalance(world: World, node: Node) -> None:
         donor, count = lanes[index], (1 - spare) // 2
         lane.queue += donor.queue[-count:]
         del donor.queue[-count:]
-        cells.release_waiters(donor, count)
+        cells.release_waiters(node, donor, count)
         cells.wake(world, node, lane)
         if spare + count:
             heapq.heappush(donors, (spare + count, index))

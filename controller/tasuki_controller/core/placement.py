@@ -63,9 +63,8 @@ def reseat(world: World, node: Node) -> None:
     if node.seats:
         cells.unblock_all(world, node)
     else:
-        for cell in node.cells.values():
-            if cell.waiters:
-                cells.release_waiters(cell)
+        for cell in list(node.full):
+            cells.release_waiters(node, cell)
     world.stirred[node] = None
 
 

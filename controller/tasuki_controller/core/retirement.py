@@ -16,7 +16,7 @@ def advance(world: World, node: Node, cell: Cell, count: int, items: int) -> lis
         if cell.suspects <= 0:
             cell.strikes = cell.suspects = 0
     if cell.waiters:
-        cells.release_waiters(cell, count)
+        cells.release_waiters(node, cell, count)
     return seqs
 
 

@@ -153,7 +153,7 @@ def _pause_senders(node: Node, cell: Cell, first_seq: int, excess: int) -> None:
         if low < high:
             needed = max(0, excess - (len(queue) - high) - cell.awaited)
             cell.awaited += needed
-            cell.waiters = cell.waiters or deque()
+            cell.waiters, node.full[cell] = cell.waiters or deque(), None
             cell.waiters.append((needed, sender.pause([seq - first for seq in queue[low:high]])))
         start = high
 

@@ -1,6 +1,8 @@
 """Describes relays to operators."""
 
 import heapq
+from functools import partial
+from itertools import islice
 
 from tasuki_controller.core.model import Cell, Node, Peer, Relay, World
 from tasuki_controller.core.records import ALWAYS
@@ -19,7 +21,7 @@ def describe_relay(world: World, peer: Peer, request: pb.DescribeRelayRequest) -
         )
         for name, output in relay.outputs.items()
     ]
-    nodes = map(_node_status, relay.nodes.values())
+    nodes = map(partial(_node_status, world), relay.nodes.values())
     last = relay.counters.last_dead_letter
     world.reply(
         peer,
@@ -64,9 +66,9 @@ def summary(relay: Relay) -> pb.RelaySummary:
     )
 
 
-def _node_status(node: Node) -> pb.NodeStatus:
+def _node_status(world: World, node: Node) -> pb.NodeStatus:
     counters, stages = node.counters, [node.router, node] if node.router else [node]
-    parked = ((stage, cell) for stage in stages for cell in stage.parked)
+    parked = ((stage, cell) for stage in stages for cell in islice(stage.parked, world.tuning.search_records))
     return pb.NodeStatus(
         name=node.name,
         tasklet=node.settings.tasklet if node.defined else None,

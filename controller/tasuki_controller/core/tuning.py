@@ -49,6 +49,8 @@ class Tuning:
 
     page_records: int = 1000
     page_bytes: int = BATCH_BYTES
+    # The most Cells or tasks that an operator's request looks through for those worth showing.
+    search_records: int = 5000
     sweep_ms: int = 1000
     dedupe_ms: int = 24 * 3600 * 1000
     session_ms: int = 24 * 3600 * 1000

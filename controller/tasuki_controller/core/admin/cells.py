@@ -1,8 +1,10 @@
 """Lists, describes and deletes Cells, and reads their history."""
 
 import heapq
+from collections.abc import Iterator
 from functools import partial
-from itertools import islice
+from itertools import chain, groupby, islice
+from operator import itemgetter
 
 from tasuki_controller.core import cells, changelog, inspection, keys, leases, mailbox, population, records, timersets
 from tasuki_controller.core.model import Cell, Inspection, Node, Peer, World
@@ -14,6 +16,7 @@ from tasuki_proto.wire import to_wire
 _TIMERS_SHOWN = 100
 _INPUTS_SHOWN = 5
 _CHANGES_SHOWN = 50
+_STATUSES = "idle", "queued", "running", "retrying", "held", "blocked"
 
 Request = pb.DescribeCellRequest | pb.ReadCellHistoryRequest | pb.DeleteCellRequest
 
@@ -33,25 +36,49 @@ def _need(world: World, request: Request) -> tuple[Node, Cell]:
 
 
 def list_page(world: World, peer: Peer, request: pb.ListCellsRequest) -> None:
+    """With a status, a bounded number of Cells are looked at, so a page takes no longer when there are many."""
     node, most = world.relay(request.relay).node(request.node), world.tuning.page(request.limit)
+    if request.status and request.status not in _STATUSES:
+        raise TasukiError("request.invalid", f"a Cell's status is one of {', '.join(_STATUSES)}.")
+    response = pb.ListCellsResponse()
+    for looked, (key, head) in enumerate(_candidates(world, node, request), 1):
+        if request.status in ("", _status(node, key)):
+            response.cells.append(_summary(node, key, head or node.cells[key].head))
+        if len(response.cells) >= most or looked >= world.tuning.page_records:
+            response.next = key
+            break
+    world.reply(peer, response)
+
+
+def _candidates(world: World, node: Node, request: pb.ListCellsRequest) -> Iterator[tuple[str, records.Head | None]]:
+    """In order. One that is parked or slow counts, and is in memory, even if it has stored no state yet."""
     prefix, after = request.prefix, request.after if request.HasField("after") else None
-    last = b"" if after is None else keys.named(keys.HEAD, node.id, after)
-    stored = islice(world.store.scan_past(records.Head, keys.named(keys.HEAD, node.id, prefix), last, False), most + 1)
-    heads = {keys.name_in(key): head for key, head in stored}
-    # A Cell whose first input is failing is the one that an operator most wants to see.
-    for cell in islice(node.parked, 10 * world.tuning.page_records):
-        if not cell.stored and cell.key.startswith(prefix) and (after is None or cell.key > after):
-            heads[cell.key] = cell.head
-    found = sorted(heads)[:most]
-    summaries = [_summary(node, key, heads[key]) for key in found]
-    world.reply(peer, pb.ListCellsResponse(cells=summaries, next=found[-1] if len(heads) > most else None))
+
+    def scan(table: bytes, kind: type[records.R]) -> Iterator[tuple[str, records.R]]:
+        last = b"" if after is None else keys.named(table, node.id, after)
+        found = world.store.scan_past(kind, keys.named(table, node.id, prefix), last, False)
+        return ((keys.name_in(key), record) for key, record in found)
+
+    most = world.tuning.search_records
+    busy = (cell.key for cell in chain(islice(node.parked, most), islice(node.stalled, most)))
+    known = sorted(key for key in busy if key.startswith(prefix) and (after is None or key > after))
+    sources: list[Iterator[tuple[str, records.Head | None]]] = [((key, None) for key in known)]
+    if len(node.parked) > most:
+        sources.append((key, None) for key, _ in scan(keys.SETBACK, records.Setback) if key in node.cells)
+    if request.status not in ("retrying", "held") and (request.status != "blocked" or len(node.parked) > most):
+        sources.append(scan(keys.HEAD, records.Head))
+    return (next(same) for _, same in groupby(heapq.merge(*sources, key=itemgetter(0)), itemgetter(0)))
+
+
+def _status(node: Node, key: str) -> str:
+    return node.cells[key].status if key in node.cells else "idle"
 
 
 def _summary(node: Node, key: str, head: records.Head) -> pb.CellSummary:
     cell = node.cells.get(key)
     return pb.CellSummary(
         key=key if node.settings.keyed or key else None,
-        status=cell.status if cell else "idle",
+        status=_status(node, key),
         change_seq=head.change_seq,
         bytes=changelog.size(head),
         backlog=cell.depth if cell else 0,
@@ -118,6 +145,8 @@ def delete(world: World, peer: Peer, request: pb.DeleteCellRequest) -> None:
             world.store.delete(keys.named(keys.SETBACK, node.id, cell.key))
         if cell.parked and (was_blocked or cell.setback is None):
             cells.unpark(world, node, cell)
+        if not cell.depth:
+            cell.listed = None
         cells.acquit_if_done(cell)
         cells.wake(world, node, cell)
     world.reply(peer, pb.DeleteCellResponse())

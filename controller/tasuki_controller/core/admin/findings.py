@@ -1,8 +1,8 @@
 """How a reason is put to an operator."""
 
-import shlex
 from collections.abc import Iterator
 
+from tasuki_proto.quoting import shell_word
 from tasuki_proto.v1 import admin_pb2 as pb
 from tasuki_proto.wire import Failure, to_wire
 
@@ -19,7 +19,7 @@ def finding(
 def command(verb: str, *arguments: str) -> str:
     """One that can be pasted into a shell, whatever users' names and keys hold."""
     end_of_flags = ["--"] if any(argument.startswith("-") for argument in arguments) else []
-    return f"`{shlex.join(['tasuki', *verb.split(), *end_of_flags, *arguments])}`"
+    return f"`{' '.join(['tasuki', verb, *end_of_flags, *map(shell_word, arguments)])}`"
 
 
 def count(number: int, one: str, many: str = "") -> str:

@@ -20,8 +20,9 @@ def pause(world: World, peer: Peer, request: pb.PauseRelayRequest) -> None:
         if request.paused:
             cells.release_senders(stage)
         else:
-            for cell in stage.cells.values():
+            for cell in stage.benched:
                 cells.wake(world, stage, cell)
+            stage.benched.clear()
     world.reply(peer, pb.PauseRelayResponse())
 
 
@@ -48,6 +49,8 @@ def _snapshot_end(cell: Cell) -> int:
 
 
 def _check_can_run(node: Node) -> None:
+    if node.gone:
+        raise TasukiError("node.not_found", f"node {node.name!r} was dropped or deleted meanwhile.")
     if node.relay.record.paused:
         raise TasukiError("relay.paused", f"relay {node.relay.name!r} is paused. Resume it first.")
     if not node.seats:
@@ -65,7 +68,7 @@ def _await_snapshots(world: World, peer: Peer, node: Node, before: dict[Cell, in
     if any(map(_is_compacting, before)):
         world.at(world.now_ms + _POLL_MS, partial(_await_snapshots, world, peer, node, before, next))
     else:
-        done = sum(was != _snapshot_end(cell) for cell, was in before.items())
+        done = sum(was < _snapshot_end(cell) for cell, was in before.items())
         world.reply(peer, pb.CompactNodeResponse(compacted=done, next=next))
 
 

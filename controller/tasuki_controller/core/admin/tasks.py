@@ -1,11 +1,11 @@
 """Lists tasks, and reads trees of them."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from tasuki_controller.core import keys
-from tasuki_controller.core.model import Peer, Task, World
+from tasuki_controller.core.model import Kind, Peer, Task, World
 from tasuki_controller.core.task_records import CHILD, ROOT, Link, Status
 from tasuki_controller.core.tasks import conversations, deadlines, kinds, ledger, lines, reservations, views
 from tasuki_proto.errors import TasukiError
@@ -21,16 +21,23 @@ def list_page(world: World, peer: Peer, request: pb.ListTasksRequest) -> None:
     if request.status and request.status not in _STATUSES:
         raise TasukiError("request.invalid", f"a task's status is one of {', '.join(_STATUSES)}.")
     kind = world.kinds.get(request.kind) or kinds.named(world, request.kind) if request.kind else None
-    most, response = world.tuning.page(request.limit), pb.ListTasksResponse()
-    for looked, (key, id) in enumerate(_candidates(world, request), 1):
+    most, response, found = world.tuning.page(request.limit), pb.ListTasksResponse(), list[tuple[Task, int]]()
+    for looked, (key, id) in enumerate(_candidates(world, request) if _may_have(world, kind, request) else (), 1):
         task = ledger.need(world, id)
         is_wanted = request.status in ("", views.status(task)) and kind in (None, task.kind)
         if is_wanted and not (request.roots and task.record.owner):
-            response.tasks.append(summary(world, task))
-        if len(response.tasks) >= most or looked >= world.tuning.page_records:
+            found.append((task, 0))
+        if len(found) >= most or looked >= world.tuning.page_records:
             response.next = key
             break
+    response.tasks.extend(_summaries(world, found))
     world.reply(peer, response)
+
+
+def _may_have(world: World, kind: Kind | None, request: pb.ListTasksRequest) -> bool:
+    """Saves a search through every task, where the counters show that it would find none."""
+    statuses = [Status[request.status.upper()]] if request.status in views.STATUS_NAMES else list(Status)
+    return any(each.counters.tasks[s] for each in ([kind] if kind else world.kinds.values()) for s in statuses)
 
 
 def _candidates(world: World, request: pb.ListTasksRequest) -> Iterator[tuple[bytes, str]]:
@@ -57,20 +64,34 @@ def _candidates(world: World, request: pb.ListTasksRequest) -> Iterator[tuple[by
     else:
         prefixes = [keys.TASK]
     if request.after_id and prefixes:
-        after = _key_in(world, prefixes[0], request.after_id)
+        after = _key_in(world, prefixes, request.after_id)
     left = [p for p in prefixes if not after or after.startswith(p) or (p < after if descending else p > after)]
     scans = (world.store.scan_past(Link, p, after if after.startswith(p) else b"", descending) for p in left)
     return ((key, link.id) for key, link in chain.from_iterable(scans))
 
 
-def _key_in(world: World, index: bytes, id: str) -> bytes:
-    if index.startswith((keys.TASK, keys.TASK_INDEX)):
+def _key_in(world: World, indexes: list[bytes], id: str) -> bytes:
+    if (index := indexes[0]).startswith((keys.TASK, keys.TASK_INDEX)):
         return index + id.encode()
     record = ledger.need(world, id).record
-    return record.line if index.startswith(keys.LINE) else index + record.ordinal.to_bytes(8)
+    if not index.startswith(keys.LINE):
+        return index + record.ordinal.to_bytes(8)
+    if not record.line.startswith(tuple(indexes)):
+        message = f"task {id!r} has left this list, so it marks no place in it. Start again, or list all at once."
+        raise TasukiError("request.invalid", message)
+    return record.line
 
 
-def summary(world: World, task: Task, depth: int = 0) -> pb.TaskSummary:
+def _summaries(world: World, tasks: Iterable[tuple[Task, int]]) -> Iterator[pb.TaskSummary]:
+    """Of tasks with their depths."""
+    room = 16 * world.tuning.page_bytes
+    for task, depth in tasks:
+        checkpoint = reservations.checkpoint_of(world, task) if room > 0 else task.record.checkpoint or b""
+        room -= len(checkpoint)
+        yield _summary(task, depth, deadlines.tag_of(checkpoint) or "")
+
+
+def _summary(task: Task, depth: int, phase: str) -> pb.TaskSummary:
     record, trouble = task.record, task.record.trouble
     found = pb.TaskSummary(
         id=record.id,
@@ -81,13 +102,16 @@ def summary(world: World, task: Task, depth: int = 0) -> pb.TaskSummary:
         abort_requested=record.abort > 0,
         started_at_ms=record.started_ms,
         ended_at_ms=(record.ending.at_ms or None) if record.ending else None,
-        phase=deadlines.tag_of(reservations.checkpoint_of(world, task)) or "",
+        phase=phase,
         children=record.children,
         live_children=record.live_children,
         depth=depth,
     )
     if cause := record.ending.error if record.ending else (trouble.blocked or trouble.error) if trouble else None:
-        found.error.code, found.error.message = cause.code, cause.message.rpartition("\n")[2][:_ERROR_CHARACTERS]
+        found.error.code, found.error.message = (
+            cause.code,
+            cause.message.rstrip().rpartition("\n")[2][:_ERROR_CHARACTERS],
+        )
     return found
 
 
@@ -103,9 +127,13 @@ def read_tree(world: World, peer: Peer, request: pb.ReadTaskTreeRequest) -> None
         below[task] = list(filter(None, ledger.find(world, ids[:room])))
         room -= len(below[task])
         unread += below[task]
+    response.tasks.extend(_summaries(world, _depth_first(top, below)))
+    world.reply(peer, response)
+
+
+def _depth_first(top: Task, below: dict[Task, list[Task]]) -> Iterator[tuple[Task, int]]:
     stack = [(top, 0)]
     while stack:
         task, depth = stack.pop()
-        response.tasks.append(summary(world, task, depth))
+        yield task, depth
         stack += [(child, depth + 1) for child in reversed(below[task])]
-    world.reply(peer, response)

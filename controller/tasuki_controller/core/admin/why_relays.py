@@ -4,7 +4,7 @@ from itertools import chain, islice
 
 from tasuki_controller.core import mailbox, records, timersets
 from tasuki_controller.core.admin.findings import Findings, command, count, finding, span
-from tasuki_controller.core.model import Cell, Node, Relay, Run, World
+from tasuki_controller.core.model import Cell, Host, Node, Relay, Run, World
 from tasuki_controller.core.run_records import RunStatus
 from tasuki_controller.core.runs import ledger, unwinding, values, views
 from tasuki_proto.v1 import host_pb2
@@ -12,6 +12,7 @@ from tasuki_proto.v1 import host_pb2
 _CELLS_SHOWN = 5
 # A handler that has run for less than this is not worth a remark.
 _SLOW_MS = 1000
+_ADVANCE = "Send later events, call client.advance, or set watermark_idle_seconds."
 
 
 def relay_problems(world: World, relay: Relay) -> Findings:
@@ -43,13 +44,13 @@ def _pause(relay: Relay) -> Findings:
 def about_relay(world: World, relay: Relay) -> Findings:
     yield from relay_problems(world, relay)
     for node in relay.nodes.values():
-        yield from _node_waits(node)
+        yield from _node_waits(world, node)
 
 
 def about_node(world: World, node: Node) -> Findings:
     yield from _pause(node.relay)
     yield from node_problems(world, node)
-    yield from _node_waits(node)
+    yield from _node_waits(world, node)
 
 
 def _subject(node: Node, cell: Cell | None = None) -> str:
@@ -67,35 +68,53 @@ def _no_host(node: Node) -> Findings:
 def node_problems(world: World, node: Node) -> Findings:
     yield from _no_host(node)
     for stage in filter(None, [node.router, node]):
-        parked = sorted(islice(stage.parked, 1000), key=lambda cell: cell.status == "retrying")
-        slow = [cell for cell in stage.stalled if _running_ms(world, stage, cell) >= _SLOW_MS]
-        for cell in parked[:_CELLS_SHOWN] + slow[:_CELLS_SHOWN]:
+        parked = sorted(islice(stage.parked, world.tuning.search_records), key=lambda cell: cell.status == "retrying")
+        for cell in chain(parked[:_CELLS_SHOWN], islice(stage.stalled, _CELLS_SHOWN)):
             yield from _cell_problems(world, stage, cell)
         if (more := len(stage.parked) - _CELLS_SHOWN) > 0:
             message = f"{count(more, 'more Cell')} retrying, held or blocked."
-            yield finding(parked[-1].status, _subject(node), message, f"See {command('relay show', node.relay.name)}.")
-    for cell in islice((cell for cell in node.cells.values() if cell.waiters) if node.backlog else (), _CELLS_SHOWN):
+            listing = command(f"cell list --status {parked[-1].status}", node.relay.name, node.name)
+            yield finding(parked[-1].status, _subject(node), message, f"See {listing}.")
+    for seat in node.seats:
+        if seat.inputs:
+            yield from _silence(world, _subject(node), seat.host)
+    for cell in islice(node.full, _CELLS_SHOWN):
         yield from _full(node, cell)
     for key, error in islice(node.alerts.items(), _CELLS_SHOWN):
         subject, message = f"cell:{node.relay.name}/{node.name}/{key}", "its snapshot failed, so its log keeps growing."
         yield finding("no_snapshot", subject, message, "Keep less in one Cell's state.", error)
 
 
-def _node_waits(node: Node) -> Findings:
+def _silence(world: World, subject: str, host: Host) -> Findings:
+    """A host reports a slow handler itself, unless that has blocked its event loop."""
+    if (ms := (host.silent_sweeps - 1) * world.tuning.sweep_ms) >= _SLOW_MS:
+        message = f"host {host.hello.name!r} holds its work, and has said nothing for {span(ms)}."
+        remedy = "Look for an `async def` handler that blocks. The host is cut off when timeout_seconds has passed."
+        yield finding("slow", subject, message, remedy)
+
+
+def _is_working(world: World, node: Node) -> bool:
+    """Whether it has input besides that of its parked Cells."""
+    if len(node.parked) > world.tuning.search_records:
+        return any(seat.inputs for seat in node.seats)
+    return node.backlog > sum(cell.depth for cell in chain(node.parked, node.entry.parked if node.router else ()))
+
+
+def _node_waits(world: World, node: Node) -> Findings:
     """What is in order, though it may look like a stall."""
     if full := next((target for target, _ in node.targets if target.congested), None) if node.backlog else None:
         message = f"it waits for node {full.name!r}, which has no room for more input."
         yield finding("mailbox_full", _subject(node), message, f"See {command('why', _subject(full))}.")
-    elif node.backlog > sum(cell.depth for cell in node.parked) and node.seats and not node.relay.record.paused:
+    elif _is_working(world, node) and node.seats and not node.relay.record.paused:
         message = f"{count(node.backlog, 'input')} being worked through by {count(len(node.seats), 'host')}."
         yield finding("queued", _subject(node), message)
     if cells := node.counters.event_timer_cells:
         watermark = "not set" if node.counters.watermark_ms == records.ALWAYS else f"at {node.counters.watermark_ms}"
         message = f"{count(cells, 'Cell')} with event timers wait for the watermark, which is {watermark}."
         yield finding("timer", _subject(node), message, _ADVANCE)
-
-
-_ADVANCE = "Send later events, call client.advance, or set watermark_idle_seconds."
+    elif timers := node.counters.timers:
+        remedy = f"See {command('cell list', node.relay.name, node.name)}."
+        yield finding("timer", _subject(node), f"{count(timers, 'timer')} pending on the wall clock.", remedy)
 
 
 def _running_ms(world: World, node: Node, cell: Cell) -> int:
@@ -105,7 +124,13 @@ def _running_ms(world: World, node: Node, cell: Cell) -> int:
 def _cell_problems(world: World, node: Node, cell: Cell) -> Findings:
     subject, setback = _subject(node, cell), cell.setback
     names = node.relay.name, node.name, *([cell.key] if node.settings.keyed else [])
-    what = "cells_for or event_time" if node.routes_to else "its timer" if setback and setback.timer else "its input"
+    what = (
+        "cells_for or event_time"
+        if node.routes_to
+        else "its timer"
+        if setback and setback.timer is not None
+        else "its input"
+    )
     if cell.blocked:
         remedy = f"Start a host whose code can read it, or discard its state with {command('cell delete', *names)}."
         yield finding("blocked", subject, "no connected host can rebuild its state.", remedy, cell.blocked)
@@ -142,7 +167,9 @@ def about_cell(world: World, node: Node, cell: Cell) -> Findings:
         remedy = f"See {command('why', f'relay:{node.relay.name}')}."
         yield finding("mailbox_full", subject, "it waits for room in a mailbox downstream.", remedy)
     elif cell.lease and _running_ms(world, node, cell) < _SLOW_MS:
-        yield finding("running", subject, f"it is running on host {cell.lease.seat.host.hello.name!r}.")
+        host = cell.lease.seat.host
+        running = finding("running", subject, f"it is running on host {host.hello.name!r}.")
+        yield next(_silence(world, subject, host), running)
     elif cell.status == "queued" and node.seats and not node.relay.record.paused:
         yield finding("queued", subject, f"it has {count(cell.depth, 'input')}, and waits for its turn at a host.")
     if timers := timersets.load(world, node, cell):
@@ -180,7 +207,7 @@ def _cells_of(world: World, run: Run, node: Node) -> list[tuple[Node, Cell]]:
         found = node.settings.keys.read_all(values.inputs_of(run, node.name))[0]
     elif node.settings.keyed or node.settings.tasklet.concurrency > 1:
         busy = ((s, cell) for s in filter(None, [node.router, node]) for cell in chain(s.parked, s.stalled))
-        own = (pair for pair in islice(busy, 10_000) if _next_run(world, *pair) == run.record.id)
+        own = (pair for pair in islice(busy, world.tuning.page_records) if _next_run(world, *pair) == run.record.id)
         return list(islice(own, _CELLS_SHOWN))
     else:
         found = [""]

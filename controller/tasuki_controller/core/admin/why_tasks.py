@@ -8,12 +8,13 @@ from tasuki_controller.core.model import Kind, Task, World
 from tasuki_controller.core.runs import ledger as run_ledger
 from tasuki_controller.core.task_records import CHILD, Link, Status, Trouble
 from tasuki_controller.core.tasks import kinds, ledger, lines, parking, views
+from tasuki_proto.quoting import shell_word
 from tasuki_proto.v1 import admin_pb2 as pb
 
 _TASKS_SHOWN = 3
-# Of a chain of tasks that wait on each other: how many are shown, and how many are followed to find its end.
+# Of a chain of tasks that wait on each other: how many are shown, and what following one costs, in tasks looked at.
 _LINKS_SHOWN = 8
-_LINKS_FOLLOWED = 25_000
+_LINK_COST = 5
 
 
 def kind_problems(world: World, kind: Kind) -> Findings:
@@ -25,7 +26,7 @@ def kind_problems(world: World, kind: Kind) -> Findings:
         yield from (_own(world, ledger.need(world, id)) for _, id in page)
         if blocked > len(page):
             message = f"{count(blocked - len(page), 'more task')} blocked."
-            yield finding("blocked", subject, message, "See `tasuki task list --status blocked`.")
+            yield finding("blocked", subject, message, f"See {_listing(kind, 'blocked')}.")
 
 
 def about_kind(world: World, kind: Kind) -> Findings:
@@ -37,7 +38,11 @@ def about_kind(world: World, kind: Kind) -> Findings:
         yield finding("running", subject, f"{count(kind.running, 'task')} running.")
     if counts[Status.FAULTED]:
         message = f"{count(counts[Status.FAULTED], 'task')} faulted, in all."
-        yield finding("faulted", subject, message, "See `tasuki task list --status faulted`.")
+        yield finding("faulted", subject, message, f"See {_listing(kind, 'faulted')}.")
+
+
+def _listing(kind: Kind, status: str) -> str:
+    return command(f"task list --status {status} --kind {shell_word(kind.name)}")
 
 
 def _held_back(kind: Kind, subject: str, what: str, *, is_new: bool = True) -> pb.Finding:
@@ -47,9 +52,7 @@ def _held_back(kind: Kind, subject: str, what: str, *, is_new: bool = True) -> p
         return finding("no_host", subject, f"{what}, and no host serves {kind.name!r}.", remedy)
     if spec.max_running and kind.running >= spec.max_running:
         message = f"{what} for a slot: {kind.name!r} is at its max_running of {spec.max_running:,}."
-        return finding(
-            "max_running", subject, message, "Raise max_running, or see `tasuki task list --status running`."
-        )
+        return finding("max_running", subject, message, f"Raise max_running, or see {_listing(kind, 'running')}.")
     if kind.throttled and is_new:
         message = f"{what} to start: {kind.name!r} is at its max_starts_per_second of {spec.max_starts_per_second:g}."
         return finding("rate_limit", subject, message, "Wait, or raise max_starts_per_second.")
@@ -59,9 +62,16 @@ def _held_back(kind: Kind, subject: str, what: str, *, is_new: bool = True) -> p
 
 
 def about_task(world: World, task: Task) -> Findings:
-    """Follows what it waits for, to the task at the end of that."""
-    for depth in range(_LINKS_FOLLOWED):
-        others = _awaited(world, task)
+    """Follows what it waits for, to the task at the end of that, or as far as one search goes."""
+    room = world.tuning.search_records
+    for depth in range(room):
+        ids = _awaited(world, task, room // 2)
+        others, room = _live(world, ids), room - len(ids) - _LINK_COST
+        if others and room < 2:
+            yield (last := _own(world, task))
+            remedy = f"Go on with {command('why', f'task:{others[0].record.id}')}."
+            yield finding("children", last.subject, "the chain of tasks that wait on each other goes further.", remedy)
+            return
         if depth < _LINKS_SHOWN or not others:
             yield _own(world, task)
         if not others:
@@ -74,15 +84,16 @@ def about_task(world: World, task: Task) -> Findings:
         yield from why_relays.about_run(world, run) if run else why_relays.about_relay(world, relay)
 
 
-def _awaited(world: World, task: Task) -> list[Task]:
-    """A few of the live tasks that it waits for, blocked ones first."""
-    on, most = (views.waiting(world, task) or {}).get("on"), 10 * world.tuning.page_records
-    if on == "tasks":
-        ids = parking.names(world, task)[:most]
-    elif on == "children":
-        ids = [link.id for _, link in islice(world.store.scan(Link, ledger.part(task, CHILD), descending=True), most)]
-    else:
-        return []
+def _awaited(world: World, task: Task, most: int) -> list[str]:
+    """Of many, the last, as those are the likeliest not to have ended."""
+    on = (views.waiting(world, task) or {}).get("on")
+    if on == "children":
+        return [link.id for _, link in islice(world.store.scan(Link, ledger.part(task, CHILD), descending=True), most)]
+    return parking.names(world, task)[-most:] if on == "tasks" else []
+
+
+def _live(world: World, ids: list[str]) -> list[Task]:
+    """A few of them, blocked ones first."""
     live = [other for other in ledger.find(world, ids) if other and not ledger.has_ended(other)]
     return sorted(live, key=lambda other: other.record.status != Status.BLOCKED)[:_TASKS_SHOWN]
 

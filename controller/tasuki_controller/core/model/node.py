@@ -184,7 +184,10 @@ class Node:
     # Keys that count against `max_cells` though nothing is stored for them yet. Some may have no input left.
     unborn: set[str] = field(default_factory=set)
     parked: dict[Cell, None] = field(default_factory=dict)
-    # Slow runs with their deadlines.
+    # Those with `waiters`; and suspects that came up for their run while the relay was paused.
+    full: dict[Cell, None] = field(default_factory=dict)
+    benched: dict[Cell, None] = field(default_factory=dict)
+    # Slow runs with their deadlines, oldest first.
     stalled: dict[Cell, int] = field(default_factory=dict)
     timeout_alarm_ms: int | None = None
     seats: list[Seat] = field(default_factory=list)

@@ -25,7 +25,7 @@ def withdraw(world: World, runs: list[Run]) -> None:
         wanted = {seq: entry for seq, entry in wanted.items() if seq >= unsure_seq}
         unrouted = [seq for seq in wanted if seq >= box.routed_seq and seq not in box.skip]
         retirement.pass_over(world, node, unrouted, sum(len(wanted[seq][1]) for seq in unrouted))
-        queued = [seq for cell in _holders(world, node, wanted) for seq in _take(cell, wanted)]
+        queued = [seq for cell in _holders(world, node, wanted) for seq in _take(node, cell, wanted)]
         retirement.retire(world, node, queued)
         for seq in unrouted + queued:
             wanted[seq][0].open -= 1
@@ -46,12 +46,12 @@ def _holders(world: World, node: Node, wanted: Wanted) -> list[Cell]:
     return list(filter(None, map(node.cells.get, dict.fromkeys(found))))
 
 
-def _take(cell: Cell, wanted: Wanted) -> list[int]:
+def _take(node: Node, cell: Cell, wanted: Wanted) -> list[int]:
     kept = max(cell.flying if cell.lease else 0, cell.suspects, bool(cell.setback))
     taken = [seq for seq in cell.queue[kept:] if seq in wanted]
     if taken:
         cell.queue[kept:] = [seq for seq in cell.queue[kept:] if seq not in wanted]
-        cells.release_waiters(cell, len(taken))
+        cells.release_waiters(node, cell, len(taken))
         if not (cell.depth or cell.due or cell.compacting):
             cell.listed = None
     return taken

@@ -1621,6 +1621,7 @@ class ListCellsRequest(_message.Message):
     AFTER_FIELD_NUMBER: _builtins.int
     LIMIT_FIELD_NUMBER: _builtins.int
     PREFIX_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
     relay: _builtins.str
     node: _builtins.str
     after: _builtins.str
@@ -1629,6 +1630,8 @@ class ListCellsRequest(_message.Message):
     """At most, and by default, 1,000."""
     prefix: _builtins.str
     """Only keys that start with this."""
+    status: _builtins.str
+    """Only Cells with this status."""
     def __init__(
         self,
         *,
@@ -1637,10 +1640,11 @@ class ListCellsRequest(_message.Message):
         after: _builtins.str | None = ...,
         limit: _builtins.int = ...,
         prefix: _builtins.str = ...,
+        status: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_after", b"_after", "after", b"after"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_after", b"_after", "after", b"after", "limit", b"limit", "node", b"node", "prefix", b"prefix", "relay", b"relay"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_after", b"_after", "after", b"after", "limit", b"limit", "node", b"node", "prefix", b"prefix", "relay", b"relay", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__after: _TypeAlias = _typing.Literal["after"]  # noqa: Y015
     _WhichOneofArgType__after: _TypeAlias = _typing.Literal["_after", b"_after"]  # noqa: Y015
@@ -1650,7 +1654,7 @@ Global___ListCellsRequest: _TypeAlias = ListCellsRequest  # noqa: Y015
 
 @_typing.final
 class ListCellsResponse(_message.Message):
-    """A page of Cells."""
+    """A page of Cells, which may be short or empty though there are more."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1978,7 +1982,7 @@ class ListTasksRequest(_message.Message):
     """At most, and by default, 1,000."""
     descending: _builtins.bool
     after_id: _builtins.str
-    """In place of `after`: go on from this task."""
+    """In place of `after`: go on from this task. Among pending or blocked tasks, it must still be one."""
     def __init__(
         self,
         *,
@@ -2053,7 +2057,7 @@ class TaskSummary(_message.Message):
     started_at_ms: _builtins.int
     ended_at_ms: _builtins.int
     phase: _builtins.str
-    """The tag of its checkpoint."""
+    """The tag of its checkpoint. Empty once one response has had to read 32 MiB of those."""
     children: _builtins.int
     """All that it has had."""
     live_children: _builtins.int

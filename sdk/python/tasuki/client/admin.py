@@ -95,11 +95,19 @@ class Admin:
         await self._ask("DeleteRelay", relay=relay)
 
     async def cells(
-        self, relay: str, node: str, *, prefix: str = "", after: str | None = None, page_size: int = 0
+        self,
+        relay: str,
+        node: str,
+        *,
+        prefix: str = "",
+        status: str | None = None,
+        after: str | None = None,
+        page_size: int = 0,
     ) -> AsyncIterator[CellSummary]:
         """A node's Cells without their states, in order of key. Needs no host."""
+        filters = {"relay": relay, "node": node, "prefix": prefix, "status": status}
         while True:
-            page = await self._ask("ListCells", relay=relay, node=node, prefix=prefix, after=after, limit=page_size)
+            page = await self._ask("ListCells", **filters, after=after, limit=page_size)
             for cell in page.cells:
                 yield messages.read(CellSummary, cell)
             if not page.HasField("next"):

@@ -11,7 +11,7 @@ from tasuki.client.operations import Operations
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# Taken in one trip to the client's thread.
+# Taken in one trip to the client's thread, unless the caller has chosen a page size.
 _ITEMS_PER_TRIP = 50
 
 
@@ -38,16 +38,17 @@ def _listing(
 ) -> Callable[Concatenate[_Blocking, P], Iterator[T]]:
     @wraps(method)
     def listing(self: _Blocking, /, *arguments: P.args, **keywords: P.kwargs) -> Iterator[T]:
-        return blocking.items(_grouped(method(self._admin(), *arguments, **keywords)))
+        size = keywords.get("page_size") or _ITEMS_PER_TRIP
+        return blocking.items(_grouped(method(self._admin(), *arguments, **keywords), size))
 
     return listing
 
 
-async def _grouped(items: AsyncIterator[T]) -> AsyncGenerator[list[T]]:
+async def _grouped(items: AsyncIterator[T], size: object) -> AsyncGenerator[list[T]]:
     group: list[T] = []
     async for item in items:
         group.append(item)
-        if len(group) == _ITEMS_PER_TRIP:
+        if len(group) == size:
             yield group
             group = []
     yield group
