@@ -46,12 +46,16 @@ def call(address: str, relay: str, text: str, output: str, id: str | None, timeo
             answer = await client.call(relay, value, output, timeout, id, type=msgspec.Raw)
         terminal.write_json_lines(sys.stdout.buffer, map(bytes, answer))
 
+    value = json_argument(text)
+    runtime.run(run())
+
+
+def json_argument(text: str) -> msgspec.Raw:
     try:
-        value = msgspec.json.decode(os.fsencode(text), type=msgspec.Raw)
+        return msgspec.json.decode(os.fsencode(text), type=msgspec.Raw)
     except (ValueError, RecursionError) as error:
         message = f"""the input is not JSON ({error}). Quote it for the shell, as in '{{"key": "a"}}' or '"text"'."""
         raise TasukiError("request.invalid", message) from None
-    runtime.run(run())
 
 
 def read(address: str, cursor: Cursor, start: int | None, *, follow: bool, whole_records: bool) -> None:

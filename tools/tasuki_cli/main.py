@@ -2,32 +2,24 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from tasuki_cli import terminal
+from tasuki_cli import admin, terminal
+from tasuki_cli.flags import ADDRESS, Address, RelayName, flag
 from tasuki_proto.errors import TasukiError
 
 cli = typer.Typer(
     help="Tasuki, a durable runtime for keyed stream processing.",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
 
-
-def flag(name: str, help: str, **more: Any) -> Any:
-    """An option with its `TASUKI_*` variable."""
-    return typer.Option(f"--{name}", envvar="TASUKI_" + name.upper().replace("-", "_"), help=help, **more)
-
-
 AppName = Annotated[
     str, typer.Argument(metavar="APP", help="file.py or a module, with an optional :name (default app).")
 ]
-RelayName = Annotated[str, typer.Argument(metavar="RELAY")]
-Address = Annotated[str, flag("controller", "The controller's address.", metavar="ADDR")]
 Again = Annotated[bool, flag("again", "Send the whole file even if it was loaded before.")]
 Nulls = Annotated[list[str] | None, flag("null", "A further spelling of an absent value. May be repeated.")]
 Encoding = Annotated[str, flag("encoding", "The file's text encoding.")]
@@ -36,7 +28,6 @@ Delimiter = Annotated[str | None, flag("delimiter", "One character, or 'tab'.")]
 Decimal = Annotated[str | None, flag("decimal", "The decimal mark: '.' or ','.")]
 DateOrder = Annotated[str | None, flag("date-order", "dmy, mdy or ymd.")]
 
-ADDRESS = "127.0.0.1:7411"
 ENCODING = "utf-8-sig"
 
 
@@ -151,6 +142,9 @@ def read(
     from tasuki_cli import exchange
 
     exchange.read(controller, (relay, output, reader), start, follow=follow, whole_records=records)
+
+
+admin.add_commands(cli)
 
 
 def main() -> None:

@@ -15,6 +15,13 @@ def as_text(text: str) -> str:
     return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
 
 
+def as_line(text: str) -> str:
+    """Also shows what would break a row or hide in one: line breaks, tabs, and marks of direction."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
+
+
 def say(text: str) -> None:
     print(as_text(text), file=sys.stderr, flush=True)
 

@@ -1,0 +1,12 @@
+"""The operators' commands, a group to a module. Nothing here imports the SDK or rich until a command runs."""
+
+import typer
+
+from tasuki_cli.admin import cell, dead, hosts, overview, relay, saga, schedule, task
+
+
+def add_commands(cli: typer.Typer) -> None:
+    cli.command()(overview.status)
+    cli.command()(overview.why)
+    for module in relay, cell, dead, saga, task, schedule, hosts:
+        cli.add_typer(module.group, no_args_is_help=True)
