@@ -116,9 +116,9 @@ def test_releasing_values_in_the_order_they_settled_is_caught(monkeypatch, asser
 
 
 def test_withdrawing_an_input_that_is_being_retried_is_caught(monkeypatch, assert_caught):
-    def take(cell, wanted):
+    def take(node, cell, wanted):
         setback, cell.setback = cell.setback, None
-        taken = usual(cell, wanted)
+        taken = usual(node, cell, wanted)
         cell.setback = setback
         return taken
 

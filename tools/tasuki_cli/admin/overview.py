@@ -23,7 +23,7 @@ _KINDS: "list[Column[tuple[str, KindStatus]]]" = [
 
 
 def status(
-    check: Annotated[bool, flag("check", "Exit with 3 if anything needs attention.", of="status")] = False,
+    check: Annotated[bool, flag("check", "Exit with 3 if anything needs attention.")] = False,
     controller: Address = ADDRESS,
     json: Json = False,
 ) -> None:

@@ -1,8 +1,10 @@
 """`SyncClient.admin`: the methods of `Admin`, blocking."""
 
+import inspect
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
 from functools import wraps
-from typing import Concatenate, ParamSpec, TypeVar
+from types import GenericAlias
+from typing import Concatenate, ParamSpec, TypeVar, get_args
 
 from tasuki.client import blocking
 from tasuki.client.admin import Admin
@@ -41,6 +43,10 @@ def _listing(
         size = keywords.get("page_size") or _ITEMS_PER_TRIP
         return blocking.items(_grouped(method(self._admin(), *arguments, **keywords), size))
 
+    # Or `help` and editors would show the wrapped method's `AsyncIterator`.
+    signature = inspect.signature(method)
+    items = GenericAlias(Iterator, get_args(signature.return_annotation))
+    vars(listing)["__signature__"] = signature.replace(return_annotation=items)
     return listing
 
 
