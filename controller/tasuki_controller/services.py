@@ -139,6 +139,9 @@ class Services:
     ) -> client_pb2.SessionResponse:
         """A session of one operation."""
         submit = client_pb2.Submit(first_ticket=1, verb=verb, bodies=[json.encode()], ids=[id], **fields)
+        for name, value in context.invocation_metadata() or ():
+            if name == "traceparent" and isinstance(value, str):
+                submit.traceparents[0] = value
         with self._peer() as (peer, inbound):
             session = secrets.token_bytes(SESSION_ID_BYTES)
             self._shell.post(peer, client_pb2.SessionRequest(open=session, submits=[submit]))

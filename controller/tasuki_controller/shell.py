@@ -14,6 +14,7 @@ from tasuki_controller.commit import Disk, GroupCommit
 from tasuki_controller.core.machine import Core, Effect, Event
 from tasuki_controller.core.model import Peer
 from tasuki_controller.core.tuning import Tuning
+from tasuki_proto import tracing
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1.client_pb2 import SessionResponse
 
@@ -45,6 +46,13 @@ class Shell:
         self.disk_keeps_up.set()
         # Done once the shell has stopped for good, with the error if that was the cause.
         self.stopped: asyncio.Future[TasukiError | None] = self._loop.create_future()
+        self._spans = None
+        if tracer := tracing.tracer():
+            from tasuki_controller.spans import Spans
+
+            self._spans = Spans(tracer)
+            # As a peer, it hears of a turn when that is durable.
+            self._spans_effect: Effect = self.connect(self._spans.durable), SessionResponse()
         self._turn_soon()
 
     def connect(self, deliver: Deliver) -> Peer:
@@ -86,7 +94,11 @@ class Shell:
     def _turn(self) -> None:
         self._turn_is_due = False
         events, self._events = self._events, []
+        if self._spans:
+            self._spans.before_turn(events)
         turn = self._core.turn(events, _now_ms())
+        if self._spans and self._spans.after_turn(turn.effects):
+            turn.effects.insert(0, self._spans_effect)
         self._deliver(self._commit.add(turn))
         self._sync()
         for notice in turn.notices:

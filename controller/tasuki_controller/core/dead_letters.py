@@ -43,6 +43,7 @@ def bury(
         routed=node.router is not None and node.settings.tasklet.cells_for,
         event_ms=tag.event_ms if tag else 0,
         is_firing=tag is not None and tag.firing_key is not None,
+        traceparent=tag.traceparent if tag else "",
     )
     if tag and tag.run:
         failure = Failure(letter.code, letter.message, node.name, letter.key)
@@ -106,6 +107,7 @@ def resolve(world: World, peer: Peer, request: pb.ResolveDeadLettersRequest) -> 
 def _redrive(world: World, node: Node, letter: records.DeadLetter) -> None:
     """It comes as if it had been accepted just now. A copy, or a firing, goes straight to the Cell where it failed."""
     tag, cells_for = records.Tag(origin=letter.origin), node.settings.tasklet.cells_for
+    tag.traceparent = letter.traceparent
     if node.relay.reordering:
         [tag.root] = watermarks.new_roots(world, node.relay, 1)
     if letter.is_firing or (cells_for and letter.routed):

@@ -5,7 +5,7 @@ from zlib import crc32
 
 from msgspec.structs import replace
 
-from tasuki_controller.core import calls, cells, inbox, outputs
+from tasuki_controller.core import calls, cells, inbox, outputs, traces
 from tasuki_controller.core.model import Action, Cell, Node, World
 from tasuki_controller.core.records import Answer, Chunk, Tag
 from tasuki_controller.core.reports import Report, on_ports
@@ -50,6 +50,8 @@ def pass_on(world: World, node: Node, report: Report, settled: Chunk) -> None:
             tags = _placed_tags(node, report, settled, emitters)
         else:
             tags = _inherited_tags(report, callers) if node.targets else []
+        if report.traceparents and node.targets:
+            tags = traces.on_values(report, tags)
         for target, wanted in node.targets:
             if chosen := on_ports(values, ports, wanted):
                 chosen_tags = {index: tag for index, tag in enumerate(on_ports(tags, ports, wanted)) if tag}
@@ -83,7 +85,7 @@ def _inherited_tags(report: Report, callers: list[tuple[int, Tag]]) -> list[Tag 
     tags: list[Tag | None] = [None] * len(report.values) if callers else []
     for index, tag in callers:
         start, end = report.value_ends[index], report.value_ends[index + 1]
-        tags[start:end] = repeat(tag, end - start)
+        tags[start:end] = repeat(replace(tag, traceparent="") if tag.traceparent else tag, end - start)
     return tags
 
 
@@ -93,7 +95,8 @@ def _placed_tags(node: Node, report: Report, settled: Chunk, emitters: list[Cell
     for seq, (start, end) in zip(settled.seqs, pairwise(report.value_ends), strict=True):
         if start < end:
             cause, emitter = settled.tags.get(seq) or Tag(), node.id << 32 | crc32(emitters[start].key.encode())
-            tags += repeat(replace(cause, origin="", event_ms=0, emitter=emitter, firing_key=None), end - start)
+            tag = replace(cause, origin="", event_ms=0, emitter=emitter, firing_key=None, traceparent="")
+            tags += repeat(tag, end - start)
     return tags
 
 

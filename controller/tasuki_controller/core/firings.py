@@ -88,7 +88,13 @@ def describe(node: Node, runs: list[Cell], inputs: Chunk, work: pb.Work) -> int:
         horizons.append(cell.plan.horizon_ms)
         for name, timer, payload in cell.plan.firings:
             work.timers.add(
-                at=run, name=name, kind=_kind(timer), time_ms=timer.at_ms, payload=payload, cause=timer.cause
+                at=run,
+                name=name,
+                kind=_kind(timer),
+                time_ms=timer.at_ms,
+                payload=payload,
+                cause=timer.cause,
+                traceparent=timer.traceparent,
             )
             size += len(name) + len(payload) + 64
     work.horizons.extend(horizons)
@@ -119,7 +125,8 @@ def as_input(world: World, node: Node, cell: Cell, name: str, timer: Timer) -> t
     payload = msgspec.Raw(timersets.payload(world, node, cell, name, timer))
     kind = "event" if timer.is_event else "wall"
     body = msgspec.json.encode({"name": name, "kind": kind, "scheduled_at": timer.at_ms, "payload": payload})
-    return body, Tag(origin=timer_names.origin(node.id, timer.cause, name), firing_key=cell.key)
+    origin = timer_names.origin(node.id, timer.cause, name)
+    return body, Tag(origin=origin, firing_key=cell.key, traceparent=timer.traceparent)
 
 
 def discard(world: World, node: Node, cell: Cell, name: str) -> Chunk:

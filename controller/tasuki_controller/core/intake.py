@@ -3,7 +3,7 @@
 from collections import Counter
 from itertools import compress
 
-from tasuki_controller.core import dedupe, feeding, sessions
+from tasuki_controller.core import dedupe, feeding, sessions, traces
 from tasuki_controller.core.model import Action, Peer, Relay, Session, World, violation
 from tasuki_controller.core.records import Tag
 from tasuki_controller.core.runs import starts
@@ -78,11 +78,12 @@ def _submit(world: World, session: Session, submit: pb.Submit) -> None:
         task_submits.receive(world, session, submit, bodies, ids, tickets)
         return
 
+    parents = traces.of_submit(submit)
     try:
         relay = _admit(world, submit, bodies, ids)
         if submit.HasField("source"):
             skip = dedupe.advance_source(world, relay, submit.source, len(bodies))
-            bodies, ids = bodies[skip:], ids[skip:]
+            bodies, ids, parents = bodies[skip:], ids[skip:], parents[skip:]
     except TasukiError as error:
         for ticket in tickets:
             sessions.refuse(world, session, ticket, error.code, error.message)
@@ -94,13 +95,13 @@ def _submit(world: World, session: Session, submit: pb.Submit) -> None:
         by_input = tickets * len(bodies) if verb == pb.VERB_SEND_MANY else tickets
         ids = starts.named(session, ids, by_input) if relay.wirings else ids
         new = (starts if relay.wirings else dedupe).filter_new(world, relay, session, submit, bodies, ids, by_input)
-        bodies, ids = list(compress(bodies, new)), list(compress(ids, new))
+        bodies, ids, parents = list(compress(bodies, new)), list(compress(ids, new)), list(compress(parents, new))
         if verb in _SENDS:
             sessions.accept(world, session, [ticket for ticket, is_new in zip(tickets, new, strict=True) if not is_new])
         if verb != pb.VERB_SEND_MANY:
             tickets = list(compress(tickets, new))
     if bodies:
-        _enter(world, relay, session, submit, bodies, ids, tickets)
+        _enter(world, relay, session, submit, bodies, ids, tickets, parents)
     elif verb == pb.VERB_SEND_MANY:
         sessions.accept(world, session, tickets)
 
@@ -135,6 +136,7 @@ def _enter(
     bodies: list[bytes],
     ids: list[str],
     tickets: list[int],
+    traceparents: list[str],
 ) -> None:
     tags: dict[int, Tag] = {}
     receipt = None
@@ -146,7 +148,7 @@ def _enter(
             tags[index] = Tag(session.id, ticket, output, ids[index] if ids else "")
     if submit.verb in _ACKNOWLEDGED:
         receipt = _Receipt(world, session, tickets, len(relay.roots))
-    feeding.enter(world, relay, bodies, tags, receipt)
+    feeding.enter(world, relay, bodies, tags, receipt, traceparents)
     if receipt and relay.backlog_bytes > relay.max_backlog_bytes:
         relay.waiters.append(receipt.pause(list(range(len(tickets)))))
 

@@ -48,6 +48,8 @@ def grant(
     for tags in inputs.tags, node.inbox.tags:
         if tags:
             for seq in filter(tags.__contains__, inputs.seqs):
+                if tags[seq].traceparent:
+                    work.traceparents[seq] = tags[seq].traceparent
                 if tags[seq].origin:
                     work.origins[seq] = tags[seq].origin
                     if tags[seq].firing_key is not None:

@@ -140,6 +140,8 @@ class Tag(Record, omit_defaults=True):
     # It is for this `Hook` of the Cell with this key.
     hook: int = 0
     hook_key: str = ""
+    # Of the span that caused it, if that is sampled. Other records use the name in the same way.
+    traceparent: str = ""
 
 
 class Held(Record):
@@ -164,6 +166,7 @@ class Timer(Record):
     # The place of what set it.
     root: int
     watermark_ms: int
+    traceparent: str = ""
 
 
 class TimerSet(Record):
@@ -291,6 +294,7 @@ class DeadLetter(Record):
     routed: bool = False
     event_ms: int = 0
     is_firing: bool = False
+    traceparent: str = ""
 
 
 class OutputCounters(Record):

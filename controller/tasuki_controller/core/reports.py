@@ -6,7 +6,7 @@ from itertools import accumulate, compress
 from typing import TypeVar
 
 from tasuki_controller.core.model import Cell, Lease, Node, violation
-from tasuki_proto import limits
+from tasuki_proto import limits, traceparents
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import common_pb2, task_pb2
 from tasuki_proto.v1 import host_pb2 as pb
@@ -40,6 +40,8 @@ class Report:
     acts: dict[int, list[task_pb2.Act]] = field(default_factory=dict)
     # The items that called `skip`.
     skipped: dict[int, None] = field(default_factory=dict)
+    # By item: what its values carry.
+    traceparents: dict[int, str] = field(default_factory=dict)
     # Runs that the controller has cut short, so that the host's state is ahead of the log.
     voided: list[Cell] = field(default_factory=list)
 
@@ -92,6 +94,8 @@ def read(result: pb.Result, lease: Lease, holders: list[Cell | None]) -> Report:
         _read_timers(result, node, report)
     if result.acts:
         _read_acts(result, node, report)
+    if result.traceparents:
+        _read_traceparents(result, report)
     if len(report.cells) < len(holders):
         held = [cell is not None for cell in holders]
         change_seqs = list(compress(change_seqs, held))
@@ -151,6 +155,12 @@ def _read_acts(result: pb.Result, node: Node, report: Report) -> None:
         raise violation("a router has acts")
 
 
+def _read_traceparents(result: pb.Result, report: Report) -> None:
+    for item, text in result.traceparents.items():
+        if item < len(report.value_ends) - 1 and (traceparent := traceparents.sampled(text)):
+            report.traceparents[item] = traceparent
+
+
 def _check_keys(keys: list[bytes]) -> None:
     try:
         b" ".join(keys).decode()
@@ -196,6 +206,7 @@ def _keep_items(report: Report, counts: list[int]) -> None:
     report.timer_ops, report.counts = renumbered(report.timer_ops), counts
     report.input_counts, report.skipped = _input_counts(report), renumbered(report.skipped)
     report.acts = renumbered(report.acts)
+    report.traceparents = renumbered(report.traceparents)
     report.change_ends, changes = _select(report.change_ends, inputs)
     report.value_ends, values = _select(report.value_ends, inputs)
     report.changes = [report.changes[index] for index in changes]

@@ -88,6 +88,7 @@ class RunRecord(Record):
     nonce: str = ""
     # The task with the same id waits for the values on this output.
     answers: str | None = None
+    traceparent: str = ""
 
 
 class RunPart(Record):

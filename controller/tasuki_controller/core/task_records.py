@@ -151,6 +151,7 @@ class TaskRecord(Record, omit_defaults=True):
     digest: bytes = b""
     # It stands for a call of this relay.
     relay: str = ""
+    traceparent: str = ""
 
 
 class Link(Record):

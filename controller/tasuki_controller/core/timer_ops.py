@@ -9,6 +9,7 @@ from tasuki_controller.core.model import Cell, Node, World, violation
 from tasuki_controller.core.records import NEVER, Chunk, Tag, Timer
 from tasuki_controller.core.reports import Report
 from tasuki_controller.core.timersets import Timers
+from tasuki_proto import traceparents
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import host_pb2 as pb
 
@@ -64,8 +65,8 @@ def _replay_run(world: World, node: Node, report: Report, run: int, start: int, 
             if op.kind != pb.TIMER_KIND_CANCEL:
                 # The clock reads whole milliseconds, and a timer must not be early.
                 at_ms = op.time_ms + (world.now_ms + 1 if op.kind == pb.TIMER_KIND_AFTER else 0)
-                is_event = op.kind == pb.TIMER_KIND_EVENT
-                timers[op.name] = Timer(is_event, at_ms, op.payload, op.cause, tag.root, tag.watermark_ms)
+                is_event, traceparent = op.kind == pb.TIMER_KIND_EVENT, traceparents.sampled(op.traceparent)
+                timers[op.name] = Timer(is_event, at_ms, op.payload, op.cause, tag.root, tag.watermark_ms, traceparent)
         # A Cell that is over a cap which has been lowered may still work its way down.
         if len(timers) > cap and sum(name in timers for name in replaced) > sum(map(bool, replaced.values())):
             for name, timer in replaced.items():

@@ -16,6 +16,7 @@ from tasuki_host.journals import Entry
 from tasuki_host.outgoing import Outgoing
 from tasuki_host.tape import Tape
 from tasuki_host.tasks.desk import Desk
+from tasuki_host.traced_tape import TracedTape
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import host_pb2 as pb
@@ -40,7 +41,7 @@ class WorkQueue:
     def next_tape(self) -> Tape | None:
         for batch in tuple(self.batches):
             if batch.unclaimed:
-                tape = Tape(batch)
+                tape = TracedTape(batch) if batch.is_traced else Tape(batch)
                 self.tapes[tape] = None
                 return tape
         return None
@@ -106,7 +107,8 @@ class Attachment:
             definition = definition.router if assign.router and definition.router else definition
             if replaced := self._served.get(assign.node):
                 self._cached_bytes -= replaced.cache.size
-            self._served[assign.node] = Served(self._definitions.index(definition), definition, name)
+            served = self._served[assign.node] = Served(self._definitions.index(definition), definition, name)
+            served.relay, served.node, served.is_router = assign.relay_name, assign.node_name, assign.router
         for revoke in response.revokes:
             if tape := self._slow.pop((revoke.lease, revoke.key), None):
                 tape.cancel()

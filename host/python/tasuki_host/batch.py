@@ -23,6 +23,7 @@ class Timer(NamedTuple):
     time_ms: int
     payload: bytes
     cause: int
+    traceparent: str = ""
 
 
 @dataclass(slots=True, eq=False)
@@ -32,6 +33,9 @@ class Served:
     definition: Definition
     name: str
     cache: Cache = field(default_factory=Cache)
+    relay: str = ""
+    node: str = ""
+    is_router: bool = False
 
     def restore(self, key: str, log: list[journals.Entry], change_seq: int) -> Loaded:
         """Raises `TasukiError` if the state cannot be rebuilt."""
@@ -59,6 +63,11 @@ class Batch:
         self.fresh = set(work.fresh)
         # Empty unless the tasklet has timers or event time.
         self.horizons = list(work.horizons)
+        # By position, for the inputs that are traced.
+        self.traceparents: dict[int, str] = {}
+        if by_seq := dict(work.traceparents):
+            self.traceparents = {position: by_seq[seq] for position, seq in enumerate(work.seqs) if seq in by_seq}
+        self.is_traced = bool(by_seq)
         if self.horizons:
             self._read_clocks(work)
         self.loaded = served.cache.take(self.keys)
@@ -81,5 +90,7 @@ class Batch:
         self.timers: dict[int, list[Timer]] = {}
         for timer in work.timers:
             self.timers.setdefault(timer.at, []).append(
-                Timer(timer.name, timer.kind, timer.time_ms, timer.payload, timer.cause)
+                Timer(timer.name, timer.kind, timer.time_ms, timer.payload, timer.cause, timer.traceparent)
             )
+            if timer.traceparent:
+                self.is_traced = True

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import threading
 from contextlib import suppress
+from contextvars import copy_context
 from typing import Any
 
 from tasuki.context import Ctx
@@ -41,7 +42,7 @@ def from_loop(hook: Handler) -> Handler:
                 loop.call_soon_threadsafe(ended.set)
 
         # A pool's threads would be used up by hooks that hang, and would keep the process from exiting.
-        threading.Thread(target=work, name="tasuki-hook", daemon=True).start()
+        threading.Thread(target=copy_context().run, args=[work], name="tasuki-hook", daemon=True).start()
         await ended.wait()
         return outcome.result()
 

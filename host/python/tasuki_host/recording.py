@@ -25,6 +25,8 @@ class Recording:
         self.agenda: Agenda | None = None
         # The attempt has asked for its Cell to be deleted.
         self.deleting = False
+        # Of the attempt, if it is traced.
+        self.traceparent = ""
 
         self.values: list[bytes] = []
         self.value_bytes = 0
@@ -105,6 +107,7 @@ class Recording:
             self._skipped.append(self.inputs_done)
 
     def act(self, act: task_pb2.Act) -> None:
+        act.traceparent = self.traceparent
         if (size := self.value_bytes + act.ByteSize()) > limits.ATTEMPT_BYTES:
             raise limits.exceeded("all that this input emits and gives to tasks", size, limits.ATTEMPT_BYTES)
         self._acts.append((self.inputs_done, act))
@@ -125,5 +128,5 @@ class Recording:
         if (size := self.value_bytes + len(name) + len(payload)) > limits.ATTEMPT_BYTES:
             raise limits.exceeded("all that this input emits and puts in timers", size, limits.ATTEMPT_BYTES)
         cause = self._firing()[0].cause() if position == FIRING else self.batch.seqs[position]
-        self._timer_ops.append((self.inputs_done, Timer(name, kind, time_ms, payload, cause)))
+        self._timer_ops.append((self.inputs_done, Timer(name, kind, time_ms, payload, cause, self.traceparent)))
         self.value_bytes = size

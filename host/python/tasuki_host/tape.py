@@ -78,7 +78,7 @@ class Tape(Recording):
                     try:
                         value = decode(bodies[position]) if position >= 0 else self._start_firing()
                     except Exception as error:
-                        if not self._fail(run, errors.from_decoder(error), retryable=False):
+                        if not self._undecodable(run, position, errors.from_decoder(error)):
                             break
                     else:
                         self.ctx = ctx = Ctx(key, self, position)
@@ -179,6 +179,9 @@ class Tape(Recording):
         reported, retryable = errors.from_handler(error)
         return self._fail(run, reported, retryable=retryable)
 
+    def _undecodable(self, run: int, position: int, error: TasukiError) -> bool:
+        return self._fail(run, error, retryable=False)
+
     def _fail(self, run: int, error: TasukiError, *, retryable: bool) -> bool:
         if retryable or self.batch.work.stop_on_failure:
             self._stops[run] = pb.STOP_KIND_FAILED if retryable else pb.STOP_KIND_REJECTED, error
@@ -259,9 +262,17 @@ class Tape(Recording):
         for index, name in self._fired[:]:
             if start <= index < end:
                 result.fired[index - start] = name
-        for index, (name, kind, time_ms, payload, cause) in self._timer_ops[:]:
+        for index, (name, kind, time_ms, payload, cause, traceparent) in self._timer_ops[:]:
             if start <= index < end:
-                result.timers.add(at=index - start, name=name, kind=kind, time_ms=time_ms, payload=payload, cause=cause)
+                result.timers.add(
+                    at=index - start,
+                    name=name,
+                    kind=kind,
+                    time_ms=time_ms,
+                    payload=payload,
+                    cause=cause,
+                    traceparent=traceparent,
+                )
         for index, error in self._rejections[:]:
             if start <= index < end:
                 result.rejections.add(input=index - start, error=to_wire(error))

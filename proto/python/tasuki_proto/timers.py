@@ -19,3 +19,7 @@ def origin(node: int, cause: int, name: str) -> str:
 def next_cause(cause: int, name: str) -> int:
     """Has its top bit set, which no seq has."""
     return int.from_bytes(_digest(cause, name)[:8]) | 1 << 63
+
+
+def is_from_firing(cause: int) -> bool:
+    return cause >= 1 << 63

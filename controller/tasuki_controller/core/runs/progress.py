@@ -70,7 +70,9 @@ def _start_stages(run: Run, parcels: dict[Node, _Parcel]) -> bool:
                 is_open, parcel = True, parcels.get(target) or parcels.setdefault(target, _Parcel())
                 stage.first_seq += len(parcel.bodies)
                 parcel.bodies += bodies
-                parcel.tags += [Tag(run=record.id, item=item) for item in range(len(bodies))]
+                parcel.tags += [
+                    Tag(run=record.id, item=item, traceparent=record.traceparent) for item in range(len(bodies))
+                ]
                 if emitter:
                     parcel.emitters += [emitter[1]] * len(bodies)
     return is_open

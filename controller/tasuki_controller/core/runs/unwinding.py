@@ -35,7 +35,7 @@ def next_hook(run: Run) -> tuple[Node, bytes, Tag] | None:
         hook, steps = undos[record.undone]
         first = steps[0]
         node = run.relay.nodes[first.node]
-        tag = Tag(run=record.id, item=first.item, hook=hook, hook_key=first.key or "")
+        tag = Tag(run=record.id, item=first.item, hook=hook, hook_key=first.key or "", traceparent=record.traceparent)
         if hook == pb.HOOK_RECONCILE and node.settings.tasklet.reconcile:
             tag.origin = first.origin
             return node, values.input_of(run, first), tag

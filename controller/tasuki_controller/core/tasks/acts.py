@@ -5,7 +5,7 @@ from tasuki_controller.core.model import Kind, Task, World
 from tasuki_controller.core.runs import ledger as run_ledger
 from tasuki_controller.core.task_records import AbortMark, Status
 from tasuki_controller.core.tasks import conversations, creation, kinds, ledger, lifecycle, signals
-from tasuki_proto import limits
+from tasuki_proto import limits, traceparents
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import task_pb2 as pb
 
@@ -54,9 +54,9 @@ def check(world: World, act: pb.Act, found: dict[str, Task | None], made: Made) 
 
 def perform(world: World, act: pb.Act, actor: Task | None) -> None:
     """`actor` is None for a Cell. Every task that the act names is in the cache, if it exists."""
-    what, id = act.kind, act.id
+    what, id, traceparent = act.kind, act.id, traceparents.sampled(act.traceparent)
     if what == pb.ACT_KIND_SEND:
-        feeding.send(world, world.relays[act.name], act.value)
+        feeding.send(world, world.relays[act.name], act.value, traceparent=traceparent)
     elif what == pb.ACT_KIND_SIGNAL:
         signals.send(world, world.tasks[id], act.name, act.value, act.dedupe_id)
     elif what == pb.ACT_KIND_ABORT:
@@ -67,10 +67,11 @@ def perform(world: World, act: pb.Act, actor: Task | None) -> None:
         task = creation.create(world, kinds.for_calls(world), id, act.value, 0, conversation, actor, False)
         task.record.relay = act.name
         ledger.set_status(world, task, Status.WAITING)
-        feeding.call(world, world.relays[act.name], act.value, id, act.output)
+        feeding.call(world, world.relays[act.name], act.value, id, act.output, traceparent)
     elif id not in world.tasks:
         scope = conversations.of(world, actor) if actor else None
         if actor is None and act.conversation:
             scope = conversations.named(world, act.conversation)
         kind, owner = world.kinds[act.name], actor if what == pb.ACT_KIND_SPAWN else None
-        creation.start(world, kind, id, act.value, act.version, scope, owner=owner, background=act.background)
+        task = creation.start(world, kind, id, act.value, act.version, scope, owner=owner, background=act.background)
+        task.record.traceparent = traceparent

@@ -27,6 +27,8 @@ def grant(world: World, post: Post, task: Task) -> Reservation:
         order.step, order.abort = record.step, reservation.aborting
         if record.interrupted_step is not None:
             order.interrupted_step = record.interrupted_step
+    if record.traceparent:
+        order.traceparent = record.traceparent
     if record.trouble:
         order.failed_attempts = record.trouble.attempts
     if (wait := record.wait) and wait.woken:

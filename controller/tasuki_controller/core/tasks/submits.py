@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from tasuki_controller.core import sessions, waits
+from tasuki_controller.core import sessions, traces, waits
 from tasuki_controller.core.model import Session, Task, World
 from tasuki_controller.core.records import Answer
 from tasuki_controller.core.tasks import conversations, creation, kinds, ledger, signals, views
@@ -19,12 +19,15 @@ def receive(
     verb, ids = submit.verb, ids or [""] * len(bodies)
     if verb != pb.VERB_APPEND:
         ledger.find(world, ids)
+    parents = dict(zip(tickets, traces.of_submit(submit), strict=False))
     for body, id, ticket in zip(bodies, ids, tickets, strict=True):
         try:
             if verb == pb.VERB_APPEND:
                 sessions.answer(world, session.id, ticket, Answer([_append(world, submit, body)]))
                 continue
-            task = _start(world, submit, id, body) if verb in _STARTS else ledger.need(world, id)
+            task = (
+                _start(world, submit, id, body, parents.get(ticket, "")) if verb in _STARTS else ledger.need(world, id)
+            )
             if verb == pb.VERB_START_TASK:
                 sessions.accept(world, session, [ticket])
             elif verb == pb.VERB_SIGNAL:
@@ -37,7 +40,7 @@ def receive(
             sessions.refuse(world, session, ticket, error.code, error.message)
 
 
-def _start(world: World, submit: pb.Submit, id: str, body: bytes) -> Task:
+def _start(world: World, submit: pb.Submit, id: str, body: bytes, traceparent: str) -> Task:
     kind = kinds.named(world, submit.kind)
     creation.check(id, body)
     if task := world.tasks.get(id):
@@ -48,7 +51,9 @@ def _start(world: World, submit: pb.Submit, id: str, body: bytes) -> Task:
     if submit.conversation:
         conversations.check(world, submit.conversation)
         conversation = conversations.named(world, submit.conversation)
-    return creation.start(world, kind, id, body, submit.version, conversation, background=submit.background)
+    task = creation.start(world, kind, id, body, submit.version, conversation, background=submit.background)
+    task.record.traceparent = traceparent
+    return task
 
 
 def _append(world: World, submit: pb.Submit, body: bytes) -> bytes:

@@ -9,6 +9,7 @@ from tasuki import Next, RunningTask, Tx, values
 from tasuki_host import errors
 from tasuki_host.outgoing import Outgoing
 from tasuki_host.tasks.link import Link, Promise, Scheduler, checked
+from tasuki_host.tasks.phase_spans import PhaseSpans
 from tasuki_host.tasks.served import ServedKind
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import common_pb2
@@ -32,6 +33,7 @@ class Holding(Link):
         # While a commit is in progress, those that wait for it.
         self._queue: list[Promise] | None = None
         self._ids = 0
+        self.spans = PhaseSpans(order, self.spec.name) if order.traceparent else None
 
     def check_can_await(self, what: str) -> None:
         if not self.scheduler.is_on_loop():
@@ -112,6 +114,8 @@ class Holding(Link):
                 if next.park is not None:
                     fields["park"], size = next.park, size + next.park.ByteSize()
             fields["next"], fields["value"], size = next.kind, body, size + len(body)
+        if self.spans:
+            self.spans.committing(effects, fields["error"] if next and next.kind == pb.NEXT_KIND_FAIL else None)
         return self.ask(pb.TASK_OP_KIND_COMMIT, size, partial(self._committed, next, checkpoint), last=last, **fields)
 
     def _committed(self, next: Next | None, checkpoint: Any, reply: pb.TaskReply) -> None:

@@ -9,7 +9,7 @@ from tasuki_host import errors
 from tasuki_host.tasks.holding import Holding
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import task_pb2 as pb
-from tasuki_proto.wire import to_wire
+from tasuki_proto.wire import from_wire, to_wire
 
 log = logging.getLogger("tasuki.host")
 
@@ -31,6 +31,8 @@ class Reservation(Holding):
                 self._raised(error)
         finally:
             self.running = None
+            if self.spans:
+                self.spans.end(cancelled=self.cancelled)
 
     async def _prepare(self) -> bytes | None:
         """Returns the input, unless the task cannot run here."""
@@ -76,6 +78,8 @@ class Reservation(Holding):
             # Each phase reads the input afresh, so that what one does to it is no more lasting than after a crash.
             task = self.running = RunningTask(self, served.kind.input.decode(body), outcomes)
             self.progressed, outcomes = False, None
+            if self.spans:
+                handler = self.spans.begin(task, self.step, handler, is_async)
             returned = await (handler(task) if is_async else self._on_a_thread(handler, task))
             if self.over or self.cancelled:
                 if returned is not None and self.over:
@@ -99,6 +103,8 @@ class Reservation(Holding):
     def _raised(self, error: BaseException) -> None:
         error = error.args[0] if isinstance(error, _Raised) else error
         reported, retryable = errors.from_handler(error)
+        if self.spans:
+            self.spans.fail(reported, error)
         if not self.over:
             self._finish(pb.TASK_OP_KIND_RAISED, error=to_wire(reported), final=not retryable)
         elif not self.was_refused:
@@ -107,6 +113,8 @@ class Reservation(Holding):
             )
 
     def _finish(self, kind: pb.TaskOpKind.ValueType, **fields: Any) -> None:
+        if self.spans and "error" in fields:
+            self.spans.fail(from_wire(fields["error"]))
         self.tell(kind, **fields)
         self.over = True
 

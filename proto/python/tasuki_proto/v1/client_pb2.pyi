@@ -119,6 +119,26 @@ class Submit(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class TraceparentsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.int
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.int = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     FIRST_TICKET_FIELD_NUMBER: _builtins.int
     VERB_FIELD_NUMBER: _builtins.int
     RELAY_FIELD_NUMBER: _builtins.int
@@ -133,6 +153,7 @@ class Submit(_message.Message):
     BACKGROUND_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
     DEDUPE_ID_FIELD_NUMBER: _builtins.int
+    TRACEPARENTS_FIELD_NUMBER: _builtins.int
     first_ticket: _builtins.int
     verb: Global___Verb.ValueType
     relay: _builtins.str
@@ -159,6 +180,13 @@ class Submit(_message.Message):
     def source(self) -> Global___Source:
         """With `SEND_MANY`: where the source stands after these bodies. Those it has passed already are skipped."""
 
+    @_builtins.property
+    def traceparents(self) -> _containers.ScalarMap[_builtins.int, _builtins.str]:
+        """By index in `bodies`: the W3C traceparent of the caller's span, sampled or not. One that is malformed is ignored.
+        Where there is none, the controller may begin a trace. `SEND_MANY` is one operation, with one span: give the same
+        traceparent for the bodies to be traced, at most 64 in an upload, or one that is not sampled to have none traced.
+        """
+
     def __init__(
         self,
         *,
@@ -176,10 +204,11 @@ class Submit(_message.Message):
         background: _builtins.bool = ...,
         name: _builtins.str = ...,
         dedupe_id: _builtins.str = ...,
+        traceparents: _abc.Mapping[_builtins.int, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds", "deadline_seconds", b"deadline_seconds", "source", b"source"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds", "background", b"background", "bodies", b"bodies", "conversation", b"conversation", "deadline_seconds", b"deadline_seconds", "dedupe_id", b"dedupe_id", "first_ticket", b"first_ticket", "ids", b"ids", "kind", b"kind", "name", b"name", "output", b"output", "relay", b"relay", "source", b"source", "verb", b"verb", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds", "background", b"background", "bodies", b"bodies", "conversation", b"conversation", "deadline_seconds", b"deadline_seconds", "dedupe_id", b"dedupe_id", "first_ticket", b"first_ticket", "ids", b"ids", "kind", b"kind", "name", b"name", "output", b"output", "relay", b"relay", "source", b"source", "traceparents", b"traceparents", "verb", b"verb", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__deadline_seconds: _TypeAlias = _typing.Literal["deadline_seconds"]  # noqa: Y015
     _WhichOneofArgType__deadline_seconds: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds"]  # noqa: Y015

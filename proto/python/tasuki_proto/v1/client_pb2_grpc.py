@@ -27,6 +27,7 @@ if _version_not_supported:
 
 class ClientServiceStub:
     """Data in and out. Values are JSON. Every reply is sent only after what it reports is on disk.
+    The unary RPCs that `Submit` has a verb for take the caller's span from the metadata `traceparent`.
     """
 
     def __init__(self, channel):
@@ -159,6 +160,7 @@ class ClientServiceStub:
 
 class ClientServiceServicer:
     """Data in and out. Values are JSON. Every reply is sent only after what it reports is on disk.
+    The unary RPCs that `Submit` has a verb for take the caller's span from the metadata `traceparent`.
     """
 
     def Session(self, request_iterator, context):
@@ -462,6 +464,7 @@ def add_ClientServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class ClientService:
     """Data in and out. Values are JSON. Every reply is sent only after what it reports is on disk.
+    The unary RPCs that `Submit` has a verb for take the caller's span from the metadata `traceparent`.
     """
 
     @staticmethod

@@ -27,7 +27,9 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class ClientServiceStub:
-    """Data in and out. Values are JSON. Every reply is sent only after what it reports is on disk."""
+    """Data in and out. Values are JSON. Every reply is sent only after what it reports is on disk.
+    The unary RPCs that `Submit` has a verb for take the caller's span from the metadata `traceparent`.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -84,7 +86,9 @@ class ClientServiceStub:
 
 @_typing.type_check_only
 class ClientServiceAsyncStub(ClientServiceStub):
-    """Data in and out. Values are JSON. Every reply is sent only after what it reports is on disk."""
+    """Data in and out. Values are JSON. Every reply is sent only after what it reports is on disk.
+    The unary RPCs that `Submit` has a verb for take the caller's span from the metadata `traceparent`.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Session: _aio.StreamStreamMultiCallable[_client_pb2.SessionRequest, _client_pb2.SessionResponse]  # type: ignore[assignment]
@@ -137,7 +141,9 @@ class ClientServiceAsyncStub(ClientServiceStub):
     """Waits until a conversation has no task that has not ended."""
 
 class ClientServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Data in and out. Values are JSON. Every reply is sent only after what it reports is on disk."""
+    """Data in and out. Values are JSON. Every reply is sent only after what it reports is on disk.
+    The unary RPCs that `Submit` has a verb for take the caller's span from the metadata `traceparent`.
+    """
 
     @_abc_1.abstractmethod
     def Session(

@@ -479,6 +479,26 @@ class Work(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class TraceparentsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.int
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.int = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     LEASE_FIELD_NUMBER: _builtins.int
     NODE_FIELD_NUMBER: _builtins.int
     STOP_ON_FAILURE_FIELD_NUMBER: _builtins.int
@@ -496,6 +516,7 @@ class Work(_message.Message):
     CONSUMED_PORTS_FIELD_NUMBER: _builtins.int
     RUN_IDS_FIELD_NUMBER: _builtins.int
     HOOKS_FIELD_NUMBER: _builtins.int
+    TRACEPARENTS_FIELD_NUMBER: _builtins.int
     EVENT_TIMES_FIELD_NUMBER: _builtins.int
     WATERMARKS_FIELD_NUMBER: _builtins.int
     HORIZONS_FIELD_NUMBER: _builtins.int
@@ -555,6 +576,13 @@ class Work(_message.Message):
         """The inputs that go to a hook instead of `run`, by their index in `bodies`."""
 
     @_builtins.property
+    def traceparents(self) -> _containers.ScalarMap[_builtins.int, _builtins.str]:
+        """By seq, for the inputs that are traced: a sampled W3C traceparent. Run each attempt in a span that is its child,
+        and give that span's traceparent in `Result.traceparents` and in each `Timer` and `Act` that the attempt makes.
+        A host that makes no spans gives back the one that it got. Whatever is given none is not traced.
+        """
+
+    @_builtins.property
     def event_times(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The rest is for a tasklet with `event_time` or `on_timer`. A run's items are its inputs and its firings.
         Before each input, fire the event timers at or before its watermark, by time and then name. After the last, fire
@@ -599,6 +627,7 @@ class Work(_message.Message):
         consumed_ports: _abc.Iterable[_builtins.str] | None = ...,
         run_ids: _abc.Iterable[_builtins.str] | None = ...,
         hooks: _abc.Mapping[_builtins.int, Global___Hook.ValueType] | None = ...,
+        traceparents: _abc.Mapping[_builtins.int, _builtins.str] | None = ...,
         event_times: _abc.Iterable[_builtins.int] | None = ...,
         watermarks: _abc.Iterable[_builtins.int] | None = ...,
         horizons: _abc.Iterable[_builtins.int] | None = ...,
@@ -607,7 +636,7 @@ class Work(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bodies", b"bodies", "change_seqs", b"change_seqs", "consumed_ports", b"consumed_ports", "counts", b"counts", "event_times", b"event_times", "failed_attempts", b"failed_attempts", "firing_seqs", b"firing_seqs", "fresh", b"fresh", "hooks", b"hooks", "horizons", b"horizons", "keys", b"keys", "lease", b"lease", "node", b"node", "now_ms", b"now_ms", "origins", b"origins", "run_ids", b"run_ids", "seqs", b"seqs", "single", b"single", "snapshot", b"snapshot", "stop_on_failure", b"stop_on_failure", "timers", b"timers", "watermarks", b"watermarks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bodies", b"bodies", "change_seqs", b"change_seqs", "consumed_ports", b"consumed_ports", "counts", b"counts", "event_times", b"event_times", "failed_attempts", b"failed_attempts", "firing_seqs", b"firing_seqs", "fresh", b"fresh", "hooks", b"hooks", "horizons", b"horizons", "keys", b"keys", "lease", b"lease", "node", b"node", "now_ms", b"now_ms", "origins", b"origins", "run_ids", b"run_ids", "seqs", b"seqs", "single", b"single", "snapshot", b"snapshot", "stop_on_failure", b"stop_on_failure", "timers", b"timers", "traceparents", b"traceparents", "watermarks", b"watermarks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -625,6 +654,7 @@ class Timer(_message.Message):
     TIME_MS_FIELD_NUMBER: _builtins.int
     PAYLOAD_FIELD_NUMBER: _builtins.int
     CAUSE_FIELD_NUMBER: _builtins.int
+    TRACEPARENT_FIELD_NUMBER: _builtins.int
     at: _builtins.int
     """The index of the run or item that it belongs to."""
     name: _builtins.str
@@ -637,6 +667,10 @@ class Timer(_message.Message):
     The cause is the seq of the input that set the timer. If a firing did, it is that firing's first 8 bytes of D,
     big-endian, with the top bit set.
     """
+    traceparent: _builtins.str
+    """Of the attempt that set it, if that was traced. It is to the firing what `Work.traceparents` is to an input. But if
+    a firing set the timer, begin a new trace with a link to this; a host that makes no spans then gives back nothing.
+    """
     def __init__(
         self,
         *,
@@ -646,10 +680,11 @@ class Timer(_message.Message):
         time_ms: _builtins.int = ...,
         payload: _builtins.bytes = ...,
         cause: _builtins.int = ...,
+        traceparent: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "cause", b"cause", "kind", b"kind", "name", b"name", "payload", b"payload", "time_ms", b"time_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "cause", b"cause", "kind", b"kind", "name", b"name", "payload", b"payload", "time_ms", b"time_ms", "traceparent", b"traceparent"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -663,6 +698,26 @@ class Result(_message.Message):
 
     @_typing.final
     class FiredEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.int
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.int = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class TraceparentsEntry(_message.Message):
         DESCRIPTOR: _descriptor.Descriptor
 
         KEY_FIELD_NUMBER: _builtins.int
@@ -698,6 +753,7 @@ class Result(_message.Message):
     EVENT_TIMES_FIELD_NUMBER: _builtins.int
     SKIPPED_FIELD_NUMBER: _builtins.int
     ACTS_FIELD_NUMBER: _builtins.int
+    TRACEPARENTS_FIELD_NUMBER: _builtins.int
     lease: _builtins.int
     @_builtins.property
     def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -757,6 +813,12 @@ class Result(_message.Message):
     def acts(self) -> _containers.RepeatedCompositeFieldContainer[_task_pb2.Act]:
         """In the order called. The controller may refuse an item for one, as for too many timers."""
 
+    @_builtins.property
+    def traceparents(self) -> _containers.ScalarMap[_builtins.int, _builtins.str]:
+        """By item: the traceparent that its values carry to the next nodes. A router's copies keep that of their input, and
+        the stages of a saga that of their run, whatever is given here.
+        """
+
     def __init__(
         self,
         *,
@@ -777,10 +839,11 @@ class Result(_message.Message):
         event_times: _abc.Iterable[_builtins.int] | None = ...,
         skipped: _abc.Iterable[_builtins.int] | None = ...,
         acts: _abc.Iterable[_task_pb2.Act] | None = ...,
+        traceparents: _abc.Mapping[_builtins.int, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acts", b"acts", "change_ends", b"change_ends", "change_seqs", b"change_seqs", "changes", b"changes", "counts", b"counts", "deleted", b"deleted", "event_times", b"event_times", "fired", b"fired", "keys", b"keys", "lease", b"lease", "ports", b"ports", "rejections", b"rejections", "skipped", b"skipped", "stops", b"stops", "timers", b"timers", "value_ends", b"value_ends", "values", b"values"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acts", b"acts", "change_ends", b"change_ends", "change_seqs", b"change_seqs", "changes", b"changes", "counts", b"counts", "deleted", b"deleted", "event_times", b"event_times", "fired", b"fired", "keys", b"keys", "lease", b"lease", "ports", b"ports", "rejections", b"rejections", "skipped", b"skipped", "stops", b"stops", "timers", b"timers", "traceparents", b"traceparents", "value_ends", b"value_ends", "values", b"values"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -318,6 +318,7 @@ class Reserve(_message.Message):
     OUTCOMES_FIELD_NUMBER: _builtins.int
     MEMOS_FIELD_NUMBER: _builtins.int
     MORE_FIELD_NUMBER: _builtins.int
+    TRACEPARENT_FIELD_NUMBER: _builtins.int
     lease: _builtins.int
     kind: _builtins.int
     """An index in `Hello.kinds`."""
@@ -345,6 +346,11 @@ class Reserve(_message.Message):
     signal_payload: _builtins.bytes
     more: _builtins.bool
     """This has only some of the outcomes and memos. Another `Reserve` with the same lease follows."""
+    traceparent: _builtins.str
+    """If the task is traced: the sampled W3C traceparent of what started it. Run each phase in a span that is its child,
+    and give that span's traceparent in each `Act`. A host that makes no spans gives back this one. From step 100 on,
+    begin a new trace for each phase, with a link to this; a host that makes no spans then gives back nothing.
+    """
     @_builtins.property
     def outcomes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
         """JSON, as in `GetTaskResponse`."""
@@ -374,10 +380,11 @@ class Reserve(_message.Message):
         outcomes: _abc.Iterable[_builtins.bytes] | None = ...,
         memos: _abc.Iterable[Global___NamedValue] | None = ...,
         more: _builtins.bool = ...,
+        traceparent: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_interrupted_step", b"_interrupted_step", "_signal_name", b"_signal_name", "interrupted_step", b"interrupted_step", "signal_name", b"signal_name"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_interrupted_step", b"_interrupted_step", "_signal_name", b"_signal_name", "abort", b"abort", "background", b"background", "checkpoint", b"checkpoint", "conversation", b"conversation", "failed_attempts", b"failed_attempts", "id", b"id", "input", b"input", "interrupted_step", b"interrupted_step", "kind", b"kind", "lease", b"lease", "memos", b"memos", "more", b"more", "number", b"number", "outcomes", b"outcomes", "owner", b"owner", "signal_name", b"signal_name", "signal_payload", b"signal_payload", "step", b"step", "timed_out", b"timed_out", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_interrupted_step", b"_interrupted_step", "_signal_name", b"_signal_name", "abort", b"abort", "background", b"background", "checkpoint", b"checkpoint", "conversation", b"conversation", "failed_attempts", b"failed_attempts", "id", b"id", "input", b"input", "interrupted_step", b"interrupted_step", "kind", b"kind", "lease", b"lease", "memos", b"memos", "more", b"more", "number", b"number", "outcomes", b"outcomes", "owner", b"owner", "signal_name", b"signal_name", "signal_payload", b"signal_payload", "step", b"step", "timed_out", b"timed_out", "traceparent", b"traceparent", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__interrupted_step: _TypeAlias = _typing.Literal["interrupted_step"]  # noqa: Y015
     _WhichOneofArgType__interrupted_step: _TypeAlias = _typing.Literal["_interrupted_step", b"_interrupted_step"]  # noqa: Y015
@@ -614,6 +621,7 @@ class Act(_message.Message):
     DEDUPE_ID_FIELD_NUMBER: _builtins.int
     OUTPUT_FIELD_NUMBER: _builtins.int
     AT_FIELD_NUMBER: _builtins.int
+    TRACEPARENT_FIELD_NUMBER: _builtins.int
     kind: Global___ActKind.ValueType
     id: _builtins.str
     """The task that is started, signalled or aborted, or that stands for the call."""
@@ -631,6 +639,8 @@ class Act(_message.Message):
     """With `CALL`."""
     at: _builtins.int
     """In a `Result`: the index of the item that did it."""
+    traceparent: _builtins.str
+    """Of the attempt that did it, if that is traced. The task that it starts, or the input that it sends, carries this."""
     def __init__(
         self,
         *,
@@ -644,10 +654,11 @@ class Act(_message.Message):
         dedupe_id: _builtins.str = ...,
         output: _builtins.str = ...,
         at: _builtins.int = ...,
+        traceparent: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "background", b"background", "conversation", b"conversation", "dedupe_id", b"dedupe_id", "id", b"id", "kind", b"kind", "name", b"name", "output", b"output", "value", b"value", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "background", b"background", "conversation", b"conversation", "dedupe_id", b"dedupe_id", "id", b"id", "kind", b"kind", "name", b"name", "output", b"output", "traceparent", b"traceparent", "value", b"value", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

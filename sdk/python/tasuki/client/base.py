@@ -11,7 +11,7 @@ from tasuki.client.connection import Connection, closed
 from tasuki.client.operations import Operations
 from tasuki.client.outbox import Route
 from tasuki.client.uploads import checked_id
-from tasuki_proto import transport
+from tasuki_proto import tracing, transport
 from tasuki_proto.errors import TasukiError
 
 T = TypeVar("T")
@@ -54,7 +54,7 @@ class AsyncBase(BaseClient):
     def _submit(self, route: Route, body: bytes, id: str | None) -> asyncio.Future[Any]:
         connection = self.operations.connection
         resolved = connection.loop.create_future()
-        connection.submit(route, body, checked_id(id), resolved)
+        connection.submit(route, body, checked_id(id), resolved, tracing.current())
         return resolved
 
 
@@ -73,7 +73,9 @@ class SyncBase(BaseClient):
 
     def _submit(self, route: Route, body: bytes, id: str | None) -> Any:
         connection, resolved = self._live().connection, Future[Any]()
-        connection.loop.call_soon_threadsafe(connection.submit, route, body, checked_id(id), resolved)
+        connection.loop.call_soon_threadsafe(
+            connection.submit, route, body, checked_id(id), resolved, tracing.current()
+        )
         return resolved.result()
 
     def _do(self, operation: Callable[[Operations], Awaitable[T]]) -> T:

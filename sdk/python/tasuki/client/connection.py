@@ -45,18 +45,23 @@ class Connection:
         self._tasks: set[asyncio.Task[None]] = set()
         self._closed = False
 
-    def submit(self, route: Route, body: bytes, id: str, waiter: Waiter) -> None:
-        if submit := self._outbox.add(route, body, id, waiter):
+    def submit(self, route: Route, body: bytes, id: str, waiter: Waiter, traceparent: str = "") -> None:
+        if submit := self._outbox.add(route, body, id, waiter, traceparent):
             if not self._started:
                 self.loop.call_soon(self._start_clocks)
             self._started.append(submit)
             self._flush()
 
     def submit_many(
-        self, relay: str, bodies: list[bytes], ids: list[str], source: pb.Source | None
+        self,
+        relay: str,
+        bodies: list[bytes],
+        ids: list[str],
+        source: pb.Source | None,
+        traceparents: dict[int, str] | None = None,
     ) -> asyncio.Future[None]:
         accepted = self.loop.create_future()
-        self._outbox.add_many(relay, bodies, ids, source, accepted)
+        self._outbox.add_many(relay, bodies, ids, source, accepted, traceparents)
         self._flush()
         return accepted
 

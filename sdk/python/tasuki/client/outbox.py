@@ -35,6 +35,8 @@ class Submit:
     bodies: list[bytes] = field(default_factory=list)
     ids: list[str] = field(default_factory=list)
     source: pb.Source | None = None
+    # By index in `bodies`.
+    traceparents: dict[int, str] | None = None
     # One per ticket.
     waiters: list[Waiter] = field(default_factory=list)
     bytes: int = 0
@@ -57,7 +59,7 @@ class Outbox:
     def __len__(self) -> int:
         return len(self._tickets)
 
-    def add(self, route: Route, body: bytes, id: str, waiter: Waiter) -> Submit | None:
+    def add(self, route: Route, body: bytes, id: str, waiter: Waiter, traceparent: str = "") -> Submit | None:
         """Queue a send or a call. Returns the submit if this started a new one."""
         submit, started = self._open, None
         if (
@@ -67,6 +69,10 @@ class Outbox:
             or len(submit.ids) >= self._share
         ):
             submit = started = self._open = self._start(route)
+        if traceparent:
+            submit.traceparents = submit.traceparents or {}
+            submit.traceparents[len(submit.bodies)] = traceparent
+            submit.bytes += len(traceparent)
         submit.bodies.append(body)
         submit.ids.append(id)
         submit.bytes += len(body) + 64
@@ -74,11 +80,18 @@ class Outbox:
         return started
 
     def add_many(
-        self, relay: str, bodies: list[bytes], ids: list[str], source: pb.Source | None, waiter: Waiter
+        self,
+        relay: str,
+        bodies: list[bytes],
+        ids: list[str],
+        source: pb.Source | None,
+        waiter: Waiter,
+        traceparents: dict[int, str] | None = None,
     ) -> None:
         self.seal()
         submit = self._start((pb.VERB_SEND_MANY, relay, "", None))
         submit.bodies, submit.ids, submit.source, submit.bytes = bodies, ids, source, sum(map(len, bodies))
+        submit.traceparents = traceparents
         self._issue(submit, waiter)
 
     def _start(self, route: Route) -> Submit:
@@ -116,6 +129,7 @@ class Outbox:
                 ids=submit.ids if any(submit.ids) else (),
                 output=output,
                 source=submit.source,
+                traceparents=submit.traceparents,
                 **dict(more),
             )
             submit.sent = True

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from tasuki import texts
 from tasuki.client.connection import Connection
 from tasuki.values import encode, is_model
-from tasuki_proto import limits
+from tasuki_proto import limits, traceparents, tracing
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import client_pb2 as pb
 
@@ -29,13 +29,21 @@ class Upload:
     def __init__(self, connection: Connection, relay: str) -> None:
         self._connection, self._relay = connection, relay
         self._flying: deque[asyncio.Future[None]] = deque()
+        self._traceparent, self._left_to_trace = tracing.current(), traceparents.MANY_INPUTS
 
     async def push(self, chunk: Chunk) -> None:
         """Returns when there is room for another."""
-        self._flying.append(self._connection.submit_many(self._relay, chunk.bodies, chunk.ids, chunk.source))
+        parents = self._parents(len(chunk.bodies)) if self._traceparent else None
+        self._flying.append(self._connection.submit_many(self._relay, chunk.bodies, chunk.ids, chunk.source, parents))
         # Let it leave now, so that the controller works while the next is encoded.
         await asyncio.sleep(0)
         await self._wait(CHUNKS_IN_FLIGHT - 1)
+
+    def _parents(self, count: int) -> dict[int, str]:
+        """Only the first inputs are traced. The controller must not begin traces of its own for the rest."""
+        traced = min(count, self._left_to_trace)
+        self._left_to_trace -= traced
+        return dict.fromkeys(range(traced), self._traceparent) or {0: traceparents.unsampled(self._traceparent)}
 
     async def finish(self) -> None:
         """Returns when every chunk is on disk."""
