@@ -1,6 +1,7 @@
 """Tasuki: one controller and one host, driven through the public client. Run it with the project's own Python."""
 
 import itertools
+import socket
 import sys
 from typing import Any, ClassVar
 
@@ -16,15 +17,39 @@ class Tasuki(Peer):
         "relay": "counter",
         "windows": "sums",
         "task3": "task3",
+        # The share of operations to trace.
+        "traces": "off",
     }
+    telemetry: dict[str, str] | None = None
 
     async def start(self) -> None:
         self.address, self.relay = f"{HOST}:{free_ports(1)[0]}", self.knobs["relay"]
+        self.telemetry = None if self.knobs["traces"] == "off" else await self.start_receiver()
         self.start_controller()
         for _ in range(int(self.knobs["hosts"])):
             self.start_host()
         self.client = await self.stack.enter_async_context(Client(self.address))
         await self.ready(lambda: self.client.drain(self.relay))
+
+    async def start_receiver(self) -> dict[str, str]:
+        """Returns the variables that have a process export to it."""
+        [port] = free_ports(1)
+        self.spawn("receiver", sys.executable, "-m", "otlp_sink", f"{HOST}:{port}")
+
+        async def connect() -> None:
+            socket.create_connection((HOST, port)).close()
+
+        await self.ready(connect)
+        return {
+            "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://{HOST}:{port}",
+            "OTEL_TRACES_SAMPLER": "parentbased_traceidratio",
+            "OTEL_TRACES_SAMPLER_ARG": self.knobs["traces"],
+            # Or a short run would export little while it is timed.
+            "OTEL_BSP_SCHEDULE_DELAY": "500",
+        }
+
+    def spawn(self, role: str, *argv: object, **options: Any) -> None:
+        super().spawn(role, *argv, **{"env": self.telemetry} | options)
 
     def start_controller(self) -> None:
         delay = self.knobs["sync_ms"]

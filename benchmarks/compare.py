@@ -55,6 +55,8 @@ def cases() -> list[Case]:
         Case("Stream, 100,000 keys", "tasuki", stream.workload, stream, (), {"BENCH_KEYS": "100000"}, longer=4),
         Case("Stream, 1% failing", "tasuki", stream.workload, stream, environment={"BENCH_FAIL_EVERY": "100"}),
         Case("Stream, routed by `cells_for`", "tasuki", stream.workload, stream, knobs=("relay=routed",)),
+        Case("Stream, 1% traced", "tasuki", stream.workload, stream, knobs=("traces=0.01",)),
+        Case("Calls, 1% traced", "tasuki", "counter_call", found["counter_call"], knobs=("traces=0.01",)),
         Case("`task3` with `def` phases", "tasuki", "task3", found["task3"], knobs=("task3=task3_def",)),
         windows,
         Case("Windows after a keyed stage", "tasuki", windows.workload, windows, knobs=("windows=reordered",)),

@@ -12,6 +12,7 @@ import grpc
 
 from tasuki_controller import discovery
 from tasuki_controller.core.tuning import Tuning
+from tasuki_controller.metrics import Metrics
 from tasuki_controller.rocks import RocksDisk
 from tasuki_controller.services import Services
 from tasuki_controller.shell import Shell
@@ -24,6 +25,7 @@ class Controller:
     # With the port that was chosen, if 0 was asked for.
     address: str
     shell: Shell
+    metrics: Metrics
 
     async def wait(self) -> None:
         """Returns when the shell is stopped, and raises if it has failed."""
@@ -61,7 +63,7 @@ async def serve(
                 message = f"cannot listen on {listen}. Stop what is using that port, or choose another with --listen."
                 raise TasukiError("listen.failed", message) from None
             await server.start()
-            yield Controller(f"{host}:{port}", shell)
+            yield Controller(f"{host}:{port}", shell, Metrics(shell))
         finally:
             shell.stop()
             await server.stop(None)

@@ -34,9 +34,11 @@ class Shell:
         self._loop = asyncio.get_running_loop()
         self._disk = disk
         self._core = Core(disk, _now_ms(), secrets.token_hex(8), tuning)
+        # For reading only, and only on the loop.
+        self.world = self._core.world
         self._commit = GroupCommit(disk)
         self._syncer = ThreadPoolExecutor(1, "tasuki-sync")
-        self._sync_seconds = 1.0
+        self._sync_seconds = self._last_sync_seconds = 1.0
         self._peers: dict[Peer, Deliver] = {}
         self._peer_numbers = itertools.count()
         self._events: list[Event] = []
@@ -94,12 +96,15 @@ class Shell:
     def _turn(self) -> None:
         self._turn_is_due = False
         events, self._events = self._events, []
+        start = time.perf_counter()
         if self._spans:
             self._spans.before_turn(events)
         turn = self._core.turn(events, _now_ms())
         if self._spans and self._spans.after_turn(turn.effects):
             turn.effects.insert(0, self._spans_effect)
-        self._deliver(self._commit.add(turn))
+        ready = self._commit.add(turn)
+        self.world.meters.time("turn.duration", (), (time.perf_counter() - start) * 1000)
+        self._deliver(ready)
         self._sync()
         for notice in turn.notices:
             log.warning("%s", notice)
@@ -121,7 +126,7 @@ class Shell:
         self.disk_keeps_up.set()
         if self._sync_seconds < INLINE_SYNC_SECONDS:
             self._timed_sync()
-            self._deliver(self._commit.finish_sync())
+            self._finish_sync()
         else:
             syncing = self._loop.run_in_executor(self._syncer, self._timed_sync)
             syncing.add_done_callback(lambda _: self._guarded(self._synced, syncing))
@@ -129,14 +134,18 @@ class Shell:
     def _timed_sync(self) -> None:
         start = time.perf_counter()
         self._disk.sync()
-        took = time.perf_counter() - start
+        took = self._last_sync_seconds = time.perf_counter() - start
         # One slow sync moves the work off the loop at once; it takes a few quick ones to bring it back.
         self._sync_seconds = (min(self._sync_seconds, 4 * INLINE_SYNC_SECONDS) * 3 + took) / 4
 
     def _synced(self, syncing: asyncio.Future[None]) -> None:
         syncing.result()
-        self._deliver(self._commit.finish_sync())
+        self._finish_sync()
         self._sync()
+
+    def _finish_sync(self) -> None:
+        self.world.meters.time("sync.duration", (), self._last_sync_seconds * 1000)
+        self._deliver(self._commit.finish_sync())
 
     def _deliver(self, effects: list[Effect]) -> None:
         for peer, message in effects:

@@ -4,7 +4,8 @@ import asyncio
 import logging
 from pathlib import Path
 
-from tasuki_cli import signals, terminal
+from tasuki_cli import logs, signals
+from tasuki_cli.telemetry import Telemetry
 from tasuki_controller import server
 from tasuki_controller.core.tuning import Tuning
 from tasuki_proto import runtime
@@ -14,9 +15,12 @@ def serve(data: Path, listen: str, lease_seconds: float, mailbox_capacity: int) 
     async def run() -> None:
         tuning = Tuning(mailbox_capacity=mailbox_capacity)
         async with server.serve(data, listen, lease_seconds=lease_seconds, tuning=tuning) as controller:
+            telemetry.export(controller.metrics)
             signals.on_stop(asyncio.get_running_loop(), controller.shell.stop)
             logging.getLogger("tasuki.controller").info("listening on %s, with data in %s", controller.address, data)
             await controller.wait()
 
-    terminal.log_to_stderr(logging.INFO)
-    runtime.run(run())
+    logs.include_others()
+    with Telemetry("tasuki-controller") as telemetry:
+        telemetry.start(runs_app=False)
+        runtime.run(run())

@@ -1,7 +1,6 @@
 """`tasuki run`: a controller, a host and a load in one process."""
 
 import asyncio
-import logging
 import os
 import signal
 import sys
@@ -16,9 +15,10 @@ import msgspec
 
 from tasuki import App, Client
 from tasuki.client.operations import Operations
-from tasuki_cli import casualties, loads, signals, terminal
+from tasuki_cli import casualties, loads, logs, signals, terminal
 from tasuki_cli.apps import load_app
 from tasuki_cli.progress import Bar
+from tasuki_cli.telemetry import Telemetry
 from tasuki_controller import server
 from tasuki_host.host import Host, HostOptions
 from tasuki_proto import runtime, transport
@@ -40,13 +40,15 @@ def run(
     final: bool,
 ) -> int:
     """Returns the exit code."""
-    terminal.log_to_stderr(logging.WARNING)
     with ExitStack() as stack:
         stdout = stack.enter_context(_own_stdout())
         app = load_app(reference)
+        logs.include_others()
+        telemetry = stack.enter_context(Telemetry("tasuki"))
+        telemetry.start(runs_app=True)
         load = _Load(_choose_relay(app, relay), file, output, stdout, keep_going=keep_going, final=final or not data)
         directory = data or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tasuki-")))
-        runtime.run(_serve(app, directory, load))
+        runtime.run(_serve(app, directory, load, telemetry))
     return load.summarize()
 
 
@@ -67,8 +69,9 @@ def _choose_relay(app: App, name: str | None) -> str:
     )
 
 
-async def _serve(app: App, directory: Path, load: "_Load") -> None:
+async def _serve(app: App, directory: Path, load: "_Load", telemetry: Telemetry) -> None:
     async with server.serve(directory, "127.0.0.1:0") as controller, Client(controller.address) as client:
+        telemetry.export(controller.metrics)
         host = Host(app, controller.address, HostOptions(grace_seconds=0))
 
         async def work() -> None:

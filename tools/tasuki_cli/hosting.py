@@ -9,8 +9,9 @@ import sys
 import time
 from typing import NoReturn
 
-from tasuki_cli import signals, terminal
+from tasuki_cli import logs, signals, terminal
 from tasuki_cli.apps import load_app
+from tasuki_cli.telemetry import Telemetry
 from tasuki_host.host import Host, HostOptions
 from tasuki_proto import runtime
 from tasuki_proto.errors import TasukiError
@@ -24,6 +25,7 @@ log = logging.getLogger("tasuki.host")
 
 def serve(reference: str, address: str, options: HostOptions) -> None:
     def on_stuck() -> None:
+        telemetry.close()
         if host.told_to_stop:
             log.error("exiting without draining, because a handler holds the event loop.")
             os._exit(1)
@@ -35,10 +37,12 @@ def serve(reference: str, address: str, options: HostOptions) -> None:
         await host.run()
         orphaned.cancel()
 
-    terminal.log_to_stderr(logging.INFO)
     try:
         host = Host(load_app(reference), address, options, on_stuck)
-        runtime.run(run())
+        logs.include_others()
+        with Telemetry("tasuki-host") as telemetry:
+            telemetry.start(runs_app=True)
+            runtime.run(run())
     except TasukiError as error:
         if error.code == "host.hung":
             _restart(error.message)
@@ -78,7 +82,6 @@ def supervise(count: int) -> int:
         environment = os.environ | {_PARENT: str(os.getpid())}
         return subprocess.Popen([*_command(), "--processes", "1"], env=environment, start_new_session=True)
 
-    terminal.log_to_stderr(logging.INFO)
     for number in signals.STOP_SIGNALS:
         signal.signal(number, stop)
     children = [start() for _ in range(count)]

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from tasuki_cli import terminal
+from tasuki_cli.logs import LogFormat, LogLevel
 from tasuki_proto.errors import TasukiError
 
 cli = typer.Typer(
@@ -35,6 +36,8 @@ Format = Annotated[str | None, flag("format", "jsonl, json, csv or tsv. Default:
 Delimiter = Annotated[str | None, flag("delimiter", "One character, or 'tab'.")]
 Decimal = Annotated[str | None, flag("decimal", "The decimal mark: '.' or ','.")]
 DateOrder = Annotated[str | None, flag("date-order", "dmy, mdy or ymd.")]
+LogAs = Annotated[LogFormat, flag("log-format", "How to write the log, which goes to stderr.")]
+LogFrom = Annotated[LogLevel, flag("log-level", "The lowest level to log.")]
 
 ADDRESS = "127.0.0.1:7411"
 ENCODING = "utf-8-sig"
@@ -56,12 +59,15 @@ def run(
     delimiter: Delimiter = None,
     decimal: Decimal = None,
     date_order: DateOrder = None,
+    log_format: LogAs = LogFormat.text,
+    log_level: LogFrom = LogLevel.warning,
 ) -> None:
     """Run a file through an app, with no server to start. Outputs go to stdout as JSON Lines."""
     from tasuki_cli import embedded
     from tasuki_cli.files import ReadOptions
     from tasuki_cli.loads import File
 
+    terminal.log_to_stderr(log_level.upper(), log_format)
     file = File(input, ReadOptions(tuple(null or ()), encoding, format, delimiter, decimal, date_order), again)
     raise typer.Exit(embedded.run(app, file, relay, output, data, keep_going=keep_going, final=final))
 
@@ -72,10 +78,13 @@ def controller(
     listen: Annotated[str, flag("listen", "A loopback address. Port 0 picks a free one.", metavar="ADDR")] = ADDRESS,
     lease_seconds: Annotated[float, flag("lease-seconds", "Cut off a frozen host after this long.", min=0.6)] = 6,
     mailbox_capacity: Annotated[int, flag("mailbox-capacity", "For tasklets that set none.", min=1, max=2**20)] = 1024,
+    log_format: LogAs = LogFormat.text,
+    log_level: LogFrom = LogLevel.info,
 ) -> None:
     """Start the controller."""
     from tasuki_cli import controlling
 
+    terminal.log_to_stderr(log_level.upper(), log_format)
     controlling.serve(data, listen, lease_seconds, mailbox_capacity)
 
 
@@ -90,11 +99,14 @@ def host(
     max_hung: Annotated[int, flag("max-hung", "Restart when this many timed-out attempts hold threads.", min=1)] = 64,
     cache_mib: Annotated[int, flag("cache-mib", "Memory for Cells' states; the coldest are unloaded.", min=0)] = 512,
     max_tasks: Annotated[int, flag("max-tasks", "The most tasks of one kind to run at once.", min=1)] = 4096,
+    log_format: LogAs = LogFormat.text,
+    log_level: LogFrom = LogLevel.info,
 ) -> None:
     """Run an app's code for a controller."""
     from tasuki_cli import hosting
     from tasuki_host.host import HostOptions
 
+    terminal.log_to_stderr(log_level.upper(), log_format)
     if processes > 1:
         raise typer.Exit(hosting.supervise(processes))
     hosting.serve(app, controller, HostOptions(name, grace_seconds, threads, max_hung, cache_mib, max_tasks))

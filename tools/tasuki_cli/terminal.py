@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterable
 from typing import BinaryIO
 
+from tasuki_cli import logs
+
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 # JSON escapes the other control characters itself.
 _CONTROL_IN_JSON = re.compile(rb"\xc2([\x80-\x9f])")
@@ -31,13 +33,20 @@ def write_json_lines(stream: BinaryIO, values: Iterable[bytes]) -> None:
 
 
 class _Formatter(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        span = " trace_id={trace_id} span_id={span_id}".format_map(vars(record)) if vars(record)["trace_id"] else ""
+        return super().formatMessage(record) + span
+
     def format(self, record: logging.LogRecord) -> str:
         return as_text(super().format(record))
 
 
-def log_to_stderr(level: int) -> None:
+def log_to_stderr(level: int | str, format: str = "text") -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter("%(asctime)s %(levelname)s %(message)s"))
+    handler.setFormatter(
+        logs.JsonFormatter() if format == "json" else _Formatter("%(asctime)s %(levelname)s %(message)s")
+    )
+    handler.addFilter(logs.add_span)
     logger = logging.getLogger("tasuki")
     logger.addHandler(handler)
     logger.setLevel(level)

@@ -44,6 +44,7 @@ def evict(world: World) -> None:
             # A mailbox downstream may still wake it, and only the Cell in `node.cells` can hold a lease.
             cell.compacting = False
     world.cached_cells = sum(len(node.cells) for node in nodes)
+    world.meters.count("evictions", ("cells",), total - world.cached_cells)
     # Busy Cells stay, so wait for some growth before looking again.
     world.evict_at_cells = world.cached_cells + limit // 4
 

@@ -52,6 +52,7 @@ def bury(
     relay.counters.last_dead_letter += 1
     world.store.put(keys.numbered(keys.DEAD_LETTER, relay.id, relay.counters.last_dead_letter), letter)
     _count(world, relay, node.name, 1)
+    world.meters.count("dead_letters", node.labels)
     if tag and tag.session:
         where = f"the input is dead letter {relay.counters.last_dead_letter} at node {node.name!r}"
         calls.step(world, relay, tag, 0, records.Answer([], error.code, f"{where}: {letter.message}"))

@@ -24,6 +24,7 @@ def fail(world: World, node: Node, cell: Cell, error: TasukiError, *, retryable:
     retry = settings.compensate_retry if timer is None and _is_hook(world, node, cell) else settings.retry
     if retryable and attempts < retry.attempts:
         setback.retry_at_ms = retry.next_ms(attempts, cell.head_key, world.now_ms)
+        world.meters.count("retries", node.labels)
     elif settings.tasklet.hold_on_failure:
         setback.held = True
     else:

@@ -88,6 +88,7 @@ def detach(world: World, host: Host, *, frozen: bool = False) -> None:
     for lease, held in running:
         node = lease.seat.node
         leases.release(world, lease, held)
+        world.meters.count("leases.lost", node.labels, len(held))
         if lease.snapshot:
             compaction.abandon(world, node, held)
         for cell in held:

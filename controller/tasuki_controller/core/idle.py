@@ -44,6 +44,7 @@ def sweep(world: World, node: Node) -> bool:
         else:
             population.delete(world, node, cell)
             node.counters.expired += 1
+            world.meters.count("cells.expired", node.labels)
     if len(page) == most:
         state.next_key = page[-1][0] + b"\0"
         return True

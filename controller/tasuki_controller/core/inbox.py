@@ -7,7 +7,7 @@ They settle out of order, so each turn also stores which have left. Both kinds o
 from collections.abc import Sequence
 from itertools import repeat
 
-from tasuki_controller.core import keys, records
+from tasuki_controller.core import keys, latency, records
 from tasuki_controller.core.model import Inbox, Node, Sender, World
 from tasuki_controller.core.records import Chunk, Tag
 
@@ -42,6 +42,8 @@ def seal(world: World, node: Node) -> tuple[int, records.Segment]:
     if segment.bodies:
         node.inbox.incoming = records.Segment()
         world.store.put(keys.numbered(keys.INBOX_SEGMENT, node.id, first), segment)
+        if not node.routes_to:
+            latency.accepted(world, node, first, len(segment.bodies))
     return first, segment
 
 

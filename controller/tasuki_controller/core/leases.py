@@ -15,6 +15,8 @@ def grant(
     lease = Lease(world.token(), seat, runs, len(runs), len(runs), sum(map(len, inputs.bodies)), snapshot)
     host.leases[lease.token] = lease
     seat.inputs += len(inputs.seqs)
+    lease.granted_ms = world.now_ms
+    world.meters.count("leases.granted", node.labels, len(runs))
 
     fresh, failed_attempts = [], {}
     for index, cell in enumerate(runs):
@@ -132,6 +134,7 @@ def revoke(world: World, cell: Cell, lease: Lease) -> None:
 def disown(world: World, cell: Cell, lease: Lease) -> None:
     """The host's state is ahead of the log, and must be dropped."""
     world.to_host(lease.seat.host).revokes.add(lease=lease.token, key=cell.key)
+    world.meters.count("leases.lost", lease.seat.node.labels)
     cell.holder = None
     lose_track(lease.seat.node, cell)
 

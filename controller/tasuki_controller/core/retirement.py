@@ -1,6 +1,6 @@
 """The bookkeeping for inputs that have settled, however they ended."""
 
-from tasuki_controller.core import cells, inbox, keys, mailbox
+from tasuki_controller.core import cells, inbox, keys, latency, mailbox
 from tasuki_controller.core.model import Cell, Node, World
 from tasuki_controller.core.records import Chunk
 
@@ -36,6 +36,8 @@ def pass_over(world: World, node: Node, seqs: list[int], size: int) -> None:
 def _count(world: World, node: Node, seqs: list[int], size: int) -> None:
     node.counters.backlog -= len(seqs)
     node.counters.backlog_bytes -= size
+    if not node.routes_to:
+        latency.settled(world, node, seqs)
     for drain in node.drains:
         if drain.mark is not None:
             drain.remaining -= sum(map(drain.mark.__gt__, seqs))

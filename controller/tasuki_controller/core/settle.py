@@ -35,6 +35,7 @@ def settle(world: World, host: Host, result: pb.Result) -> None:
     if lease is None:
         return
     node, report = lease.seat.node, reports.read(result, lease, holders)
+    world.meters.time("lease.duration", node.labels, world.now_ms - lease.granted_ms)
     if report.acts:
         bridges.check(world, report)
     replays = timer_ops.replay(world, node, report) if report.fired or report.timer_ops else {}
@@ -42,6 +43,7 @@ def settle(world: World, host: Host, result: pb.Result) -> None:
     settled = retirement.retire(world, node, _commit_runs(world, lease.seat, report, _never_ran(report, rejected)))
     if replays:
         timer_ops.commit(world, node, replays)
+        world.meters.count("timers.fired", node.labels, len(report.fired))
         settled = timer_ops.interleave(report, replays, settled) if report.fired else settled
     for index, (cell, earlier) in rejected.items():
         attempts, in_doubt = 1 + (earlier.attempts if earlier else 0), bool(earlier and earlier.timed_out)
@@ -162,6 +164,8 @@ def _end_runs(world: World, lease: Lease, report: Report) -> None:
             compaction.alert(world, node, cell, error)
         elif stop.kind != pb.STOP_KIND_RUNNING:
             cell.holder = None
+            if stop.kind == pb.STOP_KIND_UNLOADED:
+                world.meters.count("cells.reloaded", node.labels)
             if lease.snapshot:
                 cell.compacting, cell.snapshot_after = True, 0
             if stop.kind == pb.STOP_KIND_BLOCKED:

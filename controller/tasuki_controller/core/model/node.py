@@ -226,6 +226,13 @@ class Node:
     wave: bool = False
     # When it last had input.
     active_ms: int = 0
+    # By seq: when the inputs whose latency is measured were accepted.
+    timed_inputs: dict[int, int] = field(default_factory=dict)
+
+    @property
+    def labels(self) -> tuple[str, str]:
+        """For metrics, in which a relay's instances count as one."""
+        return self.relay.graph.name, self.name
 
     @property
     def entry(self) -> Node:

@@ -90,6 +90,7 @@ class Lease:
     unheard: int
     bytes: int
     snapshot: bool = False
+    granted_ms: int = 0
 
 
 @dataclass(slots=True, eq=False)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from google.protobuf.message import Message
 
 from tasuki_controller.core import keys, records
+from tasuki_controller.core.meters import Meters
 from tasuki_controller.core.model.relay import not_found
 from tasuki_controller.core.store import Store
 from tasuki_controller.core.tuning import Tuning
@@ -64,6 +65,7 @@ class World:
     next_expiry_ms: int | None = 0
     # Until then, a node with no host may only be waiting for its hosts to notice a restart.
     hosts_due_ms: int = 0
+    meters: Meters = field(default_factory=Meters)
 
     # Of this turn. An error ends the peer's stream or request.
     effects: list[tuple[Peer, Message | TasukiError]] = field(default_factory=list)

@@ -52,6 +52,7 @@ def create(world: World, relay: Relay, record: RunRecord, body: bytes) -> Run:
     world.runs[run.key] = run
     append(world, run, Step(StepKind.STARTED, world.now_ms, [body]))
     _count(world, run, 1)
+    world.meters.count("runs.started", (relay.graph.name,))
     world.store.batch.writes[index_key(relay, record.status, record.id)] = _MARK
     save(world, run)
     return run
@@ -124,3 +125,4 @@ def evict(world: World) -> None:
             if len(world.runs) <= most * 3 // 4 and world.run_bytes <= most_bytes * 3 // 4:
                 break
             forget(world, run)
+            world.meters.count("evictions", ("runs",))

@@ -46,6 +46,7 @@ def create(
     task = world.tasks[id] = Task(keys.TASK + id.encode(), record, kind)
     record.input, record.background = ledger.stow(world, task, INPUT, b"", body), background
     kind.counters.tasks[Status.PENDING] += 1
+    world.meters.count("tasks.started", (kind.name,))
     if owner:
         parent = owner.record
         record.owner, record.owner_number, record.ordinal = parent.id, parent.number, parent.children

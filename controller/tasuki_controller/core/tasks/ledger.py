@@ -110,9 +110,11 @@ def flush(world: World) -> None:
 
 def _evict(world: World, kept: int) -> None:
     tasks, conversations = world.tasks, world.conversations
+    before = len(tasks)
     for id in [id for id, task in islice(tasks.items(), max(0, len(tasks) - kept)) if not task.reservation]:
         del tasks[id]
     for id in [id for id, each in islice(conversations.items(), max(0, len(conversations) - kept)) if not each.holder]:
         del conversations[id]
+    world.meters.count("evictions", ("tasks",), before - len(tasks))
     # Running tasks stay, so wait for some growth before looking again.
     world.evict_at_tasks = len(tasks) + len(conversations) + kept

@@ -7,6 +7,7 @@ from tasuki_controller.core.runs import ledger as run_ledger
 from tasuki_controller.core.runs import notes as run_notes
 from tasuki_controller.core.task_records import ENDING_VALUE, MEMO, AbortMark, Cause, Ending, Link, Status
 from tasuki_controller.core.tasks import conversations, deadlines, ledger, lines, messages, parking
+from tasuki_controller.core.tasks.views import STATUS_NAMES
 from tasuki_proto import limits
 
 
@@ -37,6 +38,7 @@ def _end(world: World, task: Task, ending: Ending, owner: Task | None) -> None:
     record = task.record
     ending.token, ending.at_ms = world.token(), world.now_ms
     ledger.set_status(world, task, ending.status)
+    world.meters.time("task.duration", (task.kind.name, STATUS_NAMES[ending.status]), world.now_ms - record.started_ms)
     if ending.status != Status.COMPLETED:
         world.store.put(keys.task_index(ending.status, record.id), Link(record.id))
     if owner:
