@@ -8,7 +8,7 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ParentBased, ParentBasedTraceIdRatio
 from opentelemetry.trace import StatusCode
 
-from support.embedded import dead_letters_of, refused, values_of
+from support.embedded import dead_letters_of, eventually, refused, values_of
 from support.stages import stage
 from tasuki import App, NonRetryable, Relay
 from tasuki_controller.sampling import RatioIds
@@ -160,6 +160,21 @@ async def test_a_timer_that_a_firing_sets_begins_a_linked_trace(embedded, traces
     first, second, third = await traces.wait_for("on_timer", 3)
     assert traces.paths("on_timer") == ["send r > run r/a > on_timer r/a", "on_timer r/a", "on_timer r/a"]
     assert [span.links[0].context.span_id for span in (second, third)] == [s.context.span_id for s in (first, second)]
+
+
+async def test_a_redriven_firing_keeps_its_trace(embedded, traces):
+    def run(_, input, state, ctx):
+        ctx.set_timer("t", after=timedelta(0))
+
+    def on_timer(_, firing, state, ctx):
+        if not traces.named("on_timer"):
+            raise NonRetryable("not yet")
+
+    client = await embedded.start(flow(stage("a", run, on_timer=on_timer)))
+    await client.send("r", 1)
+    await eventually(lambda: client.redrive("r"))
+    await client.drain("r")
+    assert traces.paths("on_timer") == ["send r > run r/a > on_timer r/a"] * 2
 
 
 async def test_only_the_first_inputs_of_send_many_are_traced(embedded, traces):

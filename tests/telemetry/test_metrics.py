@@ -68,8 +68,8 @@ async def test_rates_backlog_and_latency(metric):
     await asyncio.gather(client.drain("r"), client.drain("other"))
     assert [sample.labels for sample in metric.samples("backlog")] == [{"relay": "r", "node": "a"}]
     assert [metric(name) for name in ("backlog", "inputs_accepted_total", "inputs_settled_total")] == [0, 6, 6]
-    assert metric("cells") == 6 and metric("input_latency_seconds_count") >= 2
-    assert metric("lease_duration_seconds_count") >= 2
+    assert metric("cells") == 6 and metric("inputs_latency_seconds_count") >= 2
+    assert metric("leases_duration_seconds_count") >= 2
     for name in "sync", "turn":
         assert metric(f"{name}_duration_seconds_sum") > 0
         assert metric(f"{name}_duration_seconds_bucket", le="+Inf") == metric(f"{name}_duration_seconds_count")
@@ -113,8 +113,8 @@ async def test_timers(metric):
     client = await metric.start(App(Relay.flow("r", stage("a", run, on_timer=lambda _, firing, state, ctx: None))))
     await client.send("r", 1)
     await metric.reaches(1, "timers_fired_total")
-    assert (metric("timers_pending"), metric("timer_lag_seconds_count")) == (1, 1)
-    assert metric("timer_lag_seconds_sum") >= 5 and metric("timer_lag_seconds_bucket", le="2.5") == 0
+    assert (metric("timers_pending"), metric("timers_lag_seconds_count")) == (1, 1)
+    assert metric("timers_lag_seconds_sum") >= 5 and metric("timers_lag_seconds_bucket", le="2.5") == 0
 
 
 async def test_evictions(metric):
@@ -150,7 +150,7 @@ async def test_runs(metric):
     await asyncio.gather(*(client.run("r", input) for input in ({}, {}, {"refuse": ["b"]})))
     await client.run("r", {"refuse": ["b", "compensate a"]})
     assert (metric("runs_started_total"), metric("runs"), metric("runs", status="stuck")) == (4, 1, 1)
-    assert [metric("run_duration_seconds_count", status=status) for status in ("completed", "compensated")] == [2, 1]
+    assert [metric("runs_duration_seconds_count", status=status) for status in ("completed", "compensated")] == [2, 1]
     assert metric("evictions_total", cache="runs") >= 1
 
 
@@ -164,9 +164,9 @@ async def test_tasks(metric):
 
     client = await metric.start(App(errand(act, retry=QUICK)), tuning=Tuning(cached_tasks=1))
     await client.execute("errand", None)
-    names = "tasks_started_total", "task_retries_total", "task_wakeup_lag_seconds_count", "task_leases_granted_total"
+    names = "tasks_started_total", "tasks_retries_total", "tasks_wakeup_lag_seconds_count", "tasks_leases_granted_total"
     assert [metric(name, kind="errand") for name in names] == [1, 1, 1, 3]
-    assert (metric("task_duration_seconds_count", status="completed"), metric("tasks")) == (1, 0)
+    assert (metric("tasks_duration_seconds_count", status="completed"), metric("tasks")) == (1, 0)
     await client.start("errand", "wait")
     await metric.reaches(1, "tasks", status="waiting")
     await metric.reaches(1, "evictions_total", cache="tasks")
@@ -178,7 +178,13 @@ async def test_a_task_that_times_out_loses_its_lease(metric):
 
     client = await metric.start(App(errand(lambda task: hang, timeout_seconds=0.05)))
     await client.execute("errand", None)
-    assert (metric("task_leases_lost_total"), metric("task_duration_seconds_count", status="faulted")) == (1, 1)
+    assert (metric("tasks_leases_lost_total"), metric("tasks_duration_seconds_count", status="faulted")) == (1, 1)
+
+
+async def test_a_disabled_sdk_gives_an_empty_page(metric, monkeypatch):
+    monkeypatch.setenv("OTEL_SDK_DISABLED", "true")
+    await metric.start()
+    assert metric.metrics.prometheus()[0] == b""
 
 
 def test_every_metric_is_in_the_manual():

@@ -56,7 +56,7 @@ def test_one_trace_crosses_every_process_and_a_kill(cluster, receiver, monkeypat
         ("depot", "print", "phase label/Begin"),
         ("depot", "phase ship/End", "on_timer parcels/hold"),
     }
-    assert sum(point.count for point in receiver.metrics["tasuki.task.duration"].histogram.data_points) == 2
+    assert sum(point.count for point in receiver.metrics["tasuki.tasks.duration"].histogram.data_points) == 2
     assert receiver.metrics["parcels.weighed"].sum.data_points[0].as_int == 1
 
 

@@ -16,4 +16,4 @@ def accepted(world: World, node: Node, first_seq: int, count: int) -> None:
 def settled(world: World, node: Node, seqs: list[int]) -> None:
     world.meters.count("inputs.settled", node.labels, len(seqs))
     for seq in node.timed_inputs.keys() & seqs:
-        world.meters.time("input.latency", node.labels, world.now_ms - node.timed_inputs.pop(seq))
+        world.meters.time("inputs.latency", node.labels, world.now_ms - node.timed_inputs.pop(seq))

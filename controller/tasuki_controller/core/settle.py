@@ -35,7 +35,7 @@ def settle(world: World, host: Host, result: pb.Result) -> None:
     if lease is None:
         return
     node, report = lease.seat.node, reports.read(result, lease, holders)
-    world.meters.time("lease.duration", node.labels, world.now_ms - lease.granted_ms)
+    world.meters.time("leases.duration", node.labels, world.now_ms - lease.granted_ms)
     if report.acts:
         bridges.check(world, report)
     replays = timer_ops.replay(world, node, report) if report.fired or report.timer_ops else {}

@@ -55,7 +55,7 @@ def _replay_run(world: World, node: Node, report: Report, run: int, start: int, 
             if timer is None or timer.at_ms > (node.counters.watermark_ms if timer.is_event else world.now_ms):
                 raise violation("a result fired a timer that is not due")
             if not timer.is_event:
-                world.meters.time("timer.lag", node.labels, world.now_ms - timer.at_ms)
+                world.meters.time("timers.lag", node.labels, world.now_ms - timer.at_ms)
             body, tag = firings.as_input(world, node, cell, name, timer) if item in report.rejections else (b"", Tag())
             if node.feeds_order:
                 watermarks.place_firing(world, node, timer, tag)

@@ -26,9 +26,9 @@ COUNTERS = {
     "evictions": Metric(("cache",), "Entries dropped from the controller's caches"),
     "runs.started": Metric(("relay",), "Saga runs that have started"),
     "tasks.started": Metric(KIND, "Tasks that have been made"),
-    "task.retries": Metric(KIND, "Failed attempts at a phase that are to be tried again"),
-    "task.leases.granted": Metric(KIND, "Leases on a task that were given to a host"),
-    "task.leases.lost": Metric(KIND, "Leases on a task that timed out, or ended with their host"),
+    "tasks.retries": Metric(KIND, "Failed attempts at a phase that are to be tried again"),
+    "tasks.leases.granted": Metric(KIND, "Leases on a task that were given to a host"),
+    "tasks.leases.lost": Metric(KIND, "Leases on a task that timed out, or ended with their host"),
 }
 
 GAUGES = {
@@ -46,12 +46,12 @@ GAUGES = {
 }
 
 HISTOGRAMS = {
-    "input.latency": Metric(NODE, "From entering the node's inbox to settling, for one input of each batch", "s"),
-    "lease.duration": Metric(NODE, "From granting a lease to each of its results", "s"),
-    "timer.lag": Metric(NODE, "From when a wall timer was due to the commit of its firing", "s"),
-    "run.duration": Metric(("relay", "status"), "From a saga run's start to its end", "s"),
-    "task.duration": Metric(("kind", "status"), "From a task's start to its end", "s"),
-    "task.wakeup.lag": Metric(KIND, "From when a task's sleep or timeout was due to its waking", "s"),
+    "inputs.latency": Metric(NODE, "From entering the node's inbox to settling, for one input of each batch", "s"),
+    "leases.duration": Metric(NODE, "From granting a lease to each of its results", "s"),
+    "timers.lag": Metric(NODE, "From when a wall timer was due to the commit of its firing", "s"),
+    "runs.duration": Metric(("relay", "status"), "From a saga run's start to its end", "s"),
+    "tasks.duration": Metric(("kind", "status"), "From a task's start to its end", "s"),
+    "tasks.wakeup.lag": Metric(KIND, "From when a task's sleep or timeout was due to its waking", "s"),
     "turn.duration": Metric((), "Deciding and writing one batch", "s"),
     "sync.duration": Metric((), "One sync of the disk", "s"),
 }

@@ -112,7 +112,7 @@ def _end(world: World, run: Run, status: RunStatus) -> None:
     relay, record = run.relay, run.record
     ledger.set_status(world, run, status)
     record.ended_ms, record.stages = world.now_ms, {}
-    world.meters.time("run.duration", (relay.graph.name, views.STATUS_NAMES[status]), world.now_ms - record.started_ms)
+    world.meters.time("runs.duration", (relay.graph.name, views.STATUS_NAMES[status]), world.now_ms - record.started_ms)
     ledger.save(world, run)
     ledger.forget(world, run)
     if record.deadline_ms is not None:

@@ -38,7 +38,7 @@ def _end(world: World, task: Task, ending: Ending, owner: Task | None) -> None:
     record = task.record
     ending.token, ending.at_ms = world.token(), world.now_ms
     ledger.set_status(world, task, ending.status)
-    world.meters.time("task.duration", (task.kind.name, STATUS_NAMES[ending.status]), world.now_ms - record.started_ms)
+    world.meters.time("tasks.duration", (task.kind.name, STATUS_NAMES[ending.status]), world.now_ms - record.started_ms)
     if ending.status != Status.COMPLETED:
         world.store.put(keys.task_index(ending.status, record.id), Link(record.id))
     if owner:

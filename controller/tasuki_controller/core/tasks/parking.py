@@ -99,7 +99,7 @@ def ring(world: World, task_keys: list[bytes]) -> None:
             trouble.retry_ms = None
             lines.enter(world, task, lines.RESUMED)
         elif wait := parked_at(task, task.record.step):
-            world.meters.time("task.wakeup.lag", (task.kind.name,), world.now_ms - (wait.until_ms or world.now_ms))
+            world.meters.time("tasks.wakeup.lag", (task.kind.name,), world.now_ms - (wait.until_ms or world.now_ms))
             wait.timed_out = wait.kind != pb.NEXT_KIND_SLEEP
             wake(world, task)
 

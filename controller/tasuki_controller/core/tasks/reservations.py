@@ -41,7 +41,7 @@ def grant(world: World, post: Post, task: Task) -> Reservation:
     post.slots -= 1
     post.bytes -= reservation.bytes
     task.kind.running += 1
-    world.meters.count("task.leases.granted", (task.kind.name,))
+    world.meters.count("tasks.leases.granted", (task.kind.name,))
     return reservation
 
 

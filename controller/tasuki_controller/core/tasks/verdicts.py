@@ -67,7 +67,7 @@ def _fail(world: World, reservation: Reservation, error: Cause, *, final: bool) 
     lines.leave(world, task)
     ledger.set_status(world, task, Status.WAITING)
     wakeups.add(world, trouble.retry_ms, task.key)
-    world.meters.count("task.retries", (task.kind.name,))
+    world.meters.count("tasks.retries", (task.kind.name,))
 
 
 def unfit(world: World, reservation: Reservation, cause: Cause) -> None:
@@ -88,7 +88,7 @@ def time_out(world: World) -> None:
     for reservation in deadlines.passed(world):
         was_marked, seconds = reservation.cancelled, deadlines.phase_of(reservation).timeout_seconds
         messages.cancel(world, reservation, abort=False)
-        world.meters.count("task.leases.lost", (reservation.task.kind.name,))
+        world.meters.count("tasks.leases.lost", (reservation.task.kind.name,))
         reservations.end(world, reservation)
         if was_marked:
             _move(world, reservation)
@@ -106,7 +106,7 @@ def host_gone(world: World, host: Host) -> None:
     for reservation in list(host.reservations.values()):
         task = reservation.task
         reservations.end(world, reservation)
-        world.meters.count("task.leases.lost", (task.kind.name,))
+        world.meters.count("tasks.leases.lost", (task.kind.name,))
         if host.draining or reservation.cancelled:
             _move(world, reservation)
             continue
