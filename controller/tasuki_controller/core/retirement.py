@@ -21,7 +21,9 @@ def advance(world: World, node: Node, cell: Cell, count: int, items: int) -> lis
 
 
 def retire(world: World, node: Node, seqs: list[int]) -> Chunk:
+    timed = latency.may_settle(node, seqs)
     settled = inbox.remove(node, seqs)
+    latency.settled(world, node, len(seqs), timed)
     _count(world, node, seqs, sum(map(len, settled.bodies)))
     return settled
 
@@ -30,14 +32,13 @@ def pass_over(world: World, node: Node, seqs: list[int], size: int) -> None:
     """Retire inputs that have not been routed."""
     node.inbox.skip.update(seqs)
     node.inbox.done += seqs
+    latency.settled(world, node, len(seqs), list(node.timed_inputs.keys() & seqs))
     _count(world, node, seqs, size)
 
 
 def _count(world: World, node: Node, seqs: list[int], size: int) -> None:
     node.counters.backlog -= len(seqs)
     node.counters.backlog_bytes -= size
-    if not node.routes_to:
-        latency.settled(world, node, seqs)
     for drain in node.drains:
         if drain.mark is not None:
             drain.remaining -= sum(map(drain.mark.__gt__, seqs))
