@@ -12,6 +12,7 @@ import grpc
 
 from tasuki_controller import discovery
 from tasuki_controller.core.tuning import Tuning
+from tasuki_controller.metrics import Metrics
 from tasuki_controller.rocks import RocksDisk
 from tasuki_controller.services import Services
 from tasuki_controller.shell import Shell
@@ -24,6 +25,7 @@ class Controller:
     # With the port that was chosen, if 0 was asked for.
     address: str
     shell: Shell
+    metrics: Metrics
     http_address: str | None = None
 
     async def wait(self) -> None:
@@ -56,7 +58,7 @@ async def serve(
         shell = Shell(disk, tuning or Tuning())
         server = grpc.aio.server(handlers=list(Services(shell).handlers()), options=options)
         await discovery.add(server, shell)
-        web = AsyncExitStack()
+        web, metrics = AsyncExitStack(), Metrics(shell)
         try:
             try:
                 # When gRPC cannot bind, it writes a page of its own to stderr.
@@ -66,8 +68,8 @@ async def serve(
                 message = f"cannot listen on {listen}. Stop what is using that port, or choose another with --listen."
                 raise TasukiError("listen.failed", message) from None
             await server.start()
-            http_address = await web.enter_async_context(_serve_http(shell, *http_at)) if http_at else None
-            yield Controller(f"{host}:{port}", shell, http_address)
+            http_address = await web.enter_async_context(_serve_http(shell, metrics, *http_at)) if http_at else None
+            yield Controller(f"{host}:{port}", shell, metrics, http_address)
         finally:
             shell.stop()
             await web.aclose()
@@ -75,7 +77,7 @@ async def serve(
 
 
 @asynccontextmanager
-async def _serve_http(shell: Shell, host: str, port: int) -> AsyncIterator[str]:
+async def _serve_http(shell: Shell, metrics: Metrics, host: str, port: int) -> AsyncIterator[str]:
     # Importing aiohttp takes a tenth of a second, which a controller without HTTP need not spend.
     from tasuki_controller.web import app, listener
 
@@ -86,7 +88,7 @@ async def _serve_http(shell: Shell, host: str, port: int) -> AsyncIterator[str]:
         raise TasukiError("listen.failed", message) from None
     with listening:
         address = f"{host}:{listening.getsockname()[1]}"
-        async with listener.listen(app.build(shell), shell, listening):
+        async with listener.listen(app.build(shell, metrics), shell, listening):
             yield address
 
 

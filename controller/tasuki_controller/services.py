@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any, NoReturn, cast
 
 import grpc
@@ -29,6 +30,9 @@ SERVICES: list[ServiceDescriptor] = [
     client_pb2.DESCRIPTOR.services_by_name["ClientService"],
     admin_pb2.DESCRIPTOR.services_by_name["AdminService"],
 ]
+
+# That of the unary RPC or the HTTP request in hand.
+traceparent = ContextVar("traceparent", default="")
 
 # The status travels in a header, which peers cap at a few KiB once it is percent-encoded.
 _STATUS_BYTES = 2000
@@ -99,6 +103,7 @@ class Services:
         return serve
 
     async def _unary(self, request: Message, context: Context) -> Any:
+        traceparent.set(next((str(v) for name, v in context.invocation_metadata() or () if name == "traceparent"), ""))
         try:
             return await self.answer(request)
         except TasukiError as error:
@@ -145,6 +150,8 @@ class Services:
     async def _submit_alone(self, verb: client_pb2.Verb.ValueType, json: str, id: str, **fields: Any) -> list[bytes]:
         """A session of one operation."""
         submit = client_pb2.Submit(first_ticket=1, verb=verb, bodies=[json.encode()], ids=[id], **fields)
+        if parent := traceparent.get():
+            submit.traceparents[0] = parent
         with self._peer() as (peer, inbound):
             session = secrets.token_bytes(SESSION_ID_BYTES)
             self._shell.post(peer, client_pb2.SessionRequest(open=session, submits=[submit]))

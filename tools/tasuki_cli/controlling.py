@@ -4,7 +4,8 @@ import asyncio
 import logging
 from pathlib import Path
 
-from tasuki_cli import signals, terminal
+from tasuki_cli import logs, signals
+from tasuki_cli.telemetry import Telemetry
 from tasuki_controller import server
 from tasuki_controller.core.tuning import Tuning
 from tasuki_proto import runtime
@@ -14,6 +15,7 @@ def serve(data: Path, listen: str, http: str | None, lease_seconds: float, mailb
     async def run() -> None:
         tuning = Tuning(mailbox_capacity=mailbox_capacity)
         async with server.serve(data, listen, http=http, lease_seconds=lease_seconds, tuning=tuning) as controller:
+            telemetry.export(controller.metrics)
             signals.on_stop(asyncio.get_running_loop(), controller.shell.stop)
             log = logging.getLogger("tasuki.controller")
             if controller.http_address:
@@ -21,5 +23,7 @@ def serve(data: Path, listen: str, http: str | None, lease_seconds: float, mailb
             log.info("listening on %s, with data in %s", controller.address, data)
             await controller.wait()
 
-    terminal.log_to_stderr(logging.INFO)
-    runtime.run(run())
+    logs.include_others()
+    with Telemetry("tasuki-controller") as telemetry:
+        telemetry.start(runs_app=False)
+        runtime.run(run())

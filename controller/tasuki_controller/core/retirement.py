@@ -1,6 +1,6 @@
 """The bookkeeping for inputs that have settled, however they ended."""
 
-from tasuki_controller.core import cells, inbox, keys, mailbox
+from tasuki_controller.core import cells, inbox, keys, latency, mailbox
 from tasuki_controller.core.model import Cell, Node, World
 from tasuki_controller.core.records import Chunk
 
@@ -21,7 +21,9 @@ def advance(world: World, node: Node, cell: Cell, count: int, items: int) -> lis
 
 
 def retire(world: World, node: Node, seqs: list[int]) -> Chunk:
+    timed = latency.may_settle(node, seqs)
     settled = inbox.remove(node, seqs)
+    latency.settled(world, node, len(seqs), timed)
     _count(world, node, seqs, sum(map(len, settled.bodies)))
     return settled
 
@@ -30,6 +32,7 @@ def pass_over(world: World, node: Node, seqs: list[int], size: int) -> None:
     """Retire inputs that have not been routed."""
     node.inbox.skip.update(seqs)
     node.inbox.done += seqs
+    latency.settled(world, node, len(seqs), list(node.timed_inputs.keys() & seqs))
     _count(world, node, seqs, size)
 
 

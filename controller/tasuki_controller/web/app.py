@@ -3,6 +3,7 @@
 from aiohttp import web
 
 from tasuki_controller.console import routes as console
+from tasuki_controller.metrics import Metrics
 from tasuki_controller.shell import Shell
 from tasuki_controller.web import bodies, events, openapi, relays, rpc, tasks
 from tasuki_controller.web import parameters as p
@@ -11,8 +12,8 @@ from tasuki_controller.web.schemas import ANY, FLAG, INTEGER, LIST, OBJECT, OUTC
 from tasuki_proto.v1 import admin_pb2
 
 
-def build(shell: Shell) -> web.Application:
-    app, backend = web.Application(), Backend(shell)
+def build(shell: Shell, metrics: Metrics) -> web.Application:
+    app, backend = web.Application(), Backend(shell, metrics)
     for route in ROUTES:
         route.add_to(app, backend)
     console.add(app)
@@ -28,6 +29,12 @@ async def readiness(backend: Backend, request: web.Request) -> web.Response:
     """Say that the controller has recovered and is answering requests. It needs no host for that."""
     await backend.answer(admin_pb2.ListHostsRequest())
     return reply({"status": "ok"})
+
+
+async def scrape(backend: Backend, request: web.Request) -> web.Response:
+    """Read the metrics, in Prometheus's text format."""
+    body, content_type = backend.metrics.prometheus()
+    return web.Response(body=body, headers={"Content-Type": content_type})
 
 
 async def description(backend: Backend, request: web.Request) -> web.Response:
@@ -78,5 +85,6 @@ ROUTES = [
     Route("POST", "/v1/rpc/{method}", rpc.bridge, {200: OBJECT}, (p.TIMEOUT,), {JSON: OBJECT}, body_is_optional=True),
     Route("GET", "/healthz", health, _STATUS),
     Route("GET", "/readyz", readiness, _STATUS),
+    Route("GET", "/metrics", scrape, {200: TEXT}, media_type="text/plain"),
     Route("GET", "/openapi.json", description, {200: OBJECT}),
 ]

@@ -10,7 +10,8 @@ from urllib.parse import quote
 import msgspec
 from aiohttp import web
 
-from tasuki_controller.services import Services
+from tasuki_controller.metrics import Metrics
+from tasuki_controller.services import Services, traceparent
 from tasuki_controller.shell import Shell
 from tasuki_controller.web.errors import invalid
 from tasuki_controller.web.parameters import Parameter, Schema, checked_text
@@ -23,8 +24,8 @@ PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
 class Backend:
-    def __init__(self, shell: Shell) -> None:
-        self.shell = shell
+    def __init__(self, shell: Shell, metrics: Metrics) -> None:
+        self.shell, self.metrics = shell, metrics
         self.session = SharedSession(shell)
         # Takes the request of any unary RPC.
         self.answer = Services(shell, self.session.submit_text).answer
@@ -56,6 +57,8 @@ class Route:
                     raise invalid(f"there is no parameter {name!r:.100}. This route has {', '.join(known) or 'none'}.")
                 if len(request.query.getall(name)) > 1:
                     raise invalid(f"{name} is given more than once.")
+            parent = request.headers.get("traceparent", "")
+            traceparent.set(parent if parent.isascii() else "")
             return await self.handler(backend, request)
 
         # aiohttp's own pattern leaves out names that have braces.

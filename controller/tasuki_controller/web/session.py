@@ -11,6 +11,7 @@ from typing import Any
 from google.protobuf.message import Message
 
 from tasuki_controller.core.sessions import SESSION_ID_BYTES
+from tasuki_controller.services import traceparent
 from tasuki_controller.shell import Shell
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
@@ -55,6 +56,8 @@ class SharedSession:
         key = verb, *fields.items()
         if (batch := self._batches.get(key)) is None:
             batch = self._batches[key] = _Batch(pb.Submit(verb=verb, **fields))
+        if parent := traceparent.get():
+            batch.submit.traceparents[len(batch.waiters)] = parent
         batch.submit.bodies.append(body)
         batch.submit.ids.append(id)
         return await self._wait(batch)

@@ -70,7 +70,9 @@ def _start_stages(run: Run, parcels: dict[Node, _Parcel]) -> bool:
                 is_open, parcel = True, parcels.get(target) or parcels.setdefault(target, _Parcel())
                 stage.first_seq += len(parcel.bodies)
                 parcel.bodies += bodies
-                parcel.tags += [Tag(run=record.id, item=item) for item in range(len(bodies))]
+                parcel.tags += [
+                    Tag(run=record.id, item=item, traceparent=record.traceparent) for item in range(len(bodies))
+                ]
                 if emitter:
                     parcel.emitters += [emitter[1]] * len(bodies)
     return is_open
@@ -110,6 +112,7 @@ def _end(world: World, run: Run, status: RunStatus) -> None:
     relay, record = run.relay, run.record
     ledger.set_status(world, run, status)
     record.ended_ms, record.stages = world.now_ms, {}
+    world.meters.time("runs.duration", (relay.graph.name, views.STATUS_NAMES[status]), world.now_ms - record.started_ms)
     ledger.save(world, run)
     ledger.forget(world, run)
     if record.deadline_ms is not None:
