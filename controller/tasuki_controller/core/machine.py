@@ -61,8 +61,11 @@ class Turn:
 
 
 class Core:
-    def __init__(self, storage: Storage, now_ms: int, new_store_id: str, tuning: Tuning) -> None:
-        """Recover from `storage`. If it is empty, it becomes the store `new_store_id`."""
+    def __init__(self, storage: Storage, now_ms: int, new_store_id: str, tuning: Tuning, *, ticks: bool = True) -> None:
+        """Recover from `storage`. If it is empty, it becomes the store `new_store_id`.
+
+        Without `ticks` it sets no periodic alarms. That is for a clock that jumps, whose owner calls `sweep`.
+        """
         store = Store(storage)
         meta = store.get(records.Meta, keys.META) or records.Meta(keys.FORMAT_VERSION, new_store_id)
         if meta.format_version != keys.FORMAT_VERSION:
@@ -80,6 +83,9 @@ class Core:
         if world.relays or world.kinds:
             world.hosts_due_ms = now_ms + tuning.reconnect_ms
         calls.recover(world)
+        if not ticks:
+            world.at(records.NEVER, lambda: None)
+            return
         world.at(now_ms, partial(_watch_hosts, world))
         world.at(now_ms, partial(_sweep, world))
         world.at(now_ms + tuning.session_ms // 24, partial(_expire_sessions, world))
@@ -138,7 +144,8 @@ def _watch_hosts(world: World) -> None:
     world.at(world.now_ms + world.tuning.sweep_ms, partial(_watch_hosts, world))
 
 
-def _sweep(world: World) -> None:
+def sweep(world: World) -> bool:
+    """Expire what is old, and move idle watermarks. Call within a turn. Returns whether there is more to do at once."""
     more = expiry.expire(world, retention.expire)
     for relay in world.relays.values():
         for output in relay.outputs.values():
@@ -146,6 +153,11 @@ def _sweep(world: World) -> None:
         for node in relay.nodes.values():
             more |= idle.sweep(world, node)
             watermarks.advance_if_idle(world, node)
+    return more
+
+
+def _sweep(world: World) -> None:
+    more = sweep(world)
     world.at(world.now_ms + (1 if more else world.tuning.sweep_ms), partial(_sweep, world))
 
 

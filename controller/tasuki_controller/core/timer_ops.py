@@ -63,7 +63,7 @@ def _replay_run(world: World, node: Node, report: Report, run: int, start: int, 
             replaced.setdefault(op.name, timers.pop(op.name, None))
             if op.kind != pb.TIMER_KIND_CANCEL:
                 # The clock reads whole milliseconds, and a timer must not be early.
-                at_ms = op.time_ms + (world.now_ms + 1 if op.kind == pb.TIMER_KIND_AFTER else 0)
+                at_ms = op.time_ms + (world.now_ms + world.tuning.clock_lag_ms if op.kind == pb.TIMER_KIND_AFTER else 0)
                 is_event = op.kind == pb.TIMER_KIND_EVENT
                 timers[op.name] = Timer(is_event, at_ms, op.payload, op.cause, tag.root, tag.watermark_ms)
         # A Cell that is over a cap which has been lowered may still work its way down.

@@ -47,6 +47,9 @@ class Tuning:
     # Changes stay in the Cell's head record until they pass this size, so most commits write one record.
     tail_bytes: int = 256
 
+    # How far the clock may be behind the time, as it reads whole milliseconds. Delays are made that much longer.
+    clock_lag_ms: int = 1
+
     page_records: int = 1000
     page_bytes: int = BATCH_BYTES
     sweep_ms: int = 1000

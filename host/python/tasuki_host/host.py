@@ -115,7 +115,7 @@ class Host:
                 await _set_up(stack, served.task, f"task {served.kind.spec.name!r}")
             self._scheduler = LoopScheduler(self._writable.set, self._options.threads)
             stack.callback(self._scheduler.close)
-            channel = await stack.enter_async_context(transport.open_channel(self._address))
+            channel = await stack.enter_async_context(self._open_channel())
             await transport.first_to_end(
                 asyncio.create_task(self._stay_attached(host_pb2_grpc.HostServiceStub(channel))),
                 asyncio.create_task(self._limit_drain()),
@@ -123,6 +123,9 @@ class Host:
             )
         if self._failure and not self.told_to_stop:
             raise self._failure
+
+    def _open_channel(self) -> grpc.aio.Channel:
+        return transport.open_channel(self._address)
 
     def _handlers(self) -> Iterator[watchdog.Watched]:
         for each in self._definitions:

@@ -64,7 +64,8 @@ class Opener:
 
     def __init__(self, world: World, relay: Relay, deadline_seconds: float) -> None:
         self._world, self._relay = world, relay
-        self._deadline_ms = world.now_ms + round(deadline_seconds * 1000) + 1 if deadline_seconds else None
+        from_ms = world.now_ms + world.tuning.clock_lag_ms
+        self._deadline_ms = from_ms + round(deadline_seconds * 1000) if deadline_seconds else None
         self.opened: dict[str, Run] = {}
 
     def open(self, id: str, body: bytes) -> Run:

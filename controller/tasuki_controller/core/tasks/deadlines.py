@@ -38,7 +38,7 @@ def enter(world: World, reservation: Reservation) -> None:
     if reservation.post.has_timeouts and not reservation.cancelled:
         world.deadlines.pop(reservation, None)
         if seconds := phase_of(reservation).timeout_seconds:
-            watch(world, reservation, round(seconds * 1000) + 1)
+            watch(world, reservation, round(seconds * 1000) + world.tuning.clock_lag_ms)
 
 
 def watch(world: World, reservation: Reservation, after_ms: int) -> None:

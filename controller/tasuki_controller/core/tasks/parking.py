@@ -15,7 +15,7 @@ def park(world: World, task: Task, kind: pb.NextKind.ValueType, spec: pb.Park, o
     until_ms = spec.until_ms if spec.HasField("until_ms") else None
     if spec.HasField("after_ms"):
         # The clock reads whole milliseconds, and a sleep must not be short.
-        until_ms = world.now_ms + spec.after_ms + (spec.after_ms > 0)
+        until_ms = world.now_ms + spec.after_ms + (world.tuning.clock_lag_ms if spec.after_ms > 0 else 0)
     wait = task.record.wait = Wait(kind, None if until_ms is None else max(until_ms, world.now_ms))
     wait.value = ledger.stow(world, task, WAIT_VALUE, b"", records.encode(Names(on)))
     lines.leave(world, task)

@@ -6,7 +6,7 @@ Everything here runs on the event loop that first used it.
 import asyncio
 import secrets
 from collections.abc import Coroutine
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any, TypeVar
 
 import grpc
@@ -34,7 +34,7 @@ class Connection:
         self.loop = asyncio.get_running_loop()
         self._address = address
         self._patience_seconds, self._reconnect_seconds = connect_seconds, reconnect_seconds
-        self._channel = transport.open_channel(address)
+        self._channel = self._open_channel()
         self.client = client_pb2_grpc.ClientServiceStub(self._channel)
         self.admin = admin_pb2_grpc.AdminServiceStub(self._channel)
         self._outbox = Outbox(secrets.token_bytes(16))
@@ -44,6 +44,13 @@ class Connection:
         self._session: asyncio.Task[None] | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._closed = False
+
+    def _open_channel(self) -> grpc.aio.Channel:
+        return transport.open_channel(self._address)
+
+    def time_limit(self, route: Route, id: str, seconds: float | None) -> AbstractAsyncContextManager[object]:
+        """Bounds a wait for the outcome of `id`. The test kit has its own, on its own clock."""
+        return asyncio.timeout(seconds)
 
     def submit(self, route: Route, body: bytes, id: str, waiter: Waiter) -> None:
         if submit := self._outbox.add(route, body, id, waiter):

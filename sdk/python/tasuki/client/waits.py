@@ -23,7 +23,7 @@ class Waits:
             answer.add_done_callback(partial(self._close, key))
             self._connection.submit(route, b"", id, answer)
         try:
-            async with asyncio.timeout(timeout):
+            async with self._connection.time_limit(route, id, timeout):
                 return (await asyncio.shield(answer))[0]
         except TimeoutError:
             raise timed_out(route, id, timeout or 0) from None
