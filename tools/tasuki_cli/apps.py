@@ -14,10 +14,19 @@ from tasuki_proto.errors import TasukiError
 _LOADERS = __name__, "importlib"
 
 
-def load_app(reference: str) -> App:
+def _split(reference: str) -> tuple[str, str]:
     target, colon, name = reference.rpartition(":")
-    if not (colon and name.isidentifier()):
-        target, name = reference, "app"
+    return (target, name) if colon and name.isidentifier() else (reference, "app")
+
+
+def source_directory(reference: str) -> Path:
+    """The one that `load_app` puts on the path."""
+    target, _ = _split(reference)
+    return Path(target).resolve().parent if target.endswith(".py") else Path.cwd()
+
+
+def load_app(reference: str) -> App:
+    target, name = _split(reference)
     try:
         module = _load_file(Path(target)) if target.endswith(".py") else _load_module(target)
     except TasukiError:

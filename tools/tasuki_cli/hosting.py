@@ -55,6 +55,11 @@ async def _stop_with_parent(host: Host) -> None:
         host.stop()
 
 
+def child_environment() -> dict[str, str]:
+    """For a host that is to stop when this process has gone."""
+    return os.environ | {_PARENT: str(os.getpid())}
+
+
 def _command() -> list[str]:
     return [sys.executable, *sys.orig_argv[1:]]
 
@@ -75,8 +80,7 @@ def supervise(count: int) -> int:
 
     def start() -> subprocess.Popen[bytes]:
         # Its own session keeps the terminal's Ctrl-C from reaching it twice.
-        environment = os.environ | {_PARENT: str(os.getpid())}
-        return subprocess.Popen([*_command(), "--processes", "1"], env=environment, start_new_session=True)
+        return subprocess.Popen([*_command(), "--processes", "1"], env=child_environment(), start_new_session=True)
 
     terminal.log_to_stderr(logging.INFO)
     for number in signals.STOP_SIGNALS:

@@ -67,6 +67,20 @@ def run(
 
 
 @cli.command()
+def dev(
+    app: AppName,
+    data: Annotated[Path | None, flag("data", "Keep state here. Default: until this ends.", metavar="DIR")] = None,
+    listen: Annotated[str, flag("listen", "A loopback address. Port 0 picks a free one.", metavar="ADDR")] = ADDRESS,
+    http: Annotated[str, flag("http", "The same for the console, or off.", metavar="ADDR")] = "127.0.0.1:7412",
+    grace_seconds: Annotated[float, flag("grace-seconds", "How long handlers may finish at a reload.", min=0)] = 1,
+) -> None:
+    """Run a controller, its console and a host, and reload the host when the code is edited."""
+    from tasuki_cli import developing
+
+    developing.serve(app, data, listen, None if http == "off" else http, grace_seconds)
+
+
+@cli.command()
 def controller(
     data: Annotated[Path, flag("data", "Where everything is stored.", metavar="DIR")],
     listen: Annotated[str, flag("listen", "A loopback address. Port 0 picks a free one.", metavar="ADDR")] = ADDRESS,
