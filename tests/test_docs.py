@@ -1,7 +1,8 @@
 """Runs the examples in the docs, page by page and in order, against a real controller.
 
 A block that starts with `# name.ext` is saved as that file. Any other Python block is run. In an `sh` block, the
-lines that call `tasuki` are run, and `tasuki host` is left running. A `text` block right after is what was printed.
+lines that call `tasuki` or `pytest` are run, and `tasuki host` is left running. A `text` block right after is what was
+printed.
 """
 
 import re
@@ -31,6 +32,10 @@ def run_commands(cluster, script, directory):
                 done = cluster.run(command, *arguments, cwd=directory)
                 assert done.returncode == 0, f"{line}\n{done.stderr}"
                 printed += done.stdout
+            case ["pytest", *arguments]:
+                command = [sys.executable, "-m", "pytest", "-p", "tasuki_testkit.pytest_plugin", *arguments]
+                done = subprocess.run(command, cwd=directory, capture_output=True, text=True)
+                assert done.returncode == 0, done.stdout
     return printed
 
 
