@@ -120,7 +120,13 @@ async def test_the_end_of_one_wait_may_answer_another(harness):
 
 
 async def test_a_coroutine_that_polls_holds_the_clock_only_so_long(harness):
-    h = await harness(app, patience_seconds=0.05)
+    class OnTheLoop(Approval, name="approval"):
+        @phase
+        async def ask(self, task: RunningTask[float, Ask]) -> Next:
+            return super().ask(task)
+
+    # A thread might not get to run within so little patience.
+    h = await harness(App(OnTheLoop()), patience_seconds=0.05)
 
     async def poll():
         while True:
@@ -132,9 +138,17 @@ async def test_a_coroutine_that_polls_holds_the_clock_only_so_long(harness):
     polling.cancel()
 
 
-async def test_tasks_that_were_there_first_do_not_hold_the_clock(harness):
+async def test_tasks_in_the_background_do_not_hold_the_clock(harness):
+    class Pooled(Approval, name="approval"):
+        async def setup(self):
+            self.pool = asyncio.create_task(asyncio.Event().wait())
+
+        async def teardown(self):
+            self.pool.cancel()
+
     server = asyncio.create_task(asyncio.Event().wait())
-    h = await harness(app, patience_seconds=600)
+    h = await harness(App(Pooled()), patience_seconds=600)
+    await h.crash()
     assert (await h.execute(Approval, 30)).result == "expired"
     server.cancel()
 

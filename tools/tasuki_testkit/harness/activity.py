@@ -31,9 +31,9 @@ class Activity:
         self._coroutines: dict[Hashable, float] = {}
         self._test_acted_at = time.monotonic()
 
-    def disregard_other_tasks(self) -> None:
-        """Those that exist by now are in the background, until they call the harness."""
-        self.background.update(task for task in asyncio.all_tasks() - {asyncio.current_task()} if not _is_own(task))
+    def disregard(self, tasks: set[Task]) -> None:
+        """They are in the background, until they call the harness."""
+        self.background.update(task for task in tasks if not _is_own(task))
 
     def note_test_acted(self) -> None:
         self._test_acted_at = time.monotonic()

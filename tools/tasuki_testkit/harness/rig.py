@@ -32,12 +32,12 @@ class Rig:
         self._hosting: asyncio.Task[None] | None = None
 
     async def start(self) -> None:
+        self._activity.disregard({task for task in asyncio.all_tasks() if task is not asyncio.current_task()})
         try:
             await self._start_host()
         except BaseException:
             await self.close()
             raise
-        self._activity.disregard_other_tasks()
 
     async def crash(self, app: App | None) -> None:
         async with self.timekeeper.pause:
@@ -60,13 +60,14 @@ class Rig:
 
     async def _start_host(self) -> None:
         """Raises what `setup` raised, or what refused the registration."""
-        host = _VirtualHost(self._app, self.controller)
+        host, before = _VirtualHost(self._app, self.controller), asyncio.all_tasks()
         hosting = self._hosting = asyncio.create_task(host.run())
         registered = asyncio.create_task(host.registered.wait())
         try:
             await asyncio.wait([hosting, registered], return_when=asyncio.FIRST_COMPLETED)
         finally:
             registered.cancel()
+        self._activity.disregard(asyncio.all_tasks() - before)
         if hosting.done():
             await self._stop_host()
 
