@@ -1,7 +1,8 @@
 """`tasuki dev`, as real processes."""
 
 import signal
-import socket
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import psutil
@@ -89,7 +90,9 @@ def has_ended(process):
 
 def test_edits_are_loaded_mistakes_are_shown_and_data_is_kept(start, source):
     dev, client = start()
-    socket.create_connection(dev.wait_for_log(r"the console is at http://(\S+):(\d+)/").groups()).close()
+    with closing(HTTPConnection(dev.wait_for_log(r"the console is at http://(\S+)/")[1])) as console:
+        console.request("GET", "/healthz")
+        assert console.getresponse().status == 200
     assert client.call("sums", 0) == [1]
 
     source.write_text(APP + "def (")
