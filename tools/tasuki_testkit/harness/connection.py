@@ -5,6 +5,7 @@ import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
+from typing import Any
 
 import grpc
 
@@ -42,17 +43,15 @@ class VirtualConnection(Connection):
             await asyncio.wait([session])
             self._flush()
 
-    def submit(self, route: Route, body: bytes, id: str, waiter: Waiter) -> None:
+    def submit(self, route: Route, body: bytes, id: str, waiter: Waiter, *rest: Any, **named: Any) -> None:
         # The ticket of a wait for an outcome is shared, and outlasts its callers, who come through `time_limit`.
         if route[0] not in (pb.VERB_WAIT_RUN, pb.VERB_WAIT_TASK):
             self._activity.note_test_acted()
             self.timekeeper.watch(self._wait(route, id, route[3], waiter))
-        super().submit((*route[:3], None, *route[4:]), body, id, waiter)
+        super().submit((*route[:3], None, *route[4:]), body, id, waiter, *rest, **named)
 
-    def submit_many(
-        self, relay: str, bodies: list[bytes], ids: list[str], source: pb.Source | None
-    ) -> asyncio.Future[None]:
-        accepted = super().submit_many(relay, bodies, ids, source)
+    def submit_many(self, relay: str, *rest: Any, **named: Any) -> asyncio.Future[None]:
+        accepted = super().submit_many(relay, *rest, **named)
         self._activity.note_test_acted()
         self.timekeeper.watch(Wait(Subject("relay", relay), accepted))
         return accepted
