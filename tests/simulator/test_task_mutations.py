@@ -118,9 +118,9 @@ def test_doubled_entries_are_caught(wrap, caught):
 
 @pytest.mark.parametrize("times", [0, 2])
 def test_a_lost_or_doubled_input_from_a_task_is_caught(wrap, caught, times):
-    def send(usual, world, relay, body, run_id=""):
+    def send(usual, world, relay, body, run_id="", *rest, **named):
         for _ in range(1 if run_id else times):
-            usual(world, relay, body, run_id)
+            usual(world, relay, body, run_id, *rest, **named)
 
     wrap(feeding, "send", send)
     caught("each bridged input is applied once", "bridge")

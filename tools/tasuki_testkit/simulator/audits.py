@@ -23,7 +23,7 @@ _LASTING = {
 }
 _EXPIRING = {keys.INPUT_ID, keys.EXPIRY, keys.SESSION, keys.REPLY, keys.OUTPUT_SEGMENT}
 _EXPIRING |= {keys.RUN, keys.RUN_PART, keys.RUN_INDEX}
-_EXPIRING |= {keys.TASK, keys.TASK_PART, keys.CONVERSATION, keys.CONVERSATION_PART}
+_EXPIRING |= {keys.TASK, keys.TASK_INDEX, keys.TASK_PART, keys.CONVERSATION, keys.CONVERSATION_PART}
 
 
 def books_balance(world: World) -> None:
