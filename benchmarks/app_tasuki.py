@@ -90,9 +90,22 @@ class Act(Tasklet, name="act"):
         ctx.emit((outputs[0][0], f"undo{self.number}"))
 
 
-saga, last = Relay.steps("saga"), None
-for number in 1, 2, 3:
-    last = saga.add(Act(number), after=last, name=f"act{number}")
+class AsyncAct(Act):
+    """Restate's steps are coroutines too."""
+
+    async def run(self, input: tuple[int, str], state: None, ctx: Ctx) -> None:
+        super().run(input, state, ctx)
+
+    async def compensate(self, outputs: list[tuple[int, str]], state: None, ctx: Ctx) -> None:
+        super().compensate(outputs, state, ctx)
+
+
+def saga(name: str, act: type[Act]) -> Relay:
+    relay, last = Relay.steps(name), None
+    for number in 1, 2, 3:
+        last = relay.add(act(number), after=last, name=f"act{number}")
+    return relay
+
 
 brief = Relay.flow("brief")
 brief.output("out", brief.add(Counter()), retention_seconds=2)
@@ -100,7 +113,8 @@ brief.output("out", brief.add(Counter()), retention_seconds=2)
 relays = {"counter": Counter(), "routed": Routed(), "sleeper": Sleeper(), "sums": Sums(), "alarm": Alarm()}
 app = App(
     *TASKS,
-    saga,
+    saga("saga", AsyncAct),
+    saga("saga_def", Act),
     brief,
     Relay.flow("reordered", Forward(), Sums()),
     *(Relay.flow(name, tasklet) for name, tasklet in relays.items()),

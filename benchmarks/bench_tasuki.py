@@ -17,6 +17,7 @@ class Tasuki(Peer):
         "relay": "counter",
         "windows": "sums",
         "task3": "task3",
+        "saga": "saga",
         "via": "grpc",
         # The share of operations to trace.
         "traces": "off",
@@ -93,7 +94,7 @@ class Tasuki(Peer):
     async def run(self, workflow: str, arg: int) -> Any:
         if workflow != "saga":
             return (await self.client.execute(self.knobs.get(workflow, workflow), arg)).unwrap()
-        outcome = await self.client.run(workflow, (arg, "start"))
+        outcome = await self.client.run(self.knobs["saga"], (arg, "start"))
         return [step.outputs[0][1] for step in outcome.history]
 
     async def totals(self) -> dict[str, int]:

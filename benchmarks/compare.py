@@ -58,6 +58,7 @@ def cases() -> list[Case]:
         Case("Stream, routed by `cells_for`", "tasuki", stream.workload, stream, knobs=("relay=routed",)),
         Case("Stream, 1% traced", "tasuki", stream.workload, stream, knobs=("traces=0.01",)),
         Case("Calls, 1% traced", "tasuki", "counter_call", found["counter_call"], knobs=("traces=0.01",)),
+        Case("`saga` with `def` stages", "tasuki", "saga", found["saga"], knobs=("saga=saga_def",)),
         Case("`task3` with `def` phases", "tasuki", "task3", found["task3"], knobs=("task3=task3_def",)),
         windows,
         Case("Windows after a keyed stage", "tasuki", windows.workload, windows, knobs=("windows=reordered",)),
