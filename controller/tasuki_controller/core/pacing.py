@@ -15,10 +15,17 @@ FLIGHTS = 2
 def must_gather(world: World, host: Host, node: Node) -> bool:
     if host.peer in world.flights or node.counters.backlog >= world.tuning.work_inputs or not _is_busy(world, host):
         return False
-    if not host.gathering:
-        world.at(host.flights[0].sent_ms + world.tuning.gather_ms, partial(let_go, world, host, at_once=True))
+    if not host.has_gather_alarm:
+        host.has_gather_alarm = True
+        world.at(host.flights[0].sent_ms + world.tuning.gather_ms, partial(_ring, world, host))
     host.gathering[node] = None
     return True
+
+
+def _ring(world: World, host: Host) -> None:
+    """One alarm serves many gatherings. What is let go too early gathers again, and sets the next."""
+    host.has_gather_alarm = False
+    let_go(world, host, at_once=True)
 
 
 def _is_busy(world: World, host: Host) -> bool:

@@ -49,6 +49,7 @@ class Host:
     # The last turns' work, and the nodes whose work waits for that to be answered.
     flights: list[Flight] = field(default_factory=list)
     gathering: dict[Node, None] = field(default_factory=dict)
+    has_gather_alarm: bool = False
 
 
 @dataclass(slots=True, eq=False)
