@@ -12,7 +12,7 @@ from tasuki_cli.logs import LogFormat, LogLevel
 from tasuki_proto.errors import TasukiError
 
 cli = typer.Typer(
-    help="Tasuki, a durable runtime for keyed stream processing.",
+    help="Tasuki, a durable runtime for keyed streams, sagas and tasks.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
