@@ -2,10 +2,12 @@
 
 import msgspec
 
-from tasuki import DeadLetter, RunState
+from tasuki import Client, DeadLetter, RunState
 from tasuki.client.operations import Operations
+from tasuki.tasks.records import TaskStatus
 
 SHOWN = 5
+_TROUBLED: list[TaskStatus] = ["faulted", "blocked"]
 
 
 def dead_letter(letter: DeadLetter) -> str:
@@ -33,6 +35,20 @@ async def undone_runs(operations: Operations, relay: str, since_ms: int, stuck_b
     return shown
 
 
+async def troubled_tasks(client: Client, since_ms: int) -> list[str]:
+    """The first few that are blocked, or that have faulted since then."""
+    shown: list[str] = []
+    for status in _TROUBLED:
+        async for summary in client.admin.tasks(status=status):
+            if len(shown) == SHOWN:
+                return shown
+            task = await client.get(summary.id) if (summary.ended_at_ms or since_ms) >= since_ms else None
+            if task and (error := task.outcome.error if task.outcome else task.blocked):
+                heading = f"task {task.id} of kind {task.kind} is {status}: {error.code}"
+                shown.append(f"{heading}\n{_row(task.input, 'input')}\n{error.message}")
+    return shown
+
+
 def _run(run: RunState) -> str:
     error = run.stuck.error if run.stuck else run.error
     assert error is not None
@@ -44,5 +60,5 @@ def _place(node: str | None, key: str | None) -> str:
     return ("" if node is None else f" at node {node}") + ("" if key is None else f", key {key!r}")
 
 
-def _row(value: object) -> str:
-    return f"  row: {msgspec.json.encode(value).decode():.2000}"
+def _row(value: object, label: str = "row") -> str:
+    return f"  {label}: {msgspec.json.encode(value).decode():.2000}"

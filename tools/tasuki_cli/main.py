@@ -101,7 +101,7 @@ def host(
     processes: Annotated[int, flag("processes", "How many host processes to keep running.", min=1)] = 1,
     name: Annotated[str, flag("name", "Shown in messages. Default: the machine's name and process id.")] = "",
     grace_seconds: Annotated[float, flag("grace-seconds", "How long inputs may finish after SIGTERM.", min=0)] = 10,
-    threads: Annotated[int, flag("threads", "The most threads for each `def` tasklet.", min=1)] = 512,
+    threads: Annotated[int, flag("threads", "The most threads for each `def` tasklet, and for phases.", min=1)] = 512,
     max_hung: Annotated[int, flag("max-hung", "Restart when this many timed-out attempts hold threads.", min=1)] = 64,
     cache_mib: Annotated[int, flag("cache-mib", "Memory for Cells' states; the coldest are unloaded.", min=0)] = 512,
     max_tasks: Annotated[int, flag("max-tasks", "The most tasks of one kind to run at once.", min=1)] = 4096,

@@ -231,7 +231,8 @@ class Admin:
     ) -> None:
         """Start a task of this kind, or send the relay an input, at each tick. The same name replaces a schedule.
 
-        Of the ticks that pass while the controller is down, `missed` runs the latest, all, or with "skip", none.
+        Of the ticks that pass while the controller is down, `missed` runs the latest, or all, or with "skip", only
+        one that is less than a minute late.
         """
         if (kind is None) == (relay is None):
             raise TasukiError("schedule.invalid", "a schedule takes either kind= or relay=.")
