@@ -1,7 +1,8 @@
-"""A Cell that starts tasks, which spawn children, share a counter, sleep, take a signal and call a relay."""
+"""A Cell that starts tasks, which spawn children, share a counter, sleep, take a signal, and call and feed relays."""
 
 import asyncio
 import os
+import signal
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -71,7 +72,8 @@ class Crew(Task[Job, Begin | Told | Done, int], name="crew"):
     @phase
     async def done(self, task: RunningTask[Job, Done]):
         *hands, call = [outcome.unwrap() for outcome in task.results]
-        return Next.complete(task.checkpoint.word + sum(hands) + sum(call))
+        total = task.checkpoint.word + sum(hands) + sum(call)
+        return lambda tx: tx.send("paid", task.input) or Next.complete(total)
 
 
 class Count(State):
@@ -94,19 +96,52 @@ class Tally(Tasklet, name="tally", key_by="team"):
         ctx.emit(input.n)
 
 
+class Paid(Tally, name="paid"):
+    pass
+
+
 class Gated(Task[str, Begin, int], name="gated"):
-    """Notes each attempt in a directory, and ends with its host's process id once that has a file named `go`."""
+    """Notes each attempt in a directory, and ends with its host's process id.
+
+    The first freezes its host just before it commits. The others wait for a file named `go`.
+    """
 
     def initial(self, input):
         return Begin()
 
     @phase
     async def begin(self, task: RunningTask[str, Begin]):
-        directory = Path(task.input)
-        (directory / f"{os.getpid()} {task.idempotency_key}").touch()
-        while not (directory / "go").exists():
+        directory, pid = Path(task.input), os.getpid()
+        is_first = not any(directory.iterdir())
+        (directory / f"{pid} {task.idempotency_key}").touch()
+        while not (is_first or (directory / "go").exists()):
             await asyncio.sleep(0.01)
-        await task.commit(lambda tx: tx.append("ended", os.getpid()) or Next.complete(os.getpid()))
+
+        def end(tx):
+            tx.append("ended", pid)
+            if is_first:
+                signal.raise_signal(signal.SIGSTOP)
+            return Next.complete(pid)
+
+        try:
+            await task.commit(end)
+        except BaseException:
+            print("the commit did not go through", flush=True)
+            raise
 
 
-app = App(Relay.flow("hire", Hire()), Relay.flow("tally", Tally()), Crew(), Hand(), Gated())
+class Deadly(Task[str, Begin, int], name="deadly"):
+    """Kills its host unless the file exists."""
+
+    def initial(self, input):
+        return Begin()
+
+    @phase
+    async def begin(self, task: RunningTask[str, Begin]):
+        if not Path(task.input).exists():
+            signal.raise_signal(signal.SIGKILL)
+        return lambda tx: tx.append("survived") or Next.complete(1)
+
+
+relays = Relay.flow("hire", Hire()), Relay.flow("tally", Tally()), Relay.flow("paid", Paid())
+app = App(*relays, Crew(), Hand(), Gated(), Deadly())

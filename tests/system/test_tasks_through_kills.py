@@ -60,7 +60,8 @@ async def test_every_task_ends_once_and_nothing_that_it_commits_is_doubled(clust
             worked = sorted(entry.data for entry in await collect(client.entries(team)))
             assert worked == [hand for job in jobs if job.team == team for hand in hands[job.n]]
             assert await client.conversation_state(team, "count") == CREW * size
-        for relay in "hire", "tally":
+        for relay in "hire", "tally", "paid":
+            await client.drain(relay)
             assert await states_of(client, relay, relay) == {team: {"count": size} for team, size in sizes.items()}
         kinds = await client.admin.kinds()
         totals = {name: sum(kinds[name].tasks.values()) for name in ("crew", "hand", "tasuki.call")}
@@ -76,13 +77,31 @@ def test_a_host_that_thaws_after_a_takeover_cannot_commit(cluster, tmp_path):
         id = client.start("gated", str(notes), conversation="gate")
         wait_until(lambda: any(notes.iterdir()))
         second = cluster.start_host(APP)
-        first.send_signal(signal.SIGSTOP)
         wait_until(lambda: len(list(notes.iterdir())) == 2)
         pids, keys = zip(*(note.name.split() for note in notes.iterdir()), strict=True)
         assert (set(pids), len(set(keys))) == ({str(first.pid), str(second.pid)}, 1)
 
+        # The task is still open, so only the lease stands between the late commit and the store.
+        first.send_signal(signal.SIGCONT)
+        first.wait_for_log("the commit did not go through")
+        first.wait_for_log("(?s)is attached.*is attached")
+        assert (client.get(id).outcome, list(client.entries("gate"))) == (None, [])
+
         (notes / "go").touch()
         assert client.wait(id).result == second.pid
-        first.send_signal(signal.SIGCONT)
-        first.wait_for_log("(?s)is attached.*is attached")
         assert [entry.data for entry in client.entries("gate")] == [second.pid]
+
+
+def test_a_task_that_kills_five_hosts_is_blocked_until_it_is_retried(cluster, tmp_path):
+    cluster.start_controller()
+    hosts = [cluster.start_host(APP, wait=False) for _ in range(6)]
+    for host in hosts:
+        host.wait_for_log("is attached")
+    with SyncClient(cluster.address) as client:
+        id = client.start("deadly", str(tmp_path / "cure"), conversation="ward")
+        assert wait_until(lambda: client.get(id).blocked).code == "host.died"
+        wait_until(lambda: [host.poll() for host in hosts].count(-signal.SIGKILL) == 5)
+        (tmp_path / "cure").touch()
+        client.admin.retry_task(id)
+        assert client.wait(id).result == 1
+        assert [entry.kind for entry in client.entries("ward")] == ["survived"]
