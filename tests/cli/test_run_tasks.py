@@ -1,13 +1,14 @@
 """`tasuki run` on apps whose Cells start tasks."""
 
 import json
+import signal
 
 from support.cluster import ROOT
 
 APP = """
 from dataclasses import dataclass
 
-from tasuki import App, Next, Relay, Retry, RunningTask, Task, Tasklet, phase
+from tasuki import App, Next, NonRetryable, Relay, Retry, RunningTask, Task, Tasklet, phase
 
 
 @dataclass
@@ -25,21 +26,58 @@ class Job(Task[int, Go], name="job"):
         return lambda tx: tx.send("r", str(task.input)) or Next.complete()
 
 
-class Start(Tasklet, name="start", retry=Retry(attempts=7, initial_seconds=0.01)):
+class Start(Tasklet, name="start"):
     def run(self, input: int | str, state, ctx):
-        if input == "slow" and ctx.attempt < 7:
-            raise OSError("not yet")
         ctx.start_task(Job, input) if isinstance(input, int) else ctx.emit(input)
 
 
+class Hasty(Task[int, Go], name="hasty"):
+    def initial(self, input):
+        return Go()
+
+    @phase(retry=Retry(attempts=1000, initial_seconds=0.001, max_seconds=0.002))
+    async def go(self, task: RunningTask[int, Go]):
+        if task.input < 0:
+            raise NonRetryable("no")
+        if task.attempt < (task.input or 2):
+            raise OSError("no luck")
+        return Next.complete() if task.input else Next.receive(Go(), "wake")
+
+
+class Later(Hasty, name="hasty", version=2):
+    pass
+
+
+class Launch(Tasklet, name="launch"):
+    def run(self, input: int | str, state, ctx):
+        ctx.signal("idle", "wake") if input == "wake" else ctx.start_task("hasty", input, id=None if input else "idle")
+
+
+class Book(Tasklet, name="book", compensate_retry=Retry(attempts=3, initial_seconds=600, max_seconds=600)):
+    def run(self, input, state, ctx):
+        ctx.emit(input)
+
+    def compensate(self, outputs, state, ctx):
+        raise OSError("not yet")
+
+
+class Refuse(Tasklet, name="refuse"):
+    def run(self, input, state, ctx):
+        raise NonRetryable("no")
+
+
 app = App(Relay.flow("r", Start()), Job())
+hasty = App(Relay.flow("r", Launch()), Hasty())
+unmigrated = App(Relay.flow("r", Launch()), Later())
+undoing = App(Relay.flow("in", Start()), Relay.steps("r", Book(), Refuse()), Job())
 """
 
 
-def run(cluster, tmp_path, *inputs):
+def run(cluster, tmp_path, *inputs, app="app", flags=()):
     (tmp_path / "jobs.py").write_text(APP)
     text = "".join(json.dumps(each) + "\n" for each in inputs)
-    return cluster.run("run", "jobs.py", "--input", "-", "--format", "jsonl", input=text, cwd=tmp_path)
+    flags = "--input", "-", "--format", "jsonl", *flags
+    return cluster.run("run", f"jobs.py:{app}", *flags, input=text, cwd=tmp_path)
 
 
 def test_it_waits_for_retries_and_what_tasks_send_back_and_shows_a_fault(cluster, tmp_path):
@@ -49,9 +87,13 @@ def test_it_waits_for_retries_and_what_tasks_send_back_and_shows_a_fault(cluster
     assert "tasks: 2 completed, 1 faulted" in done.stderr
 
 
-def test_it_says_once_that_a_cell_keeps_retrying(cluster, tmp_path):
-    done = run(cluster, tmp_path, "slow")
-    assert (done.returncode, done.stderr.count("still retrying: OSError: not yet")) == (0, 1)
+def test_it_says_once_that_a_hook_keeps_retrying_in_a_relay_that_a_task_has_fed(cluster, tmp_path):
+    (tmp_path / "jobs.py").write_text(APP)
+    (tmp_path / "in.jsonl").write_text("1\n")
+    process = cluster.spawn("run", f"{tmp_path}/jobs.py:undoing", "--relay", "in", "--input", tmp_path / "in.jsonl")
+    process.wait_for_log("node book of r has failed 1 time, and is still retrying: OSError: not yet")
+    process.send_signal(signal.SIGINT)
+    assert (process.wait(30), process.log.count("still retrying")) == (130, 1)
 
 
 def test_it_does_not_wait_for_a_task_that_waits_for_a_signal(cluster):
@@ -60,3 +102,29 @@ def test_it_does_not_wait_for_a_task_that_waits_for_a_signal(cluster):
     )
     assert (done.returncode, [json.loads(line)["pump"] for line in done.stdout.splitlines()]) == (0, ["north", "south"])
     assert "tasks: 1 completed, 1 waiting" in done.stderr
+
+
+def test_it_waits_for_a_task_whose_retries_come_as_fast_as_it_looks(cluster, tmp_path):
+    done = run(cluster, tmp_path, 200, app="hasty")
+    assert (done.returncode, "tasks: 1 completed\n" in done.stderr) == (0, True)
+
+
+def test_it_does_not_wait_for_a_task_that_failed_once_and_now_waits_for_a_signal(cluster, tmp_path):
+    done = run(cluster, tmp_path, 0, app="hasty")
+    assert (done.returncode, "tasks: 1 waiting\n" in done.stderr) == (0, True)
+
+
+def test_a_blocked_task_fails_only_the_load_that_blocked_it(cluster, tmp_path):
+    data = "--data", "state"
+    assert run(cluster, tmp_path, 0, app="hasty", flags=data).returncode == 0
+    done = run(cluster, tmp_path, "wake", app="unmigrated", flags=data)
+    assert (done.returncode, "tasks: 1 blocked\n" in done.stderr) == (1, True)
+    assert "task idle of kind hasty is blocked" in done.stderr
+
+    done = run(cluster, tmp_path, -1, app="unmigrated", flags=data)
+    assert (done.returncode, "tasks: 1 faulted\n" in done.stderr) == (1, True)
+    assert "task idle of kind hasty is blocked" not in done.stderr
+
+    done = run(cluster, tmp_path, 1, app="unmigrated", flags=data)
+    assert (done.returncode, "tasks: 1 completed\n" in done.stderr) == (0, True)
+    assert "still kept from before: 1 blocked task" in done.stderr

@@ -15,38 +15,48 @@ class Aftermath:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._before: dict[str, int] = {}
+        self._blocked_before: set[str] = set()
         self._started_ms = 0
         self.has_failed = False
 
     async def mark(self) -> None:
         status = await self._client.admin.status()
         self._before, self._started_ms = _totals(status), status.now_ms
+        self._blocked_before = await casualties.blocked_ids(self._client)
 
     async def settle(self) -> None:
         """Wait until tasks, and the relays that they feed, have nothing to do but sleep or wait for signals."""
         while (status := await self._client.admin.status()).kinds:
-            # A retry may fall due while the waiting tasks are being read, so the counts are taken again after.
-            if not (_is_busy(status) or await self._is_retrying() or _is_busy(await self._client.admin.status())):
+            if not _is_busy(status) and await self._is_at_rest(status):
                 return
             await asyncio.sleep(_POLL_SECONDS)
 
-    async def _is_retrying(self) -> bool:
+    async def _is_at_rest(self, before: Status) -> bool:
+        """A task that retries may be running just while the waiting ones are read, so all must be accounted for."""
+        unread = sum(kind.tasks["waiting"] for kind in before.kinds.values())
         async for task in self._client.admin.tasks(status="waiting"):
             if task.error:
-                return True
-        return False
+                return False
+            unread -= 1
+        after = await self._client.admin.status()
+        return not unread and after.kinds == before.kinds and not _is_busy(after)
 
     async def report(self) -> list[str]:
-        """Shows the first few faults, and returns a line for the summary."""
+        """Shows the first few faults, and returns lines for the summary."""
         totals = _totals(await self._client.admin.status())
         ended = {"completed", "failed", "aborted", "faulted", "orphaned"}
         counts = {status: count - self._before.get(status, 0) * (status in ended) for status, count in totals.items()}
+        blocked = await casualties.blocked_ids(self._client)
+        counts["blocked"], kept = len(blocked - self._blocked_before), len(blocked & self._blocked_before)
         self.has_failed = bool(counts.get("faulted") or counts.get("blocked"))
         if self.has_failed:
-            for text in await casualties.troubled_tasks(self._client, self._started_ms):
+            for text in await casualties.troubled_tasks(self._client, self._started_ms, self._blocked_before):
                 terminal.say(text)
         parts = [f"{count:,} {status}" for status, count in counts.items() if count]
-        return [f"tasks: {', '.join(parts)}"] if parts else []
+        lines = [f"tasks: {', '.join(parts)}"] if parts else []
+        if kept:
+            lines.append(f"still kept from before: {terminal.count(kept, 'blocked task')}")
+        return lines
 
 
 def _totals(status: Status) -> dict[str, int]:

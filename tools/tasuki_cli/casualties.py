@@ -35,14 +35,19 @@ async def undone_runs(operations: Operations, relay: str, since_ms: int, stuck_b
     return shown
 
 
-async def troubled_tasks(client: Client, since_ms: int) -> list[str]:
-    """The first few that are blocked, or that have faulted since then."""
+async def blocked_ids(client: Client) -> set[str]:
+    return {task.id async for task in client.admin.tasks(status="blocked")}
+
+
+async def troubled_tasks(client: Client, since_ms: int, blocked_before: set[str]) -> list[str]:
+    """The first few that have faulted or been blocked since then."""
     shown: list[str] = []
     for status in _TROUBLED:
         async for summary in client.admin.tasks(status=status):
             if len(shown) == SHOWN:
                 return shown
-            task = await client.get(summary.id) if (summary.ended_at_ms or since_ms) >= since_ms else None
+            is_new = summary.ended_at_ms >= since_ms if summary.ended_at_ms else summary.id not in blocked_before
+            task = await client.get(summary.id) if is_new else None
             if task and (error := task.outcome.error if task.outcome else task.blocked):
                 heading = f"task {task.id} of kind {task.kind} is {status}: {error.code}"
                 shown.append(f"{heading}\n{_row(task.input, 'input')}\n{error.message}")

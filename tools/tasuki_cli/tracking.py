@@ -13,12 +13,12 @@ from tasuki.client.operations import Operations
 from tasuki_cli import casualties, loads, terminal
 from tasuki_cli.aftermath import Aftermath
 from tasuki_cli.progress import Bar
+from tasuki_cli.retries import RetryWatch
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import admin_pb2
 
 POLL_SECONDS = 0.05
 TIMER_ROUNDS = 64
-PATIENT_ATTEMPTS = 5
 
 
 class TrackedLoad:
@@ -33,7 +33,7 @@ class TrackedLoad:
         self._last_dead_letter = 0
         self._printed = self._dead_letters = 0
         self._earlier_dead_letters = self._settled_before = 0
-        self._stopped = self._interrupted = self._has_mentioned_retries = False
+        self._stopped = self._interrupted = False
         # Of a steps relay: the runs that had been undone before this load, and those that it has seen undone.
         self._undone_before = self._undone = 0
         self._stuck_before: set[str] = set()
@@ -41,7 +41,7 @@ class TrackedLoad:
         self._notes: list[str] = []
 
     async def mark(self, client: Client) -> None:
-        operations, self._aftermath = client.operations, Aftermath(client)
+        operations, self._aftermath, self._retries = client.operations, Aftermath(client), RetryWatch(client)
         await self._aftermath.mark()
         try:
             status = await operations.describe(self._relay)
@@ -73,7 +73,7 @@ class TrackedLoad:
                     await asyncio.wait([sending], timeout=POLL_SECONDS)
                     status = await self._catch_up(operations)
                     self._stop_if_stuck(status)
-                    self._mention_retries(status)
+                    await self._retries.look()
                     self._show_progress(bar, status)
             if sending.done():
                 sending.result()
@@ -166,14 +166,6 @@ class TrackedLoad:
         if not (self._keep_going or self._stopped):
             self._stopped = True
             self._notes.append("stopped at the first dead letter; --keep-going runs the rest")
-
-    def _mention_retries(self, status: admin_pb2.DescribeRelayResponse) -> None:
-        """A hook has minutes of attempts, which would otherwise pass in silence."""
-        for node in status.nodes:
-            for cell in node.parked:
-                if cell.attempts >= PATIENT_ATTEMPTS and not (self._has_mentioned_retries or self._stopped):
-                    self._has_mentioned_retries, cause = True, cell.error.message.rpartition("\n")[2]
-                    terminal.say(f"node {node.name} has failed {cell.attempts} times, and is still retrying: {cause}")
 
     def _stop_if_stuck(self, status: admin_pb2.DescribeRelayResponse) -> None:
         """Nothing in this process could release a Cell or serve a missing node, so waiting would never end."""
