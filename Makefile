@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
+# The tests start hundreds of processes, and each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 FIRST ?= 0
 SEEDS ?= 100
@@ -12,7 +14,7 @@ demo: $(VENV)/.installed
 	$(VENV)/bin/tasuki run examples/flights.py --input examples/flights.csv
 
 test: $(VENV)/.dev
-	$(VENV)/bin/pytest -q -n 3
+	$(VENV)/bin/pytest -q -n 4 --dist worksteal
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .

@@ -128,3 +128,33 @@ def test_a_blocked_task_fails_only_the_load_that_blocked_it(cluster, tmp_path):
     done = run(cluster, tmp_path, 1, app="unmigrated", flags=data)
     assert (done.returncode, "tasks: 1 completed\n" in done.stderr) == (0, True)
     assert "still kept from before: 1 blocked task" in done.stderr
+
+
+FEEDING = """
+from jobs import *
+
+
+class Feed(Job):
+    @phase
+    def go(self, task: RunningTask[int, Go]):
+        return lambda tx: tx.send("flow", 1) or tx.send("saga", 2) or Next.complete()
+
+
+class Refuse(Tasklet, name="refuse"):
+    def run(self, input, state, ctx):
+        raise NonRetryable(f"not {input}")
+
+
+app = App(Relay.flow("r", Start()), Relay.flow("flow", Refuse()), Relay.steps("saga", Refuse()), Feed())
+"""
+
+
+def test_failures_in_the_relays_that_tasks_feed_are_shown(cluster, tmp_path):
+    (tmp_path / "jobs.py").write_text(APP)
+    (tmp_path / "feeding.py").write_text(FEEDING)
+    done = cluster.run(
+        "run", "feeding.py", "--relay", "r", "--input", "-", "--format", "jsonl", input="1", cwd=tmp_path
+    )
+    assert done.returncode == 1
+    for words in "not 1", "not 2", "1 input from tasks failed in relay flow", "1 input from tasks failed in relay saga":
+        assert words in done.stderr

@@ -12,8 +12,9 @@ _LASTING_CAUSES = "no_host", "held", "blocked", "paused"
 
 
 class Aftermath:
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    def __init__(self, client: Client, loaded_relay: str) -> None:
+        self._client, self._loaded_relay = client, loaded_relay
+        self._losses_before: dict[str, int] = {}
         self._before: dict[str, int] = {}
         self._blocked_before: set[str] = set()
         self._started_ms = 0
@@ -23,6 +24,15 @@ class Aftermath:
         status = await self._client.admin.status()
         self._before, self._started_ms = _totals(status), status.now_ms
         self._blocked_before = await casualties.blocked_ids(self._client)
+        self._losses_before = await self._losses()
+
+    async def _losses(self) -> dict[str, int]:
+        """By each of the other relays: its dead letters, and its runs that did not complete."""
+        return {
+            relay.name: relay.dead_letters + (relay.runs["compensated"] + relay.runs["stuck"] if relay.runs else 0)
+            async for relay in self._client.admin.relays()
+            if relay.name != self._loaded_relay
+        }
 
     async def settle(self) -> None:
         """Wait until tasks, and the relays that they feed, have nothing to do but sleep or wait for signals."""
@@ -56,6 +66,12 @@ class Aftermath:
         lines = [f"tasks: {', '.join(parts)}"] if parts else []
         if kept:
             lines.append(f"still kept from before: {terminal.count(kept, 'blocked task')}")
+        for relay, losses in (await self._losses()).items():
+            if (new := losses - self._losses_before.get(relay, 0)) > 0:
+                self.has_failed = True
+                for text in await casualties.latest(self._client, relay, self._started_ms):
+                    terminal.say(text)
+                lines.append(f"{terminal.count(new, 'input')} from tasks failed in relay {relay}")
         return lines
 
 

@@ -39,6 +39,18 @@ async def blocked_ids(client: Client) -> set[str]:
     return {task.id async for task in client.admin.tasks(status="blocked")}
 
 
+async def latest(client: Client, relay: str, since_ms: int) -> list[str]:
+    """A few of the relay's dead letters and undone runs since then."""
+    shown: list[str] = []
+    async for letter in client.admin.dead_letters(relay, descending=True, page_size=SHOWN):
+        if len(shown) == SHOWN or letter.failed_at_ms < since_ms:
+            break
+        shown.append(dead_letter(letter))
+    if (await client.admin.describe_relay(relay)).steps:
+        shown += await undone_runs(client.operations, relay, since_ms, set())
+    return shown
+
+
 async def troubled_tasks(client: Client, since_ms: int, blocked_before: set[str]) -> list[str]:
     """The first few that have faulted or been blocked since then."""
     shown: list[str] = []

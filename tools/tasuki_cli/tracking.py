@@ -41,7 +41,11 @@ class TrackedLoad:
         self._notes: list[str] = []
 
     async def mark(self, client: Client) -> None:
-        operations, self._aftermath, self._retries = client.operations, Aftermath(client), RetryWatch(client)
+        operations, self._aftermath, self._retries = (
+            client.operations,
+            Aftermath(client, self._relay),
+            RetryWatch(client),
+        )
         await self._aftermath.mark()
         try:
             status = await operations.describe(self._relay)
