@@ -5,15 +5,15 @@ import asyncio
 from tasuki import Client
 from tasuki.client.status import Status
 from tasuki_cli import casualties, terminal
+from tasuki_cli.fed_relays import FedRelays
 
 _POLL_SECONDS = 0.02
-# Nothing in the process could clear these.
-_LASTING_CAUSES = "no_host", "held", "blocked", "paused"
 
 
 class Aftermath:
     def __init__(self, client: Client, loaded_relay: str) -> None:
         self._client, self._loaded_relay = client, loaded_relay
+        self._fed = FedRelays(client, loaded_relay)
         self._losses_before: dict[str, int] = {}
         self._before: dict[str, int] = {}
         self._blocked_before: set[str] = set()
@@ -25,6 +25,7 @@ class Aftermath:
         self._before, self._started_ms = _totals(status), status.now_ms
         self._blocked_before = await casualties.blocked_ids(self._client)
         self._losses_before = await self._losses()
+        await self._fed.mark()
 
     async def _losses(self) -> dict[str, int]:
         """By each of the other relays: its dead letters, and its runs that did not complete."""
@@ -34,12 +35,20 @@ class Aftermath:
             if relay.name != self._loaded_relay
         }
 
-    async def settle(self) -> None:
-        """Wait until tasks, and the relays that they feed, have nothing to do but sleep or wait for signals."""
+    async def settle(self) -> list[str]:
+        """Wait until tasks can only sleep or wait for signals, and the relays that they feed have drained.
+
+        Returns a line for each thing that has stalled one of those relays.
+        """
         while (status := await self._client.admin.status()).kinds:
-            if not _is_busy(status) and await self._is_at_rest(status):
-                return
+            if not _is_busy(status):
+                traffic = await self._fed.traffic()
+                await self._fed.drain(traffic)
+                # A Cell may have woken a task, which may have fed a relay and parked again.
+                if await self._is_at_rest(status) and await self._fed.traffic() == traffic:
+                    return await self._fed.stalls()
             await asyncio.sleep(_POLL_SECONDS)
+        return []
 
     async def _is_at_rest(self, before: Status) -> bool:
         """A task that retries may be running just while the waiting ones are read, so all must be accounted for."""
@@ -49,7 +58,7 @@ class Aftermath:
                 return False
             unread -= 1
         after = await self._client.admin.status()
-        return not unread and after.kinds == before.kinds and not _is_busy(after)
+        return not unread and after.kinds == before.kinds
 
     async def report(self) -> list[str]:
         """Shows the first few faults, and returns lines for the summary."""
@@ -81,9 +90,4 @@ def _totals(status: Status) -> dict[str, int]:
 
 
 def _is_busy(status: Status) -> bool:
-    lasting = [problem.subject.partition(":")[2] for problem in status.problems if problem.cause in _LASTING_CAUSES]
-    stalled = {subject.partition("/")[0] for subject in lasting}
-    served = [kind.tasks for kind in status.kinds.values() if kind.host_versions]
-    return any(tasks["pending"] or tasks["running"] for tasks in served) or any(
-        relay.backlog and relay.name not in stalled for relay in status.relays
-    )
+    return any(kind.tasks["pending"] or kind.tasks["running"] for kind in status.kinds.values() if kind.host_versions)

@@ -5,6 +5,7 @@ import msgspec
 from tasuki import Client, DeadLetter, RunState
 from tasuki.client.operations import Operations
 from tasuki.tasks.records import TaskStatus
+from tasuki_proto.v1 import admin_pb2
 
 SHOWN = 5
 _TROUBLED: list[TaskStatus] = ["faulted", "blocked"]
@@ -13,6 +14,22 @@ _TROUBLED: list[TaskStatus] = ["faulted", "blocked"]
 def dead_letter(letter: DeadLetter) -> str:
     place = _place(letter.node, letter.key)
     return f"dead letter {letter.id}{place}: {letter.code}\n{_row(letter.input)}\n{letter.error}"
+
+
+def obstacles(status: admin_pb2.DescribeRelayResponse) -> list[str]:
+    """Nothing in this process could release a Cell, serve a missing node or resume a relay, so no wait would end."""
+    found = []
+    for node in status.nodes:
+        stuck = [cell for cell in node.parked if cell.reason != admin_pb2.PARK_REASON_RETRYING]
+        if stuck:
+            word = "held" if stuck[0].reason == admin_pb2.PARK_REASON_HELD else "blocked"
+            error = stuck[0].error
+            found.append(f"Cell {stuck[0].key!r} of {node.name} is {word}: {error.code}: {error.message}")
+        elif node.backlog and not node.hosts:
+            found.append(f"this app does not serve node {node.name}; use `tasuki controller` and its hosts")
+    if status.paused and any(node.backlog for node in status.nodes):
+        found.append("the relay is paused; use `tasuki controller` and `tasuki relay resume`")
+    return found
 
 
 async def stuck_ids(operations: Operations, relay: str) -> set[str]:

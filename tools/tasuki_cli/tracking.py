@@ -41,11 +41,8 @@ class TrackedLoad:
         self._notes: list[str] = []
 
     async def mark(self, client: Client) -> None:
-        operations, self._aftermath, self._retries = (
-            client.operations,
-            Aftermath(client, self._relay),
-            RetryWatch(client),
-        )
+        operations = client.operations
+        self._aftermath, self._retries = Aftermath(client, self._relay), RetryWatch(client)
         await self._aftermath.mark()
         try:
             status = await operations.describe(self._relay)
@@ -73,8 +70,11 @@ class TrackedLoad:
         sending = asyncio.create_task(self._send(operations))
         try:
             with closing(Bar(self._file.name, enabled=not self._stdout.isatty())) as bar:
-                while not (self._stopped or self._interrupted or sending.done()):
+                # The last look comes after the end, which may have been an obstacle.
+                is_over = False
+                while not (self._stopped or self._interrupted or is_over):
                     await asyncio.wait([sending], timeout=POLL_SECONDS)
+                    is_over = sending.done()
                     status = await self._catch_up(operations)
                     self._stop_if_stuck(status)
                     await self._retries.look()
@@ -139,7 +139,9 @@ class TrackedLoad:
         await operations.drain(self._relay)
         if self._final and not self._file_error:
             await self._end_event_time(operations)
-        await self._aftermath.settle()
+        stalls = await self._aftermath.settle()
+        self._notes += stalls
+        self._stopped |= bool(stalls)
 
     async def _end_event_time(self, operations: Operations) -> None:
         """Timers may set timers, and one that always does would never let the watermark reach infinity."""
@@ -172,17 +174,9 @@ class TrackedLoad:
             self._notes.append("stopped at the first dead letter; --keep-going runs the rest")
 
     def _stop_if_stuck(self, status: admin_pb2.DescribeRelayResponse) -> None:
-        """Nothing in this process could release a Cell or serve a missing node, so waiting would never end."""
-        for node in status.nodes:
-            stuck = [cell for cell in node.parked if cell.reason != admin_pb2.PARK_REASON_RETRYING]
-            if stuck:
-                word = "held" if stuck[0].reason == admin_pb2.PARK_REASON_HELD else "blocked"
-                error = stuck[0].error
-                self._notes.append(f"Cell {stuck[0].key!r} of {node.name} is {word}: {error.code}: {error.message}")
-                self._stopped = True
-            elif node.backlog and not node.hosts:
-                self._notes.append(f"this app does not serve node {node.name}; use `tasuki controller` and its hosts")
-                self._stopped = True
+        if obstacles := casualties.obstacles(status):
+            self._notes += obstacles
+            self._stopped = True
 
     def summarize(self) -> int:
         counts = (self._tally.sent, "input"), (self._printed, "output"), (self._dead_letters, "dead letter")
