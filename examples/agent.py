@@ -72,15 +72,23 @@ class Agent(Task[str, Plan | Review, str], name="agent"):
         outcomes, round = [task.outcome(id) for id in task.checkpoint.questions], task.checkpoint.round
 
         def conclude(tx: Tx) -> Next[Plan, str]:
-            if errors := [outcome.error for outcome in outcomes if outcome.error]:
+            if unanswered := [outcome for outcome in outcomes if outcome.error]:
                 tx.append("done", "the model failed")
-                return Next.fail(errors[0])
+                # The question that failed has had the others aborted.
+                return Next.fail(min(unanswered, key=lambda outcome: outcome.status == "aborted").error)
             if round < ROUNDS:
                 return Next.goto(Plan(f"the {ANGLES[-1]} of {task.input}", round + 1))
             tx.append("done", outcomes[-1].result)
             return Next.complete(outcomes[-1].result)
 
         await task.commit(conclude)
+
+    async def abort(self, task: RunningTask[str, Plan | Review]) -> None:
+        def tell_followers(tx: Tx) -> Next[Plan, str]:
+            tx.append("done", "aborted")
+            return Next.aborted()
+
+        await task.commit(tell_followers)
 
 
 app = App(Agent(), Question())

@@ -14,6 +14,7 @@ from decimal import Decimal
 from tasuki import App, Next, Retry, RunningTask, Task, phase
 
 NEEDS_APPROVAL = Decimal(1000)
+CHARGE_ATTEMPTS = 20
 
 
 @dataclass
@@ -72,8 +73,12 @@ class Payment(Task[Order, Checkpoint, str], name="payment"):
             return Next.fail("nobody decided in three days")
         return Next.goto(Charge()) if task.signal.payload is True else Next.fail("the payment was declined")
 
-    @phase(retry=Retry(attempts=20, max_seconds=60), timeout_seconds=30)
+    @phase(retry=Retry(attempts=2 * CHARGE_ATTEMPTS, max_seconds=60), timeout_seconds=30)
     async def charge(self, task: RunningTask[Order, Charge]) -> Next[Checkpoint, str]:
+        if task.attempt > CHARGE_ATTEMPTS:
+            # A task that runs out of retries faults with no abort handler, so the later attempts clean up.
+            await self.gateway.refund(task.idempotency_key)
+            return Next.fail("the gateway never answered")
         return Next.complete(await self.gateway.charge(task.input.amount, key=task.idempotency_key))
 
     @phase(retry=Retry(attempts=20))

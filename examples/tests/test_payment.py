@@ -37,3 +37,10 @@ async def test_an_abort_refunds_a_charge_whose_reply_was_lost(harness):
     assert len(gateway.charges) == 1
     await h.abort(id)
     assert ((await h.wait(id)).status, gateway.charges) == ("aborted", {})
+
+
+async def test_a_charge_that_is_never_answered_is_refunded(harness):
+    gateway = Gateway(loss=1)
+    h = await harness(App(Payment(gateway)))
+    outcome = await h.execute(Payment, Order("A-3", Decimal(20)))
+    assert (outcome.status, gateway.charges) == ("failed", {})
