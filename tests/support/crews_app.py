@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import time
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -143,5 +144,45 @@ class Deadly(Task[str, Begin, int], name="deadly"):
         return lambda tx: tx.append("survived") or Next.complete(1)
 
 
+class Neighbour(Task[int, Begin, int], name="neighbour"):
+    """Is still in its phase when a `Deadly` that came with it strikes."""
+
+    def initial(self, input):
+        return Begin()
+
+    @phase
+    async def begin(self, task: RunningTask[int, Begin]):
+        await asyncio.sleep(0.05)
+        return lambda tx: tx.append("finished", task.input) or Next.complete(task.input)
+
+
+class Patient(Task[str, Begin, int], name="patient_async"):
+    """Notes each attempt in a file, and ends with its host's process id once there is a `go` beside that."""
+
+    def initial(self, input):
+        return Begin()
+
+    def note(self, task):
+        with open(task.input, "a") as notes:
+            notes.write(f"{os.getpid()} {task.attempt} {task.idempotency_key}\n")
+        return Path(task.input).with_name("go")
+
+    @phase
+    async def begin(self, task: RunningTask[str, Begin]):
+        go = self.note(task)
+        while not go.exists():
+            await asyncio.sleep(0.01)
+        return Next.complete(os.getpid())
+
+
+class PatientOnAThread(Patient, name="patient_def"):
+    @phase
+    def begin(self, task: RunningTask[str, Begin]):
+        go = self.note(task)
+        while not go.exists():
+            time.sleep(0.01)
+        return Next.complete(os.getpid())
+
+
 relays = Relay.flow("hire", Hire()), Relay.flow("tally", Tally()), Relay.flow("paid", Paid())
-app = App(*relays, Crew(), Hand(), Gated(), Deadly())
+app = App(*relays, Crew(), Hand(), Gated(), Deadly(), Neighbour(), Patient(), PatientOnAThread())
