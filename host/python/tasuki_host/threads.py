@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tasuki_host.attachment import WorkQueue
+from tasuki_host.crew import Crew
 from tasuki_host.tape import Tape
 
 # Slower than this per input, and other Cells should not wait in line.
@@ -17,7 +18,6 @@ QUICK_SECONDS = 0.0002
 # A tick is later than this when a thread is computing, and than the second when several are.
 GIL_BUSY_SECONDS = 0.003
 GIL_CROWDED_SECONDS = 0.015
-IDLE_SECONDS = 30
 
 
 class Threads:
@@ -26,9 +26,7 @@ class Threads:
         self.queue = WorkQueue()
         self._run, self._finished, self._most = run, finished, most
         self._lock = threading.Lock()
-        # Each idle thread waits on its own lock; the most recent is woken first.
-        self._idle: list[threading.Lock] = []
-        self._busy = 0
+        self._crew = Crew("tasuki-handler", self._lock, self._take, self._write)
         self._writing: set[Tape] = set()
         # Attempts that lost their lease with the stream, and when they will have outlasted their timeout.
         self._abandoned: dict[Tape, float] = {}
@@ -51,13 +49,8 @@ class Threads:
     def wake(self) -> None:
         with self._lock:
             slow = sum(tape.slow or tape.cancelled for tape in tuple(self._writing))
-            room = min(self._wanted + slow, self._most) - self._busy
-            for _ in range(min(room, self.queue.waiting_runs()) if room > 0 else 0):
-                self._busy += 1
-                if self._idle:
-                    self._idle.pop().release()
-                else:
-                    threading.Thread(target=self._work, name="tasuki-handler", daemon=True).start()
+            room = min(self._wanted + slow, self._most) - self._crew.busy
+            self._crew.add(min(room, self.queue.waiting_runs()) if room > 0 else 0)
 
     def tick(self, elapsed: float, lateness: float) -> None:
         done = self._inputs_done + sum(tape.inputs_done for tape in tuple(self._writing))
@@ -65,30 +58,16 @@ class Threads:
         if lateness > GIL_CROWDED_SECONDS:
             self._wanted = max(1, self._wanted // 2)
         elif self.queue.waiting_runs():
-            if progress * QUICK_SECONDS < elapsed * max(1, self._busy):
+            if progress * QUICK_SECONDS < elapsed * max(1, self._crew.busy):
                 self._wanted = min(self._wanted * (2 if lateness > GIL_BUSY_SECONDS else 4), self._most)
             self.wake()
 
-    def _work(self) -> None:
-        signal = threading.Lock()
-        signal.acquire()
-        while True:
-            with self._lock:
-                keeping_pace = sum(not (tape.slow or tape.cancelled) for tape in tuple(self._writing))
-                tape = self.queue.next_tape() if keeping_pace < self._wanted else None
-                if tape:
-                    self._writing.add(tape)
-                else:
-                    self._busy -= 1
-                    self._idle.append(signal)
-            if tape:
-                self._write(tape)
-            elif not signal.acquire(timeout=IDLE_SECONDS):
-                with self._lock:
-                    if signal in self._idle:
-                        self._idle.remove(signal)
-                        return
-                signal.acquire()
+    def _take(self) -> Tape | None:
+        keeping_pace = sum(not (tape.slow or tape.cancelled) for tape in tuple(self._writing))
+        tape = self.queue.next_tape() if keeping_pace < self._wanted else None
+        if tape:
+            self._writing.add(tape)
+        return tape
 
     def _write(self, tape: Tape) -> None:
         run, start = self._run, time.perf_counter()

@@ -9,7 +9,8 @@ from contextlib import suppress
 from typing import Any
 
 from tasuki import RunningTask
-from tasuki_host.threads import IDLE_SECONDS, QUICK_SECONDS
+from tasuki_host.crew import Crew
+from tasuki_host.threads import QUICK_SECONDS
 
 _LOOK_SECONDS = 0.002
 # A handler that has not returned this long after it was cancelled is taken to have hung.
@@ -29,9 +30,8 @@ class LoopScheduler:
         self._done: deque[tuple[asyncio.Future[Outcome], Outcome]] = deque()
         self._is_reporting = self._is_looking = False
         self._lock = threading.Lock()
-        # Each idle thread waits on its own lock; the most recent is woken first.
-        self._idle: list[threading.Lock] = []
-        self._busy = self._taken = 0
+        self._crew = Crew("tasuki-phase", self._lock, self._take, self._run)
+        self._taken = 0
         # With when each was first seen to be cancelled.
         self._running: dict[RunningTask, float | None] = {}
 
@@ -57,12 +57,7 @@ class LoopScheduler:
 
     def _add_threads(self, count: int) -> None:
         with self._lock:
-            for _ in range(min(count, len(self._jobs), self._most - self._busy)):
-                self._busy += 1
-                if self._idle:
-                    self._idle.pop().release()
-                else:
-                    threading.Thread(target=self._work, name="tasuki-phase", daemon=True).start()
+            self._crew.add(min(count, len(self._jobs), self._most - self._crew.busy))
         if self._jobs and not self._is_looking:
             self._is_looking = True
             self._loop.call_later(_LOOK_SECONDS, self._look, self._taken, time.perf_counter())
@@ -70,30 +65,17 @@ class LoopScheduler:
     def _look(self, taken: int, at: float) -> None:
         """Threads that block need company. Threads that compute would only fight the loop, which is then late."""
         self._is_looking, elapsed = False, time.perf_counter() - at
-        is_slow = (self._taken - taken) * QUICK_SECONDS < elapsed * max(1, self._busy)
-        self._add_threads(is_slow * (3 * self._busy + 1 if elapsed < 2 * _LOOK_SECONDS else 1))
+        is_slow = (self._taken - taken) * QUICK_SECONDS < elapsed * max(1, self._crew.busy)
+        self._add_threads(is_slow * (3 * self._crew.busy + 1 if elapsed < 2 * _LOOK_SECONDS else 1))
 
-    def _work(self) -> None:
-        signal = threading.Lock()
-        signal.acquire()
-        while True:
-            with self._lock:
-                if job := self._jobs.popleft() if self._jobs else None:
-                    self._taken += 1
-                    self._running[job[1]] = None
-                else:
-                    self._busy -= 1
-                    self._idle.append(signal)
-            if job:
-                self._run(*job)
-            elif not signal.acquire(timeout=IDLE_SECONDS):
-                with self._lock:
-                    if signal in self._idle:
-                        self._idle.remove(signal)
-                        return
-                signal.acquire()
+    def _take(self) -> Job | None:
+        if job := self._jobs.popleft() if self._jobs else None:
+            self._taken += 1
+            self._running[job[1]] = None
+        return job
 
-    def _run(self, handler: Callable[[Any], Any], task: RunningTask, outcome: asyncio.Future[Outcome]) -> None:
+    def _run(self, job: Job) -> None:
+        handler, task, outcome = job
         try:
             self._done.append((outcome, (None if task.cancelled else handler(task), None)))
         except BaseException as error:
