@@ -2,9 +2,8 @@
 
 import msgspec
 
-from tasuki_controller.core.settings import RETENTION_SECONDS
 from tasuki_proto.v1 import client_pb2
-from tasuki_testkit.simulator import audits, checks, faults, scenario, upgrade
+from tasuki_testkit.simulator import aftermath, checks, faults, scenario, upgrade
 from tasuki_testkit.simulator.history import require
 from tasuki_testkit.simulator.model import Model
 from tasuki_testkit.simulator.operator import Operator
@@ -89,13 +88,6 @@ class FlowRun:
         require({each.name: each.position for each in listed.sources} == positions, "sources keep their place", listed)
 
     async def _leave(self) -> None:
-        system, clock = self._system, self._clock
         for number, sender in enumerate(self._senders):
-            sender.client.leave(politely=bool((system.scenario.seed + number) % 2))
-        # Long enough for a frozen host to thaw and a hung handler to return.
-        await clock.sleep(5000)
-        audits.nothing_is_left(system)
-        self.deadline_ms += RETENTION_SECONDS * 1000 + 10_000
-        clock.ms += RETENTION_SECONDS * 1000
-        await clock.sleep(2000)
-        audits.all_has_expired(system)
+            sender.client.leave(politely=bool((self._system.scenario.seed + number) % 2))
+        await aftermath.audit(self._system, self)

@@ -4,9 +4,7 @@ from itertools import count
 
 from tasuki_controller.core import machine
 from tasuki_controller.core.run_records import RunStatus, StepKind
-from tasuki_controller.core.settings import RETENTION_SECONDS
-from tasuki_testkit.simulator import audits as common_audits
-from tasuki_testkit.simulator import faults
+from tasuki_testkit.simulator import aftermath, faults
 from tasuki_testkit.simulator.history import require
 from tasuki_testkit.simulator.operator import Operator
 from tasuki_testkit.simulator.readers import Reader
@@ -130,13 +128,6 @@ class SagaRun:
         self._system.history.counts.update(f"path: {path}" for path, reached in paths.items() if reached)
 
     async def _leave(self) -> None:
-        system, clock = self._system, self._clock
         for number, starter in enumerate(self._starters):
             starter.client.leave(politely=bool(number % 2))
-        # Long enough for a frozen host to thaw and a hung handler to return.
-        await clock.sleep(5000)
-        common_audits.nothing_is_left(system)
-        self.deadline_ms += RETENTION_SECONDS * 1000 + 10_000
-        clock.ms += RETENTION_SECONDS * 1000
-        await clock.sleep(2000)
-        common_audits.all_has_expired(system)
+        await aftermath.audit(self._system, self)

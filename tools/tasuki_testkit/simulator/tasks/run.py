@@ -6,11 +6,9 @@ import msgspec
 
 from tasuki_controller.core import keys, machine
 from tasuki_controller.core.model import World
-from tasuki_controller.core.settings import RETENTION_SECONDS
 from tasuki_controller.core.task_records import Status
 from tasuki_proto.v1 import client_pb2 as pb
-from tasuki_testkit.simulator import audits as common_audits
-from tasuki_testkit.simulator import faults, upgrade
+from tasuki_testkit.simulator import aftermath, faults, upgrade
 from tasuki_testkit.simulator.readers import Reader
 from tasuki_testkit.simulator.sagas.ledger import Ledger as SagaLedger
 from tasuki_testkit.simulator.system import HEALING_MS, System
@@ -163,17 +161,10 @@ class TaskRun:
         self._system.history.counts.update(f"path: {path}" for path, reached in paths.items() if reached)
 
     async def _leave(self) -> None:
-        system, clock = self._system, self._clock
         await self._operator.delete_conversations()
         for number, user in enumerate([*self._users, self._operator.user]):
             user.client.leave(politely=bool(number % 2))
-        # Long enough for a frozen host to thaw and a hung handler to return.
-        await clock.sleep(5000)
-        common_audits.nothing_is_left(system)
-        self.deadline_ms += RETENTION_SECONDS * 1000 + 10_000
-        clock.ms += RETENTION_SECONDS * 1000
-        await clock.sleep(2000)
-        common_audits.all_has_expired(system)
+        await aftermath.audit(self._system, self)
 
 
 def _defers_a_chore(turn: machine.Turn) -> bool:

@@ -1,0 +1,22 @@
+"""Once the clients have left, nothing may stay in memory, and what is stored must expire."""
+
+from typing import Protocol
+
+from tasuki_controller.core.settings import RETENTION_SECONDS
+from tasuki_testkit.simulator import audits
+from tasuki_testkit.simulator.system import System
+
+
+class Bounded(Protocol):
+    deadline_ms: float
+
+
+async def audit(system: System, run: Bounded) -> None:
+    clock = system.clock
+    # Long enough for a frozen host to thaw and a hung handler to return.
+    await clock.sleep(5000)
+    audits.nothing_is_left(system)
+    run.deadline_ms += RETENTION_SECONDS * 1000 + 10_000
+    clock.ms += RETENTION_SECONDS * 1000
+    await clock.sleep(2000)
+    audits.all_has_expired(system)
