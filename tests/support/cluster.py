@@ -3,9 +3,11 @@
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -57,6 +59,15 @@ class Cluster:
         self.address = "127.0.0.1:0"
         self.controller = None
         self.processes = []
+
+    @contextmanager
+    def holding_its_port(self):
+        """The port is held but not listened on, so no other test is given it while the controller is down."""
+        with socket.socket() as holder:
+            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            holder.bind(("127.0.0.1", 0))
+            self.address = f"127.0.0.1:{holder.getsockname()[1]}"
+            yield
 
     def spawn(self, *arguments, **environment):
         log = self.directory / f"{arguments[0]}-{len(self.processes)}.log"
