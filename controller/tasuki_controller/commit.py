@@ -4,6 +4,16 @@ from typing import Protocol
 
 from tasuki_controller.core.machine import Effect, Turn
 from tasuki_controller.core.store import Batch, Storage
+from tasuki_proto.errors import TasukiError
+
+
+class DiskError(Exception):
+    """Not a `TasukiError` itself, or the core would take it for one peer's mistake and carry on."""
+
+    def __init__(self, reason: TasukiError, evidence: str = "") -> None:
+        super().__init__(reason)
+        # There is evidence if the data is damaged, and none if the disk only failed to read or write it.
+        self.reason, self.evidence = reason, evidence
 
 
 class Disk(Storage, Protocol):

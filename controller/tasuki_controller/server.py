@@ -4,16 +4,16 @@ import asyncio
 import ipaddress
 import socket
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import grpc
 
-from tasuki_controller import discovery
+from tasuki_controller import discovery, recovery
+from tasuki_controller.backups import Backups
 from tasuki_controller.core.tuning import Tuning
 from tasuki_controller.metrics import Metrics
-from tasuki_controller.rocks import RocksDisk
 from tasuki_controller.services import Services
 from tasuki_controller.shell import Shell
 from tasuki_proto import transport
@@ -54,9 +54,11 @@ async def serve(
         ("grpc.http2.min_ping_interval_without_data_ms", 100),
         ("grpc.http2.max_ping_strikes", 0),
     ]
-    with closing(RocksDisk(data)) as disk:
+    with recovery.open_disk(data) as disk:
         shell = Shell(disk, tuning or Tuning())
-        server = grpc.aio.server(handlers=list(Services(shell).handlers()), options=options)
+        server = grpc.aio.server(
+            handlers=list(Services(shell).handlers(Backups(disk, shell.world.shard()))), options=options
+        )
         await discovery.add(server, shell)
         web, metrics = AsyncExitStack(), Metrics(shell)
         try:

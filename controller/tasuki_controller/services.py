@@ -3,8 +3,9 @@
 import asyncio
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import aclosing, contextmanager, suppress
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, NoReturn, cast
 
 import grpc
@@ -12,6 +13,7 @@ from google.protobuf import message_factory
 from google.protobuf.descriptor import ServiceDescriptor
 from google.protobuf.message import Message
 
+from tasuki_controller.backups import Backups
 from tasuki_controller.core.sessions import SESSION_ID_BYTES
 from tasuki_controller.shell import Shell
 from tasuki_proto import transport
@@ -56,7 +58,7 @@ class Services:
         """The response to any unary RPC, by whatever protocol it came. Raises `TasukiError`."""
         return await self._special.get(type(request), self._ask)(request)
 
-    def handlers(self) -> Iterator[grpc.GenericRpcHandler]:
+    def handlers(self, backups: Backups) -> Iterator[grpc.GenericRpcHandler]:
         for service in SERVICES:
             methods = {}
             for method in service.methods:
@@ -65,6 +67,10 @@ class Services:
                 if method.client_streaming:
                     handler = grpc.stream_stream_rpc_method_handler(
                         self._stream(response), parse, response.SerializeToString
+                    )
+                elif method.server_streaming:
+                    handler = grpc.unary_stream_rpc_method_handler(
+                        partial(_send_backup, backups), parse, response.SerializeToString
                     )
                 else:
                     handler = grpc.unary_unary_rpc_method_handler(self._unary, parse, response.SerializeToString)
@@ -163,6 +169,15 @@ class Services:
         for refusal in response.refusals:
             raise from_wire(refusal.error)
         return list(response.values)
+
+
+async def _send_backup(backups: Backups, request: Message, context: Context) -> None:
+    try:
+        async with aclosing(backups.stream()) as responses:
+            async for response in responses:
+                await context.write(response)
+    except TasukiError as error:
+        await _abort(context, error.code, error.message)
 
 
 async def _abort(context: Context, code: str, message: str) -> NoReturn:

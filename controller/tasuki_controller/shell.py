@@ -3,19 +3,19 @@
 import asyncio
 import itertools
 import logging
-import secrets
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from google.protobuf.message import Message
 
-from tasuki_controller.commit import Disk, GroupCommit
+from tasuki_controller.commit import Disk, DiskError, GroupCommit
 from tasuki_controller.core.machine import Core, Effect, Event
 from tasuki_controller.core.model import Peer
 from tasuki_controller.core.tuning import Tuning
 from tasuki_proto import tracing
 from tasuki_proto.errors import TasukiError
+from tasuki_proto.ids import new_store_id
 from tasuki_proto.v1.client_pb2 import SessionResponse
 
 Deliver = Callable[[Message | TasukiError], None]
@@ -33,7 +33,10 @@ class Shell:
     def __init__(self, disk: Disk, tuning: Tuning) -> None:
         self._loop = asyncio.get_running_loop()
         self._disk = disk
-        self._core = Core(disk, _now_ms(), secrets.token_hex(8), tuning)
+        try:
+            self._core = Core(disk, _now_ms(), new_store_id(), tuning)
+        except DiskError as error:
+            raise error.reason from None
         # For reading only, and only on the loop.
         self.world = self._core.world
         self._commit = GroupCommit(disk)
@@ -89,9 +92,7 @@ class Shell:
         try:
             step(*arguments)
         except Exception as error:
-            log.exception("the controller has failed")
-            message = f"the controller stopped: {error}. All that it acknowledged is stored; fix the cause and restart."
-            self.stop(TasukiError("storage.failed", message))
+            self.stop(_cause(error))
 
     def _turn(self) -> None:
         self._turn_is_due = False
@@ -153,6 +154,14 @@ class Shell:
                 if isinstance(message, SessionResponse):
                     message.quick_sync = self._sync_seconds < INLINE_SYNC_SECONDS
                 deliver(message)
+
+
+def _cause(error: Exception) -> TasukiError:
+    if isinstance(error, DiskError):
+        return error.reason
+    log.error("the controller has failed", exc_info=error)
+    message = f"the controller stopped: {error}. All that it acknowledged is stored; fix the cause and restart."
+    return TasukiError("storage.failed", message)
 
 
 def _now_ms() -> int:

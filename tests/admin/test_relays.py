@@ -1,5 +1,4 @@
 import asyncio
-from contextlib import closing
 from datetime import timedelta
 
 from support.cluster import ROOT
@@ -10,7 +9,7 @@ from support.stages import Script
 from tasuki import App, Relay, SyncClient
 from tasuki_controller.core import keys
 from tasuki_controller.core.tuning import Tuning
-from tasuki_controller.rocks import RocksDisk
+from tasuki_controller.recovery import open_disk
 
 
 def test_a_pause_survives_kill_9_and_accepts_input_meanwhile(cluster):
@@ -91,7 +90,7 @@ async def test_dropping_a_reader_lets_the_output_trim(embedded, counter, tasuki)
 async def tables_in(embedded):
     """Those that belong to a relay, a node or an output."""
     await embedded.stop_controller()
-    with closing(RocksDisk(embedded.directory)) as disk:
+    with open_disk(embedded.directory) as disk:
         found = {key[:1] for key, _ in disk.scan(b"\0", b"\xff")}
     await embedded.start_controller()
     return found - {keys.META, keys.SESSION, keys.REPLY, keys.EXPIRY}

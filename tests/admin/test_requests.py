@@ -56,7 +56,9 @@ async def test_a_mix_of_sound_and_senseless_requests(embedded):
     connection = client.operations.connection
     # Compaction would wait for the slow run.
     names = [
-        name for name in admin_pb2.DESCRIPTOR.services_by_name["AdminService"].methods_by_name if name != "CompactNode"
+        name
+        for name in admin_pb2.DESCRIPTOR.services_by_name["AdminService"].methods_by_name
+        if name not in ("CompactNode", "Backup")
     ]
     for _ in range(40):
         work = [client.create_relay(name, f"{name}2") for name in "rs"]

@@ -62,8 +62,8 @@ def test_a_hook_that_commits_again_after_a_crash_is_caught(monkeypatch):
 
 
 def test_empty_outputs_after_a_crash_are_caught(monkeypatch):
-    def next_hook(run):
-        call = usual(run)
+    def next_hook(world, run):
+        call = usual(world, run)
         if call and run in reloaded:
             return call[0], call[1].partition(b'"outputs"')[0] + b'"outputs":[]}', call[2]
         return call
@@ -94,8 +94,8 @@ def test_two_hooks_at_once_are_caught(monkeypatch):
 
 
 def test_reconciling_under_a_new_idempotency_key_is_caught(monkeypatch):
-    def next_hook(run):
-        if call := usual(run):
+    def next_hook(world, run):
+        if call := usual(world, run):
             call[2].origin += "x"
         return call
 

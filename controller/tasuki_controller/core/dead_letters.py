@@ -35,7 +35,7 @@ def bury(
         node=node.name,
         key=cell.key if cell and node.settings.keyed else None,
         body=settled.bodies[index],
-        origin=tag.origin if tag and tag.origin else f"{node.id}-{seq}",
+        origin=tag.origin if tag and tag.origin else world.idempotency_key(f"{node.id}-{seq}"),
         code=error.code,
         message=error.message[: limits.ERROR_CHARACTERS],
         attempts=attempts,

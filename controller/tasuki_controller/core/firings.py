@@ -125,7 +125,7 @@ def as_input(world: World, node: Node, cell: Cell, name: str, timer: Timer) -> t
     payload = msgspec.Raw(timersets.payload(world, node, cell, name, timer))
     kind = "event" if timer.is_event else "wall"
     body = msgspec.json.encode({"name": name, "kind": kind, "scheduled_at": timer.at_ms, "payload": payload})
-    origin = timer_names.origin(node.id, timer.cause, name)
+    origin = world.idempotency_key(timer_names.origin(node.id, timer.cause, name))
     return body, Tag(origin=origin, firing_key=cell.key, traceparent=timer.traceparent)
 
 

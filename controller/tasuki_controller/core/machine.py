@@ -17,6 +17,7 @@ from tasuki_controller.core import (
     expiry,
     graphs,
     hosts,
+    identity,
     idle,
     keys,
     outputs,
@@ -67,12 +68,7 @@ class Core:
         Without `ticks` it sets no periodic alarms. That is for a clock that jumps, whose owner calls `sweep`.
         """
         store = Store(storage)
-        meta = store.get(records.Meta, keys.META) or records.Meta(keys.FORMAT_VERSION, new_store_id)
-        if meta.format_version != keys.FORMAT_VERSION:
-            raise TasukiError(
-                "storage.newer_format",
-                f"the data is in format {meta.format_version}, and this release reads {keys.FORMAT_VERSION}. Upgrade.",
-            )
+        meta = identity.read(store) or records.Meta(keys.FORMAT_VERSION, new_store_id)
         meta.epoch += 1
         store.put(keys.META, meta)
         self.world = world = World(store, tuning, meta, now_ms, meta.epoch << _TOKEN_BITS, now_ms)

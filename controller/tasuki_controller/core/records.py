@@ -32,6 +32,12 @@ def decode(kind: type[R], data: bytes) -> R:
     return record
 
 
+class Format(Record):
+    """The start of `Meta`, which is the same in every format."""
+
+    version: int
+
+
 class Meta(Record):
     format_version: int
     store_id: str
@@ -124,7 +130,7 @@ class Tag(Record, omit_defaults=True):
     ticket: int = 0
     output: str = ""
     id: str = ""
-    # Its identity from before a redrive.
+    # Its idempotency key, where that does not follow from its seq: after a redrive, and for a hook.
     origin: str = ""
     event_ms: int = 0
     # At an event-time node, the watermark that it runs under; after one, that under which it was emitted.

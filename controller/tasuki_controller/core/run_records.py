@@ -48,7 +48,7 @@ class Step(Record, omit_defaults=True):
     ports: list[str] = []
     # Its Cell has a pin, which keeps it from being idle.
     pinned: bool = False
-    # The idempotency key of an input that is in doubt, after the store's id.
+    # The idempotency key of an input that is in doubt.
     origin: str = ""
     failure: Failure | None = None
 

@@ -93,7 +93,7 @@ class Recording:
                 return f"{self.batch.store_id}-{timers.origin(work.node, timer.cause, timer.name)}"
             position = agenda.position
         seq = work.seqs[position]
-        return f"{self.batch.store_id}-{work.origins.get(seq) or f'{work.node}-{seq}'}"
+        return work.origins.get(seq) or f"{self.batch.store_id}-{work.node}-{seq}"
 
     def run_id(self, position: int) -> str:
         run_ids = self.batch.work.run_ids

@@ -2,11 +2,13 @@
 
 import typer
 
-from tasuki_cli.admin import cell, dead, hosts, overview, relay, saga, schedule, task
+from tasuki_cli.admin import backups, cell, dead, hosts, overview, relay, saga, schedule, task
 
 
 def add_commands(cli: typer.Typer) -> None:
     cli.command()(overview.status)
     cli.command()(overview.why)
+    cli.command()(backups.backup)
+    cli.command()(backups.restore)
     for module in relay, cell, dead, saga, task, schedule, hosts:
         cli.add_typer(module.group, no_args_is_help=True)

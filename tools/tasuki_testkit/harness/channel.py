@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any, Self, TypeVar, cast
+from typing import Any, NoReturn, Self, TypeVar, cast
 
 import grpc
 from google.protobuf import descriptor_pool, message_factory
@@ -26,6 +26,12 @@ class _Channel:
 
     def unary_unary(self, path: str, **_: object) -> Callable[[Message], Awaitable[Message]]:
         return lambda request: self._controller.ask(_copy(request))
+
+    def unary_stream(self, path: str, **_: object) -> Callable[[Message], NoReturn]:
+        def backup(request: Message) -> NoReturn:
+            raise TasukiError("backup.failed", "a Harness has no files to back up. Use a real controller.")
+
+        return backup
 
     def stream_stream(self, path: str, **_: object) -> Callable[[], "_Stream"]:
         method = descriptor_pool.Default().FindMethodByName(path[1:].replace("/", "."))

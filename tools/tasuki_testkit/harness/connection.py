@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
@@ -62,7 +62,7 @@ class VirtualConnection(Connection):
             self.timekeeper.watch(self._wait(route, id, seconds, waiter))
             yield
 
-    async def ask(self, method: grpc.aio.UnaryUnaryMultiCallable[Q, A], request: Q) -> A:
+    async def ask(self, method: Callable[[Q], Awaitable[A]], request: Q) -> A:
         async with self._interruptible() as waiter:
             follows = getattr(request, "wait", False)
             self.timekeeper.watch(Wait(waits.subject_of_request(request), waiter, follows=follows))

@@ -129,5 +129,9 @@ class World:
     def nodes(self) -> list[Node]:
         return [node for relay in self.relays.values() for node in relay.stages]
 
+    def idempotency_key(self, origin: str) -> str:
+        """What is stored is the whole key, so that it outlasts a restore, which changes the store's id."""
+        return f"{self.meta.store_id}-{origin}"
+
     def shard(self) -> common_pb2.Shard:
         return common_pb2.Shard(store_id=self.meta.store_id, index=self.meta.shard, epoch=self.meta.epoch)

@@ -99,7 +99,7 @@ def _unwind(world: World, run: Run) -> None:
         world.notices.append(f"{what}: {record.stuck.code}. Retry or skip it.")
         waits.wake(world, run.key, run)
     elif not (record.hooked or any(stage.open for stage in record.stages.values())):
-        if (call := unwinding.next_hook(run)) is None:
+        if (call := unwinding.next_hook(world, run)) is None:
             _end(world, run, RunStatus.COMPENSATED)
             return
         node, body, tag = call

@@ -28,7 +28,7 @@ def get(world: World, peer: Peer, request: client_pb2.GetRunRequest) -> None:
 
 
 def _show(world: World, peer: Peer, run: Run | None) -> None:
-    world.reply(peer, client_pb2.GetRunResponse(json=views.whole(world, run).decode(errors="replace") if run else ""))
+    world.reply(peer, client_pb2.GetRunResponse(json=views.whole(run).decode(errors="replace") if run else ""))
 
 
 def cancel(world: World, peer: Peer, request: client_pb2.CancelRunRequest) -> None:

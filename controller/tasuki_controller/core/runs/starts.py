@@ -108,7 +108,7 @@ def _wait(world: World, session: Session, ticket: int, run: Run, output: str | N
 
 
 def _answer(world: World, session_id: bytes, ticket: int, output: str | None, run: Run) -> None:
-    answer = Answer([views.outcome(world, run)]) if output is None else views.as_call(run, output)
+    answer = Answer([views.outcome(run)]) if output is None else views.as_call(run, output)
     sessions.answer(world, session_id, ticket, answer)
 
 

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from tasuki_controller.core.model import Node, Run, Undo
+from tasuki_controller.core.model import Node, Run, Undo, World
 from tasuki_controller.core.records import Tag
 from tasuki_controller.core.run_records import Step, StepKind
 from tasuki_controller.core.runs import values
@@ -27,7 +27,7 @@ def plan(run: Run) -> list[Undo]:
     return run.plan
 
 
-def next_hook(run: Run) -> tuple[Node, bytes, Tag] | None:
+def next_hook(world: World, run: Run) -> tuple[Node, bytes, Tag] | None:
     """The next call to make, past any Cells that have no hook."""
     record = run.record
     undos = plan(run)
@@ -40,7 +40,7 @@ def next_hook(run: Run) -> tuple[Node, bytes, Tag] | None:
             tag.origin = first.origin
             return node, values.input_of(run, first), tag
         if hook == pb.HOOK_COMPENSATE and node.settings.tasklet.compensate:
-            tag.origin = f"{run.relay.id}-u{record.number}-{record.undone}"
+            tag.origin = world.idempotency_key(f"{run.relay.id}-u{record.number}-{record.undone}")
             inputs = values.raw([values.input_of(run, step) for step in steps])
             outputs = values.raw([value for step in steps for value in step.values])
             return node, msgspec.json.encode({"inputs": inputs, "outputs": outputs}), tag

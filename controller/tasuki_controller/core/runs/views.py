@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from tasuki_controller.core.model import Run, World
+from tasuki_controller.core.model import Run
 from tasuki_controller.core.records import Answer
 from tasuki_controller.core.run_records import Failure, RunStatus, Step, StepKind
 from tasuki_controller.core.runs import unwinding, values
@@ -16,18 +16,18 @@ _ACTIONS = {StepKind.RAN: "run", StepKind.COMPENSATED: "compensate"}
 _encode = msgspec.json.Encoder().encode
 
 
-def outcome(world: World, run: Run) -> bytes:
-    return _encode(_fields(world, run))
+def outcome(run: Run) -> bytes:
+    return _encode(_fields(run))
 
 
-def whole(world: World, run: Run) -> bytes:
+def whole(run: Run) -> bytes:
     record = run.record
     more = {
         "input": readable(run.steps[0].values[0]),
         "deadline_at_ms": record.deadline_ms,
         "waiting_on": waiting_on(run),
     }
-    return _encode(_fields(world, run) | more)
+    return _encode(_fields(run) | more)
 
 
 def waiting_on(run: Run) -> list[str]:
@@ -46,7 +46,7 @@ def as_call(run: Run, output: str) -> Answer:
     return Answer([], cause.code, f"run {record.id!r} is {STATUS_NAMES[record.status]}{where}: {cause.message}")
 
 
-def _fields(world: World, run: Run) -> dict[str, Any]:
+def _fields(run: Run) -> dict[str, Any]:
     record = run.record
     history = [
         {"node": s.node, "key": s.key, "action": _ACTIONS[s.kind], "outputs": values.raw(s.values), "at_ms": s.at_ms}
@@ -66,7 +66,7 @@ def _fields(world: World, run: Run) -> dict[str, Any]:
         reconciled = {step.origin: step for step in run.steps if step.kind == StepKind.RECONCILED}
         fields |= {
             "error": _error(record.failure),
-            "in_doubt": [_doubt(world, run, s, reconciled) for s in run.steps if s.kind == StepKind.DOUBTED],
+            "in_doubt": [_doubt(run, s, reconciled) for s in run.steps if s.kind == StepKind.DOUBTED],
             "stuck": record.stuck and _hook(record.stuck),
             "skipped": [_hook(step.failure) for step in run.steps if step.kind == StepKind.SKIPPED and step.failure],
         }
@@ -82,13 +82,13 @@ def _hook(failure: Failure) -> dict[str, Any]:
     return {"node": failure.node, "key": failure.key, "action": action, "error": _error(failure)}
 
 
-def _doubt(world: World, run: Run, step: Step, reconciled: dict[str, Step]) -> dict[str, Any]:
+def _doubt(run: Run, step: Step, reconciled: dict[str, Step]) -> dict[str, Any]:
     done = reconciled.get(step.origin)
     return {
         "node": step.node,
         "key": step.key,
         "input": readable(values.input_of(run, step)),
-        "idempotency_key": f"{world.meta.store_id}-{step.origin}",
+        "idempotency_key": step.origin,
         "error": step.failure and _error(step.failure),
         "reconciled": done is not None,
         "outputs": values.raw(done.values if done else []),

@@ -55,6 +55,11 @@ class AdminServiceStub:
                 request_serializer=tasuki_dot_v1_dot_admin__pb2.DrainHostRequest.SerializeToString,
                 response_deserializer=tasuki_dot_v1_dot_admin__pb2.DrainHostResponse.FromString,
                 _registered_method=True)
+        self.Backup = channel.unary_stream(
+                '/tasuki.v1.AdminService/Backup',
+                request_serializer=tasuki_dot_v1_dot_admin__pb2.BackupRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_admin__pb2.BackupResponse.FromString,
+                _registered_method=True)
         self.ListRelays = channel.unary_unary(
                 '/tasuki.v1.AdminService/ListRelays',
                 request_serializer=tasuki_dot_v1_dot_admin__pb2.ListRelaysRequest.SerializeToString,
@@ -199,6 +204,13 @@ class AdminServiceServicer:
 
     def DrainHost(self, request, context):
         """Has a host finish what it is running and exit, as on SIGTERM.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Backup(self, request, context):
+        """Sends a checkpoint of the store, with all that was acknowledged before the call.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -387,6 +399,11 @@ def add_AdminServiceServicer_to_server(servicer, server):
                     servicer.DrainHost,
                     request_deserializer=tasuki_dot_v1_dot_admin__pb2.DrainHostRequest.FromString,
                     response_serializer=tasuki_dot_v1_dot_admin__pb2.DrainHostResponse.SerializeToString,
+            ),
+            'Backup': grpc.unary_stream_rpc_method_handler(
+                    servicer.Backup,
+                    request_deserializer=tasuki_dot_v1_dot_admin__pb2.BackupRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_admin__pb2.BackupResponse.SerializeToString,
             ),
             'ListRelays': grpc.unary_unary_rpc_method_handler(
                     servicer.ListRelays,
@@ -613,6 +630,33 @@ class AdminService:
             '/tasuki.v1.AdminService/DrainHost',
             tasuki_dot_v1_dot_admin__pb2.DrainHostRequest.SerializeToString,
             tasuki_dot_v1_dot_admin__pb2.DrainHostResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Backup(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/tasuki.v1.AdminService/Backup',
+            tasuki_dot_v1_dot_admin__pb2.BackupRequest.SerializeToString,
+            tasuki_dot_v1_dot_admin__pb2.BackupResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -41,6 +41,8 @@ class AdminServiceStub:
     """The hosts that are connected, and what each holds."""
     DrainHost: _grpc.UnaryUnaryMultiCallable[_admin_pb2.DrainHostRequest, _admin_pb2.DrainHostResponse]
     """Has a host finish what it is running and exit, as on SIGTERM."""
+    Backup: _grpc.UnaryStreamMultiCallable[_admin_pb2.BackupRequest, _admin_pb2.BackupResponse]
+    """Sends a checkpoint of the store, with all that was acknowledged before the call."""
     ListRelays: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListRelaysRequest, _admin_pb2.ListRelaysResponse]
     """Reads a page of relay instances, in order of name."""
     PauseRelay: _grpc.UnaryUnaryMultiCallable[_admin_pb2.PauseRelayRequest, _admin_pb2.PauseRelayResponse]
@@ -101,6 +103,8 @@ class AdminServiceAsyncStub(AdminServiceStub):
     """The hosts that are connected, and what each holds."""
     DrainHost: _aio.UnaryUnaryMultiCallable[_admin_pb2.DrainHostRequest, _admin_pb2.DrainHostResponse]  # type: ignore[assignment]
     """Has a host finish what it is running and exit, as on SIGTERM."""
+    Backup: _aio.UnaryStreamMultiCallable[_admin_pb2.BackupRequest, _admin_pb2.BackupResponse]  # type: ignore[assignment]
+    """Sends a checkpoint of the store, with all that was acknowledged before the call."""
     ListRelays: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListRelaysRequest, _admin_pb2.ListRelaysResponse]  # type: ignore[assignment]
     """Reads a page of relay instances, in order of name."""
     PauseRelay: _aio.UnaryUnaryMultiCallable[_admin_pb2.PauseRelayRequest, _admin_pb2.PauseRelayResponse]  # type: ignore[assignment]
@@ -182,6 +186,14 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.DrainHostResponse, _abc.Awaitable[_admin_pb2.DrainHostResponse]]:
         """Has a host finish what it is running and exit, as on SIGTERM."""
+
+    @_abc_1.abstractmethod
+    def Backup(
+        self,
+        request: _admin_pb2.BackupRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_admin_pb2.BackupResponse], _abc.AsyncIterator[_admin_pb2.BackupResponse]]:
+        """Sends a checkpoint of the store, with all that was acknowledged before the call."""
 
     @_abc_1.abstractmethod
     def ListRelays(

@@ -561,7 +561,7 @@ class Work(_message.Message):
 
     @_builtins.property
     def origins(self) -> _containers.ScalarMap[_builtins.int, _builtins.str]:
-        """By seq: what replaces `<node>-<seq>` for an input that was redriven."""
+        """By seq: the whole idempotency key instead, for a hook or an input that was redriven."""
 
     @_builtins.property
     def consumed_ports(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:

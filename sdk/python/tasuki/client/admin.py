@@ -2,9 +2,11 @@
 
 from collections.abc import AsyncIterator, Callable, Iterable
 from datetime import datetime
+from os import PathLike
+from pathlib import Path
 from typing import Any, Literal
 
-from tasuki.client import messages
+from tasuki.client import backups, messages
 from tasuki.client.operations import Operations, key_text
 from tasuki.client.outcomes import RunStatus, RunSummary
 from tasuki.client.results import DeadLetter
@@ -58,6 +60,10 @@ class Admin:
     async def drain_host(self, host: str) -> None:
         """Have the host with this id or name finish what it is running, and exit."""
         await self._ask("DrainHost", host=host)
+
+    async def backup(self, path: str | PathLike[str]) -> backups.Backup:
+        """Save all that the controller has acknowledged to a new file on this machine, or to one in a directory."""
+        return await backups.save(self._operations().connection, Path(path))
 
     async def relays(self, *, after: str | None = None, page_size: int = 0) -> AsyncIterator[RelaySummary]:
         """Every relay instance, in order of name."""

@@ -5,7 +5,7 @@ Everything here runs on the event loop that first used it.
 
 import asyncio
 import secrets
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any, TypeVar
 
@@ -21,7 +21,7 @@ from tasuki_proto.v1 import client_pb2 as pb
 from tasuki_proto.wire import from_wire
 
 Q = TypeVar("Q", bound=Message)
-A = TypeVar("A", bound=Message)
+A = TypeVar("A")
 Stream = grpc.aio.StreamStreamCall[pb.SessionRequest, pb.SessionResponse]
 
 # What a broken connection looks like.
@@ -137,7 +137,7 @@ class Connection:
             if self._closed:
                 await stream.write(pb.SessionRequest(close=True))
 
-    async def ask(self, method: grpc.aio.UnaryUnaryMultiCallable[Q, A], request: Q) -> A:
+    async def ask(self, method: Callable[[Q], Awaitable[A]], request: Q) -> A:
         """Make a request that is safe to repeat."""
         delays = transport.reconnect_delays()
         while True:

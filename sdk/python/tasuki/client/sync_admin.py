@@ -65,6 +65,7 @@ class SyncAdmin(_Blocking):
     why = _call(Admin.why)
     hosts = _call(Admin.hosts)
     drain_host = _call(Admin.drain_host)
+    backup = _call(Admin.backup)
     relays = _listing(Admin.relays)
     pause_relay = _call(Admin.pause_relay)
     resume_relay = _call(Admin.resume_relay)
