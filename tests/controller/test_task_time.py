@@ -134,14 +134,17 @@ def test_storage_levels_off_while_an_old_parent_still_waits_for_its_children(ben
     host.say(host_pb2.AttachRequest(task_ops=[commit(early, value=b'"early"')]))
 
     used = pb.Effects(entries=[pb.NamedValue(name="note", value=b"1")], writes=[pb.NamedValue(name="n", value=b"1")])
-    sizes = []
+    sizes, weights = [], []
     for round in range(100):
         start(session, [f"{round}-{n}" for n in range(1000)])
         ops = [commit(order, effects=None if n % 10 else used) for n, order in enumerate(reserves(host))]
         host.say(host_pb2.AttachRequest(task_ops=ops))
         bench.wait(seconds=20)
         sizes.append(len(bench.disk.data))
+        weights.append(sum(map(len, bench.disk.data.values())))
     assert max(sizes[50:]) <= max(sizes[:10]) + 10
+    # Ids and numbers get a little longer.
+    assert max(weights[50:]) <= 1.1 * max(weights[:10])
 
     host.say(host_pb2.AttachRequest(task_ops=[commit(late, value=b'"late"')]))
     *fragments, parent = reserves(host)

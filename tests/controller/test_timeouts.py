@@ -18,6 +18,19 @@ def test_a_late_result_is_fenced_while_its_lease_mates_commit(bench):
     assert bench.nodes()["a"].dead_letters == 1
 
 
+def test_a_late_result_is_fenced_when_its_host_has_the_cell_again_under_a_newer_lease(bench):
+    host = bench.host(timeout_seconds=1, retry_attempts=2, retry_initial_seconds=0)
+    bench.session().send("late", "prompt")
+    [first] = host.work()
+    call_slow(host, first, "late")
+    bench.wait(seconds=1)
+    [second] = host.work()
+    host.finish(first, values=[b'{"key":"fenced"}', b'{"key":"prompt"}'])
+    assert bench.output() == ["prompt"]
+    host.finish(second)
+    assert bench.output() == ["prompt", "late"]
+
+
 def test_a_lowered_timeout_does_not_wait_behind_an_older_slow_run(bench):
     old, client = bench.host(timeout_seconds=300), bench.session()
     client.send("patient")

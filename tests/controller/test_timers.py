@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tasuki_controller.core import keys
@@ -90,6 +92,43 @@ def test_after_a_restart_a_failed_firing_is_retried_before_later_inputs(bench):
     bench.restart()
     [work] = bench.host(on_timer=True).work()
     assert (list(work.counts), [each.name for each in work.timers], dict(work.failed_attempts)) == ([0], ["t"], {0: 1})
+
+
+def test_a_failed_firing_is_not_blamed_on_a_timer_that_an_earlier_firing_put_off(bench):
+    host = bench.host(on_timer=True, retry_attempts=1)
+    bench.session().send("x")
+    host.finish(*host.work(), timers=[timer(name=name) for name in "abc"])
+    bench.wait(seconds=1)
+    put_off, failed = timer(name="b", time_ms=60_000), host_pb2.Stop(kind=host_pb2.STOP_KIND_FAILED)
+    host.finish(*host.work(), counts=[1], fired={0: "a"}, timers=[put_off], stops=[failed], **NO_EFFECTS)
+    [letter] = bench.ask(client_pb2.ListDeadLettersRequest(relay="relay")).dead_letters
+    assert json.loads(letter.input)["name"] == "c"
+    bench.wait(seconds=61)
+    assert [each.name for work in host.work() for each in work.timers] == ["b"]
+
+
+def test_a_timer_fires_once_on_its_second_after_an_outage_and_a_cancelled_one_never(bench):
+    host, client, start_ms = bench.host(on_timer=True), bench.session(), bench.now_ms
+    for ops in (
+        [timer(name=name, kind=host_pb2.TIMER_KIND_WALL, time_ms=start_ms + 60_000) for name in ("kept", "gone")],
+        [timer(name="gone", kind=host_pb2.TIMER_KIND_CANCEL)],
+    ):
+        client.send("x")
+        host.finish(*host.work(), timers=ops)
+    bench.wait(seconds=20)
+    assert not host.work()
+
+    bench.now_ms += 20_000
+    bench.restart()
+    hosts, firings = [bench.host(on_timer=True) for _ in range(2)], []
+    for _ in range(140):
+        bench.wait(seconds=1)
+        for host in hosts:
+            for work in host.work():
+                firings += [(each.name, bench.now_ms - start_ms) for each in work.timers]
+                host.finish(work, counts=[1], fired={0: "kept"}, **NO_EFFECTS)
+    assert firings == [("kept", 60_000)]
+    assert not bench.stored(*TIMER_TABLES)
 
 
 def freeze(bench):
