@@ -8,7 +8,7 @@ FIRST ?= 0
 SEEDS ?= 100
 PEERS ?= .peers
 
-.PHONY: demo test lint proto simulate bench
+.PHONY: demo test lint proto format-sample simulate bench
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/tasuki run examples/flights.py --input examples/flights.csv
@@ -27,6 +27,9 @@ lint: $(VENV)/.dev
 
 proto: $(VENV)/.dev
 	proto/generate proto/python
+
+format-sample: $(VENV)/.dev
+	PYTHONPATH=tests $(VENV)/bin/python -m formats.make
 
 simulate: $(VENV)/.installed
 	$(VENV)/bin/python -m tasuki_testkit.simulator --first $(FIRST) --seeds $(SEEDS)

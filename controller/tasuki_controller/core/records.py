@@ -1,6 +1,6 @@
 """Everything that is stored, as MessagePack arrays.
 
-Fields are known by position. Add new ones last, with a default; any other change needs a new format version.
+Fields are known by position, so add new ones last, with a default. Any change needs a new format: see docs/formats.md.
 """
 
 from functools import cache
