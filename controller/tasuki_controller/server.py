@@ -11,12 +11,16 @@ from pathlib import Path
 import grpc
 
 from tasuki_controller import discovery, recovery
+from tasuki_controller.access.gate import Gate
+from tasuki_controller.access.interceptor import Interceptor
+from tasuki_controller.access.settings import Access
+from tasuki_controller.access.tls import Tls
 from tasuki_controller.backups import Backups
 from tasuki_controller.core.tuning import Tuning
 from tasuki_controller.metrics import Metrics
 from tasuki_controller.services import Services
 from tasuki_controller.shell import Shell
-from tasuki_proto import transport
+from tasuki_proto import targets, transport
 from tasuki_proto.errors import TasukiError
 
 
@@ -37,15 +41,17 @@ class Controller:
 @asynccontextmanager
 async def serve(
     data: Path,
-    listen: str = transport.DEFAULT_ADDRESS,
+    listen: str = targets.DEFAULT_ADDRESS,
     *,
     http: str | None = None,
     lease_seconds: float = transport.DEFAULT_LEASE_SECONDS,
     tuning: Tuning | None = None,
+    access: Access | None = None,
 ) -> AsyncIterator[Controller]:
     """Recover from `data` and serve until the block ends. A host that is silent for `lease_seconds` is cut off."""
-    host, port = _loopback_address(listen)
-    http_at = None if http is None else _loopback_address(http)
+    access = access or Access()
+    host, port = _address(listen, access)
+    http_at = None if http is None else _address(http, access)
     transport.prepare_process()
     options = [
         *transport.stream_options(lease_seconds),
@@ -54,23 +60,25 @@ async def serve(
         ("grpc.http2.min_ping_interval_without_data_ms", 100),
         ("grpc.http2.max_ping_strikes", 0),
     ]
-    with recovery.open_disk(data) as disk:
+    with access.loaded() as (gate, tls), recovery.open_disk(data) as disk:
         shell = Shell(disk, tuning or Tuning())
-        server = grpc.aio.server(
-            handlers=list(Services(shell).handlers(Backups(disk, shell.world.shard()))), options=options
-        )
+        handlers = list(Services(shell).handlers(Backups(disk, shell.world.shard())))
+        server = grpc.aio.server(handlers=handlers, interceptors=[Interceptor(gate)] if gate else [], options=options)
         await discovery.add(server, shell)
         web, metrics = AsyncExitStack(), Metrics(shell)
         try:
             try:
                 # When gRPC cannot bind, it writes a page of its own to stderr.
                 _bind(host, port).close()
-                port = server.add_insecure_port(f"{host}:{port}")
+                at = f"{host}:{port}"
+                port = server.add_secure_port(at, tls.for_grpc()) if tls else server.add_insecure_port(at)
             except (OSError, RuntimeError):
                 message = f"cannot listen on {listen}. Stop what is using that port, or choose another with --listen."
                 raise TasukiError("listen.failed", message) from None
             await server.start()
-            http_address = await web.enter_async_context(_serve_http(shell, metrics, *http_at)) if http_at else None
+            http_address = None
+            if http_at:
+                http_address = await web.enter_async_context(_serve_http(shell, metrics, *http_at, gate, tls))
             yield Controller(f"{host}:{port}", shell, metrics, http_address)
         finally:
             shell.stop()
@@ -79,7 +87,9 @@ async def serve(
 
 
 @asynccontextmanager
-async def _serve_http(shell: Shell, metrics: Metrics, host: str, port: int) -> AsyncIterator[str]:
+async def _serve_http(
+    shell: Shell, metrics: Metrics, host: str, port: int, gate: Gate | None, tls: Tls | None
+) -> AsyncIterator[str]:
     # Importing aiohttp takes a tenth of a second, which a controller without HTTP need not spend.
     from tasuki_controller.web import app, listener
 
@@ -90,7 +100,7 @@ async def _serve_http(shell: Shell, metrics: Metrics, host: str, port: int) -> A
         raise TasukiError("listen.failed", message) from None
     with listening:
         address = f"{host}:{listening.getsockname()[1]}"
-        async with listener.listen(app.build(shell, metrics), shell, listening):
+        async with listener.listen(app.build(shell, metrics), shell, listening, gate, tls):
             yield address
 
 
@@ -99,20 +109,17 @@ def _bind(host: str, port: int) -> socket.socket:
     return socket.create_server((host.strip("[]"), port), family=family)
 
 
-def _loopback_address(listen: str) -> tuple[str, int]:
+def _address(listen: str, access: Access) -> tuple[str, int]:
     host, _, port = listen.rpartition(":")
     if host == "localhost":
         # gRPC is content to bind any one of a name's addresses, so two controllers could share the name and port.
         host = "127.0.0.1"
     try:
-        loopback = ipaddress.ip_address(host.strip("[]")).is_loopback
+        ip = ipaddress.ip_address(host.strip("[]"))
         if not 0 <= int(port) < 2**16:
             raise ValueError
     except ValueError:
         raise TasukiError("listen.failed", f"{listen!r} is not an address such as 127.0.0.1:7411.") from None
-    if not loopback:
-        message = (
-            f"{listen} is not a loopback address, and anyone who can reach a controller can use it. Use 127.0.0.1."
-        )
-        raise TasukiError("listen.insecure", message)
+    host = f"[{ip}]" if ip.version == 6 else str(ip)
+    access.check_address(host)
     return host, int(port)

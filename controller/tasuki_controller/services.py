@@ -38,6 +38,10 @@ traceparent = ContextVar("traceparent", default="")
 
 # The status travels in a header, which peers cap at a few KiB once it is percent-encoded.
 _STATUS_BYTES = 2000
+_ACCESS_STATUS = {
+    "access.unauthenticated": grpc.StatusCode.UNAUTHENTICATED,
+    "access.denied": grpc.StatusCode.PERMISSION_DENIED,
+}
 
 
 class Services:
@@ -102,6 +106,7 @@ class Services:
                 await context.write(response(error=to_wire(message)))
 
         async def serve(_: AsyncIterator[Message], context: Context) -> None:
+            await context.send_initial_metadata(((transport.ADMITTED_HEADER, "1"),))
             with self._peer() as (peer, inbound):
                 tasks = asyncio.create_task(read(peer, context)), asyncio.create_task(write(inbound, context))
                 await transport.first_to_end(*tasks)
@@ -113,7 +118,7 @@ class Services:
         try:
             return await self.answer(request)
         except TasukiError as error:
-            await _abort(context, error.code, error.message)
+            await abort(context, error.code, error.message)
 
     async def _ask(self, request: Message) -> Message:
         with self._peer() as (peer, inbound):
@@ -177,10 +182,11 @@ async def _send_backup(backups: Backups, request: Message, context: Context) -> 
             async for response in responses:
                 await context.write(response)
     except TasukiError as error:
-        await _abort(context, error.code, error.message)
+        await abort(context, error.code, error.message)
 
 
-async def _abort(context: Context, code: str, message: str) -> NoReturn:
+async def abort(context: Context, code: str, message: str) -> NoReturn:
     status = grpc.StatusCode.NOT_FOUND if code.endswith(".not_found") else grpc.StatusCode.FAILED_PRECONDITION
+    status = _ACCESS_STATUS.get(code, status)
     details = message.encode()[:_STATUS_BYTES].decode(errors="ignore")
     await context.abort(status, details, ((transport.CODE_TRAILER, code),))

@@ -7,6 +7,7 @@ import pytest
 from playwright.async_api import expect
 
 from support.embedded import collect, dead_letters_of, eventually
+from support.secured import WRONG, Secured
 from support.shop_app import broken
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -273,3 +274,31 @@ async def test_the_theme_follows_the_system_until_one_is_chosen(page):
     await expect(body).to_have_css("background-color", light)
     await button(page, "System theme").click()
     await expect(body).to_have_css("background-color", dark)
+
+
+async def test_it_asks_for_an_admin_token_and_keeps_it_out_of_urls(tab, tmp_path):
+    secured, urls = Secured(tmp_path), []
+    await secured.serve()
+    context = await tab.context.browser.new_context(ignore_https_errors=True)
+    try:
+        page = await context.new_page()
+        page.on("request", lambda request: urls.append(request.url))
+        await page.goto(f"https://{secured.http_address}/#/relays")
+        field, admin = page.get_by_label("Token"), secured.tokens["admin"]
+        for token, words in ("é", "one word"), (WRONG, "does not know"), (secured.tokens["client"], "role client"):
+            await field.fill(token)
+            await field.press("Enter")
+            await expect(card(page, "Sign in")).to_contain_text(words)
+        await field.fill(admin)
+        await button(page, "Sign in").click()
+        await expect(link(page, "counter")).to_be_visible()
+        await page.reload()
+        await expect(link(page, "counter")).to_be_visible()
+        assert admin not in str([page.url, urls, await page.content(), await context.storage_state()])
+        await button(page, "Sign out").click()
+        await expect(field).to_be_focused()
+        await page.reload()
+        await expect(field).to_be_visible()
+    finally:
+        await context.close()
+        await secured.close()

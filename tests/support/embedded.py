@@ -17,6 +17,8 @@ class Embedded:
         # Set it before starting, to serve HTTP too.
         self.http_address = None
         self.tuning = None
+        # Set these before starting, for TLS or tokens. The second is for its client and its hosts.
+        self.access, self.credentials = None, {}
         self.client = None
         self._controller = None
         self._hosts = {}
@@ -25,14 +27,16 @@ class Embedded:
         """Start the controller and a host for each app. Returns the client."""
         self.tuning = tuning
         await self.start_controller()
-        self.client = Client(self.address)
+        self.client = Client(self.address, **self.credentials)
         for app in apps:
             await self.add_host(app)
         return self.client
 
     async def start_controller(self):
         self._controller = AsyncExitStack()
-        serving = server.serve(self.directory, self.address, http=self.http_address, tuning=self.tuning)
+        serving = server.serve(
+            self.directory, self.address, http=self.http_address, tuning=self.tuning, access=self.access
+        )
         self.controller = await self._controller.enter_async_context(serving)
         self.address, self.http_address = self.controller.address, self.controller.http_address
 
@@ -49,7 +53,7 @@ class Embedded:
 
     async def add_host(self, app, **options):
         """Returns once it is registered, or raises what refused it."""
-        host = Host(app, self.address, HostOptions(**{"grace_seconds": 0.2} | options))
+        host = Host(app, self.address, HostOptions(**{"grace_seconds": 0.2} | options), **self.credentials)
         running = self._hosts[host] = asyncio.create_task(host.run())
         registered = asyncio.create_task(host.registered.wait())
         await asyncio.wait([running, registered], return_when=asyncio.FIRST_COMPLETED)

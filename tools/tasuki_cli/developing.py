@@ -17,6 +17,7 @@ from tasuki_cli import apps, hosting, signals, terminal
 from tasuki_controller import server
 from tasuki_proto import runtime
 from tasuki_proto.errors import TasukiError
+from tasuki_proto.targets import NO_CREDENTIALS
 
 # How long past its grace period a host has to run `teardown` and exit.
 _EXIT_SECONDS = 3
@@ -32,7 +33,10 @@ def serve(reference: str, data: Path | None, listen: str, http: str | None, grac
     async def run(directory: Path) -> None:
         stopping = asyncio.Event()
         signals.on_stop(asyncio.get_running_loop(), stopping.set)
-        async with server.serve(directory, listen, http=http) as controller, Client(controller.address) as client:
+        async with (
+            server.serve(directory, listen, http=http) as controller,
+            Client(controller.address, **NO_CREDENTIALS) as client,
+        ):
             log.info("listening on %s, with data in %s", controller.address, directory)
             if controller.http_address:
                 log.info("the console is at http://%s/", controller.http_address)
@@ -70,6 +74,7 @@ class _Reloader:
     @asynccontextmanager
     async def _host(self, name: str) -> AsyncIterator[None]:
         flags = {"controller": self._controller.address, "name": name, "grace-seconds": self._grace_seconds}
+        flags |= {name.replace("_", "-"): "" for name in NO_CREDENTIALS}
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-m", "tasuki_cli", "host", "--processes=1"),
             *(f"--{flag}={value}" for flag, value in flags.items()),

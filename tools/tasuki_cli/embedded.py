@@ -18,6 +18,7 @@ from tasuki_controller import server
 from tasuki_host.host import Host, HostOptions
 from tasuki_proto import runtime, transport
 from tasuki_proto.errors import TasukiError
+from tasuki_proto.targets import NO_CREDENTIALS
 
 
 def run(
@@ -63,9 +64,12 @@ def _choose_relay(app: App, name: str | None) -> str:
 
 
 async def _serve(app: App, directory: Path, load: TrackedLoad, telemetry: Telemetry) -> None:
-    async with server.serve(directory, "127.0.0.1:0") as controller, Client(controller.address) as client:
+    async with (
+        server.serve(directory, "127.0.0.1:0") as controller,
+        Client(controller.address, **NO_CREDENTIALS) as client,
+    ):
         telemetry.export(controller.metrics)
-        host = Host(app, controller.address, HostOptions(grace_seconds=0))
+        host = Host(app, controller.address, HostOptions(grace_seconds=0), **NO_CREDENTIALS)
 
         async def work() -> None:
             await host.registered.wait()

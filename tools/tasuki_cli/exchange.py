@@ -10,7 +10,7 @@ import msgspec
 
 from tasuki import Client
 from tasuki.client.cursors import Cursor
-from tasuki_cli import loads, terminal
+from tasuki_cli import credentials, loads, terminal
 from tasuki_cli.progress import Bar
 from tasuki_proto import runtime, transport
 from tasuki_proto.errors import TasukiError
@@ -18,9 +18,13 @@ from tasuki_proto.errors import TasukiError
 CONNECT_SECONDS = 5
 
 
+def _client(address: str) -> Client:
+    return Client(address, connect_seconds=CONNECT_SECONDS, **credentials.given())
+
+
 def send(address: str, relay: str, file: loads.File) -> None:
     async def run() -> None:
-        async with Client(address, connect_seconds=CONNECT_SECONDS) as client:
+        async with _client(address) as client:
             work = loads.load(client.operations, relay, file, tally), show_progress()
             await transport.first_to_end(*map(asyncio.create_task, work))
 
@@ -42,7 +46,7 @@ def send(address: str, relay: str, file: loads.File) -> None:
 
 def call(address: str, relay: str, text: str, output: str, id: str | None, timeout: float) -> None:
     async def run() -> None:
-        async with Client(address, connect_seconds=CONNECT_SECONDS) as client:
+        async with _client(address) as client:
             answer = await client.call(relay, value, output, timeout, id, type=msgspec.Raw)
         terminal.write_json_lines(sys.stdout.buffer, map(bytes, answer))
 
@@ -60,7 +64,7 @@ def json_argument(text: str) -> msgspec.Raw:
 
 def read(address: str, cursor: Cursor, start: int | None, *, follow: bool, whole_records: bool) -> None:
     async def run() -> None:
-        async with Client(address, connect_seconds=CONNECT_SECONDS) as client:
+        async with _client(address) as client:
             async for page in client.operations.read(cursor, start, follow, msgspec.Raw):
                 lines = map(msgspec.json.encode, page) if whole_records else (bytes(record.value) for record in page)
                 terminal.write_json_lines(sys.stdout.buffer, lines)

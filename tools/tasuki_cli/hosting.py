@@ -9,7 +9,7 @@ import sys
 import time
 from typing import NoReturn
 
-from tasuki_cli import logs, signals, terminal
+from tasuki_cli import credentials, logs, signals, terminal
 from tasuki_cli.apps import load_app
 from tasuki_cli.telemetry import Telemetry
 from tasuki_host.host import Host, HostOptions
@@ -37,8 +37,9 @@ def serve(reference: str, address: str, options: HostOptions) -> None:
         await host.run()
         orphaned.cancel()
 
+    _pass_token_on()
     try:
-        host = Host(load_app(reference), address, options, on_stuck)
+        host = Host(load_app(reference), address, options, on_stuck, **credentials.given())
         logs.include_others()
         with Telemetry("tasuki-host") as telemetry:
             telemetry.start(runs_app=True)
@@ -64,8 +65,20 @@ def child_environment() -> dict[str, str]:
     return os.environ | {_PARENT: str(os.getpid())}
 
 
+def _pass_token_on() -> None:
+    """By its variable, to the processes that `_command` starts. Other users could read it in their arguments."""
+    if (token := credentials.given().get("token")) is not None:
+        os.environ["TASUKI_TOKEN"] = token
+
+
 def _command() -> list[str]:
-    return [sys.executable, *sys.orig_argv[1:]]
+    command, arguments = [sys.executable], iter(sys.orig_argv[1:])
+    for argument in arguments:
+        if argument == "--token":
+            next(arguments, None)
+        elif not argument.startswith("--token="):
+            command.append(argument)
+    return command
 
 
 def _restart(reason: str) -> NoReturn:
@@ -86,6 +99,7 @@ def supervise(count: int) -> int:
         # Its own session keeps the terminal's Ctrl-C from reaching it twice.
         return subprocess.Popen([*_command(), "--processes", "1"], env=child_environment(), start_new_session=True)
 
+    _pass_token_on()
     for number in signals.STOP_SIGNALS:
         signal.signal(number, stop)
     children = [start() for _ in range(count)]

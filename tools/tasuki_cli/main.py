@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from tasuki_cli import admin, terminal
+from tasuki_cli import admin, credentials, terminal
 from tasuki_cli.flags import ADDRESS, Address, RelayName, flag
 from tasuki_cli.logs import LogFormat, LogLevel
 from tasuki_proto.errors import TasukiError
@@ -80,8 +80,12 @@ def dev(
 @cli.command()
 def controller(
     data: Annotated[Path, flag("data", "Where everything is stored.", metavar="DIR")],
-    listen: Annotated[str, flag("listen", "A loopback address. Port 0 picks a free one.", metavar="ADDR")] = ADDRESS,
+    listen: Annotated[str, flag("listen", "Beyond loopback, it needs TLS and tokens.", metavar="ADDR")] = ADDRESS,
     http: Annotated[str, flag("http", "The same for HTTP, or off.", metavar="ADDR")] = "127.0.0.1:7412",
+    tokens: Annotated[Path | None, flag("tokens", "Require a token of `tasuki token create`.", metavar="FILE")] = None,
+    tls_cert: Annotated[Path | None, flag("tls-cert", "Serve TLS with this PEM chain.", metavar="FILE")] = None,
+    tls_key: Annotated[Path | None, flag("tls-key", "Its private key.", metavar="FILE")] = None,
+    client_ca: Annotated[Path | None, flag("client-ca", "Require a certificate from this CA.", metavar="FILE")] = None,
     lease_seconds: Annotated[float, flag("lease-seconds", "Cut off a frozen host after this long.", min=0.6)] = 6,
     mailbox_capacity: Annotated[int, flag("mailbox-capacity", "For tasklets that set none.", min=1, max=2**20)] = 1024,
     log_format: LogAs = LogFormat.text,
@@ -89,9 +93,11 @@ def controller(
 ) -> None:
     """Start the controller."""
     from tasuki_cli import controlling
+    from tasuki_controller.access.settings import Access
 
     terminal.log_to_stderr(log_level.upper(), log_format)
-    controlling.serve(data, listen, None if http == "off" else http, lease_seconds, mailbox_capacity)
+    access = Access(tokens, tls_cert, tls_key, client_ca)
+    controlling.serve(data, listen, None if http == "off" else http, lease_seconds, mailbox_capacity, access)
 
 
 @cli.command()
@@ -172,6 +178,7 @@ def read(
 
 
 admin.add_commands(cli)
+credentials.add_flags(cli)
 
 
 def main() -> None:

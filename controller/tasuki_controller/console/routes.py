@@ -37,5 +37,9 @@ def add(app: web.Application) -> None:
             app.router.add_get("/" if name == "index.html" else f"/console/{name}", partial(_serve, file))
 
 
+def serves(handler: object) -> bool:
+    return isinstance(handler, partial) and handler.func is _serve
+
+
 async def _serve(file: Path, _: web.Request) -> web.FileResponse:
     return web.FileResponse(file, headers=_HEADERS | {"Content-Type": f"{_TYPES[file.suffix]}; charset=utf-8"})

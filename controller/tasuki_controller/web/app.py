@@ -82,7 +82,7 @@ ROUTES = [
         _VALUE,
         body_is_optional=True,
     ),
-    Route("POST", "/v1/rpc/{method}", rpc.bridge, {200: OBJECT}, (p.TIMEOUT,), {JSON: OBJECT}, body_is_optional=True),
+    Route("POST", rpc.PATH, rpc.bridge, {200: OBJECT}, (p.TIMEOUT,), {JSON: OBJECT}, body_is_optional=True),
     Route("GET", "/healthz", health, _STATUS),
     Route("GET", "/readyz", readiness, _STATUS),
     Route("GET", "/metrics", scrape, {200: TEXT}, media_type="text/plain"),

@@ -8,7 +8,8 @@ from tasuki_proto.errors import TasukiError
 
 _CODES = {
     400: ["request.invalid", "output.bad_offset", "schedule.invalid"],
-    403: ["request.forbidden"],
+    401: ["access.unauthenticated"],
+    403: ["access.denied", "request.forbidden"],
     404: ["task.unknown_kind"],
     405: ["request.bad_method"],
     409: [
@@ -45,7 +46,13 @@ def encode(error: TasukiError) -> bytes:
 
 def response(error: TasukiError, status: int | None = None) -> web.Response:
     status = status or _STATUS.get(error.code, 404 if error.code.endswith(".not_found") else _OTHERWISE)
-    return web.Response(status=status, body=encode(error), content_type="application/json", headers=HEADERS)
+    reply = web.Response(status=status, body=encode(error), content_type="application/json", headers=HEADERS)
+    if status == 401:
+        reply.headers[hdrs.WWW_AUTHENTICATE] = "Bearer"
+    if error.code.startswith("access."):
+        # The body has not been read, and may never be sent.
+        reply.force_close()
+    return reply
 
 
 def from_aiohttp(request: web.BaseRequest, refusal: web.HTTPError) -> web.Response:

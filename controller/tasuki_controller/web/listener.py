@@ -1,16 +1,19 @@
-"""Serves an aiohttp application, behind the guard, and with every failure turned into one kind of response."""
+"""Serves an aiohttp application behind the guard and the gate, with every failure turned into one kind of response."""
 
 import asyncio
 import logging
+import re
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from typing import Any
 
 from aiohttp import web
 
+from tasuki_controller.access.gate import Gate
+from tasuki_controller.access.tls import Tls
 from tasuki_controller.shell import Shell
-from tasuki_controller.web import errors, guard
+from tasuki_controller.web import admission, errors, guard
 from tasuki_proto.errors import TasukiError
 
 _BACKLOG = 1024
@@ -21,7 +24,9 @@ log = logging.getLogger("tasuki.controller")
 
 
 @asynccontextmanager
-async def listen(app: web.Application, shell: Shell, listening: socket.socket) -> AsyncIterator[None]:
+async def listen(
+    app: web.Application, shell: Shell, listening: socket.socket, gate: Gate | None, tls: Tls | None
+) -> AsyncIterator[None]:
     loop = asyncio.get_running_loop()
     app.on_response_prepare.append(guard.add_headers)
     # Cancelling is what releases all that a caller who has gone was waiting for.
@@ -30,10 +35,16 @@ async def listen(app: web.Application, shell: Shell, listening: socket.socket) -
     try:
         server = runner.server
         assert server is not None
-        server.request_handler = _Front(server.request_handler, shell).handle
+        handle = admission.behind(gate, app.router, server.request_handler) if gate else server.request_handler
+        server.request_handler = _Front(handle, shell, has_tokens=gate is not None).handle
         # Typed as a logger, though None is the documented way to have no access log.
         options: dict[str, Any] = {"loop": loop, "access_log": None}
-        accepting = await loop.create_server(lambda: _Connection(server, **options), sock=listening, backlog=_BACKLOG)
+        accepting = await loop.create_server(
+            lambda: _Connection(server, **options),
+            sock=listening,
+            backlog=_BACKLOG,
+            ssl=tls.for_http() if tls else None,
+        )
         with closing(accepting):
             yield
     finally:
@@ -43,8 +54,8 @@ async def listen(app: web.Application, shell: Shell, listening: socket.socket) -
 class _Front:
     """Not a middleware, because aiohttp answers `Expect` before it runs those."""
 
-    def __init__(self, app: Callable[[web.BaseRequest], Awaitable[web.StreamResponse]], shell: Shell) -> None:
-        self._app = app
+    def __init__(self, app: admission.Handle, shell: Shell, *, has_tokens: bool) -> None:
+        self._app, self._has_tokens = app, has_tokens
         self._stopped = shell.stopped
         self._handling: set[asyncio.Task[Any]] = set()
         shell.stopped.add_done_callback(self._interrupt)
@@ -58,10 +69,12 @@ class _Front:
         assert task is not None
         self._handling.add(task)
         try:
-            guard.check(request)
+            guard.check(request, has_tokens=self._has_tokens)
             if not self._stopped.done():
                 return await self._app(request)
         except TasukiError as error:
+            if request.writer.output_size:
+                raise ConnectionError("part of a response has been sent") from error
             return errors.response(error)
         except web.HTTPError as refusal:
             return errors.from_aiohttp(request, refusal)
@@ -90,7 +103,9 @@ class _Connection(web.RequestHandler):
     ) -> web.StreamResponse:
         """aiohttp calls this for a request that it cannot parse, and for a handler that raised."""
         if status < 500:
-            error = errors.invalid(f"the request is not valid HTTP: {message!s:.200}")
+            # What follows is a quotation, which may be of a token.
+            reason = re.split(r"[:'\"\n]", str(message))[0]
+            error = errors.invalid(f"the request is not valid HTTP: {reason:.200}")
         else:
             error = TasukiError("controller.failed", "the request met a bug. The controller's log has the traceback.")
             if not isinstance(exc, ConnectionError):

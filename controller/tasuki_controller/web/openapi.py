@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from http import HTTPStatus
 from typing import Any
 
+from tasuki_controller.access import rules
 from tasuki_controller.web import rpc, schemas
 from tasuki_controller.web.parameters import Parameter, Schema
 from tasuki_controller.web.routing import JSON, PLACEHOLDER, Route
@@ -11,6 +12,12 @@ from tasuki_controller.web.routing import JSON, PLACEHOLDER, Route
 _NAME = schemas.TEXT | {"minLength": 1}
 _IN_PATH = {"method": schemas.TEXT | {"enum": list(rpc.METHODS)}}
 _ERROR = {"$ref": "#/components/responses/Error"}
+_TOKEN = {
+    "type": "http",
+    "scheme": "bearer",
+    "description": "Needed if the controller has --tokens. Operations list the roles that may use them; "
+    "under /v1/rpc, the methods of AdminService other than DescribeRelay are for admin alone.",
+}
 
 
 def document(routes: Iterable[Route]) -> Schema:
@@ -22,7 +29,7 @@ def document(routes: Iterable[Route]) -> Schema:
         "openapi": "3.1.0",
         "info": {"title": "Tasuki", "version": "1"},
         "paths": paths,
-        "components": {"responses": {"Error": error}},
+        "components": {"responses": {"Error": error}, "securitySchemes": {"token": _TOKEN}},
     }
 
 
@@ -40,6 +47,7 @@ def _operation(route: Route) -> Schema:
         "summary": route.handler.__doc__ or "",
         "parameters": [*in_path, *map(_parameter, route.parameters)],
         "responses": replies | {"4XX": _ERROR, "5XX": _ERROR},
+        "security": [{"token": [role]} for role in sorted(rules.ROUTES.get(f"{route.method} {route.path}") or ())],
     }
     if route.body:
         operation["requestBody"] = {"required": not route.body_is_optional, "content": _content(route.body)}

@@ -11,6 +11,7 @@ from tasuki_controller.web.parameters import TIMEOUT
 from tasuki_controller.web.routing import Backend, reply, within
 from tasuki_proto.errors import TasukiError
 
+PATH = "/v1/rpc/{method}"
 METHODS = {method.name: method for service in SERVICES for method in service.methods if not method.server_streaming}
 
 

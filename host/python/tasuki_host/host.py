@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import Unpack
 
 import grpc
 
@@ -26,7 +27,7 @@ from tasuki_host.tasks.desk import Desk
 from tasuki_host.tasks.scheduler import LoopScheduler
 from tasuki_host.tasks.served import ServedKind
 from tasuki_host.threads import Threads
-from tasuki_proto import limits, transport
+from tasuki_proto import handshakes, limits, targets, transport
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import host_pb2 as pb
 from tasuki_proto.v1 import host_pb2_grpc
@@ -64,9 +65,14 @@ class Host:
         address: str | None = None,
         options: HostOptions | None = None,
         on_stuck: Callable[[], None] = lambda: None,
+        **credentials: Unpack[targets.Credentials],
     ) -> None:
-        """`on_stuck` is called, on another thread, if a handler has blocked the event loop past its time."""
-        self._address = transport.controller_address(address)
+        """`on_stuck` is called, on another thread, if a handler has blocked the event loop past its time.
+
+        The address and the credentials are as for a `Client`.
+        """
+        self._target = targets.resolve(address, **credentials)
+        self._address = self._target.address
         self._options = options or HostOptions()
         self._on_stuck = on_stuck
         self._hello, registered = app.describe(self._options.name or f"{socket.gethostname()}:{os.getpid()}")
@@ -104,7 +110,7 @@ class Host:
         self._stopping.set()
 
     async def run(self) -> None:
-        """Serve until `stop`. Raises if the registration is refused, or `host.hung` if the process should restart."""
+        """Serve until `stop`. Raises if the controller refuses it, or `host.hung` if the process should restart."""
         self._loop = asyncio.get_running_loop()
         guard_heapq()
         async with AsyncExitStack() as stack:
@@ -119,13 +125,14 @@ class Host:
             await transport.first_to_end(
                 asyncio.create_task(self._stay_attached(host_pb2_grpc.HostServiceStub(channel))),
                 asyncio.create_task(self._limit_drain()),
+                asyncio.create_task(handshakes.watch(channel, self._target, self.registered.is_set)),
                 asyncio.create_task(watchdog.watch_loop(self._handlers(), self._is_stuck, self._on_stuck)),
             )
         if self._failure and not self.told_to_stop:
             raise self._failure
 
     def _open_channel(self) -> grpc.aio.Channel:
-        return transport.open_channel(self._address)
+        return transport.open_channel(self._target)
 
     def _handlers(self) -> Iterator[watchdog.Watched]:
         for each in self._definitions:
@@ -158,10 +165,14 @@ class Host:
             self._attachment = attachment
             cause = "it ended the stream"
             try:
+                await transport.admitted(stream)
                 await stream.write(pb.AttachRequest(hello=self._hello))
                 tasks = map(asyncio.create_task, (self._read(stream, attachment), self._write(stream, attachment)))
                 await transport.first_to_end(*tasks)
-            except (grpc.aio.AioRpcError, asyncio.InvalidStateError):
+            except (grpc.aio.AioRpcError, asyncio.InvalidStateError) as error:
+                refusal = transport.rpc_error(error) if isinstance(error, grpc.aio.AioRpcError) else None
+                if refusal and refusal.code.startswith("access."):
+                    raise refusal from None
                 cause = "the connection failed"
             except TasukiError as error:
                 if error.code.startswith("topology."):

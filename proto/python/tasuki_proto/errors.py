@@ -11,3 +11,8 @@ class TasukiError(Exception):
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"
+
+
+def misconfigured(message: str) -> TasukiError:
+    """For a token, a certificate or a file of them that cannot be used. The message must quote no secret."""
+    return TasukiError("access.misconfigured", message)

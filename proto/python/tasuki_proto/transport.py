@@ -4,24 +4,23 @@ import asyncio
 import logging
 import os
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import grpc
 
-from tasuki_proto import limits
+from tasuki_proto import limits, pem
 from tasuki_proto.errors import TasukiError
+from tasuki_proto.targets import Target
 
-DEFAULT_ADDRESS = "127.0.0.1:7411"
 DEFAULT_LEASE_SECONDS = 6.0
 CODE_TRAILER = "tasuki-code"
+# The controller sends this header as soon as it has let a stream in.
+ADMITTED_HEADER = "tasuki-admitted"
 
 Options = list[tuple[str, int]]
 
 _used_grpc = _forked = False
-
-
-def controller_address(given: str | None) -> str:
-    return given or os.environ.get("TASUKI_CONTROLLER") or DEFAULT_ADDRESS
 
 
 def stream_options(silence_seconds: float) -> Options:
@@ -49,7 +48,9 @@ def prepare_process() -> None:
     logging.getLogger("asyncio").addFilter(_is_not_poller_noise)
 
 
-def open_channel(address: str) -> grpc.aio.Channel:
+def open_channel(target: Target | str) -> grpc.aio.Channel:
+    """A bare address is reached with no credentials."""
+    target = Target(target) if isinstance(target, str) else target
     prepare_process()
     options = [
         *stream_options(DEFAULT_LEASE_SECONDS),
@@ -61,7 +62,32 @@ def open_channel(address: str) -> grpc.aio.Channel:
         ("grpc.enable_http_proxy", 0),
         ("grpc.enable_retries", 0),
     ]
-    return grpc.aio.insecure_channel(address, options)
+    if target.uses_tls:
+        tls = grpc.ssl_channel_credentials(*map(pem.read, (target.ca, target.client_key, target.client_cert)))
+        channel = grpc.aio.secure_channel(target.address, tls, options)
+    else:
+        channel = grpc.aio.insecure_channel(target.address, options)
+    if target.token:
+        # gRPC's call credentials need TLS and a thread for each call, and its interceptors relay each message.
+        for shape in "unary_unary", "unary_stream", "stream_unary", "stream_stream":
+            setattr(channel, shape, _with_token(getattr(channel, shape), target))
+    return channel
+
+
+def _with_token(make_method: Callable[..., Any], target: Target) -> Callable[..., Any]:
+    def make(*arguments: Any, **options: Any) -> Callable[..., Any]:
+        method = make_method(*arguments, **options)
+        return lambda *request, metadata=(), **more: method(
+            *request, metadata=(*metadata, ("authorization", f"Bearer {target.token}")), **more
+        )
+
+    return make
+
+
+async def admitted(stream: grpc.aio.StreamStreamCall[Any, Any]) -> None:
+    """Call before the first write. If that met a refusal, gRPC could put an error of its own in the refusal's place."""
+    if not (await stream.initial_metadata()).get(ADMITTED_HEADER):
+        await stream.read()
 
 
 def refuse_after_fork() -> None:

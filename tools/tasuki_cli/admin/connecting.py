@@ -8,6 +8,7 @@ if TYPE_CHECKING:
 
 def connect(address: str) -> "SyncClient":
     from tasuki import SyncClient
+    from tasuki_cli import credentials
     from tasuki_cli.exchange import CONNECT_SECONDS
 
-    return SyncClient(address, connect_seconds=CONNECT_SECONDS)
+    return SyncClient(address, connect_seconds=CONNECT_SECONDS, **credentials.given())

@@ -9,6 +9,7 @@ import grpc
 from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.message import Message
 
+from tasuki_proto import transport
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.wire import to_wire
 from tasuki_testkit.harness.controller import VirtualController
@@ -62,6 +63,9 @@ class _Stream:
             self.cancel()
         else:
             self._inbound.put_nowait(message)
+
+    async def initial_metadata(self) -> dict[str, str]:
+        return {transport.ADMITTED_HEADER: "1"}
 
     async def read(self) -> Any:
         return await self._inbound.get()

@@ -11,6 +11,7 @@ from tasuki.client.connection import closed
 from tasuki.client.operations import Operations
 from tasuki.times import Moment, duration_ms, epoch_ms
 from tasuki_proto import limits
+from tasuki_proto.targets import NO_CREDENTIALS
 from tasuki_testkit.harness.connection import ADDRESS
 from tasuki_testkit.harness.rig import Rig
 
@@ -22,7 +23,7 @@ class _Harnessed(BaseClient):
         `patience_seconds` is how long, in real time, the clock waits for a handler that is running, or for a coroutine
         of the test that is busy with something else.
         """
-        super().__init__(ADDRESS)
+        super().__init__(ADDRESS, **NO_CREDENTIALS)
         if not isinstance(app, App):
             raise TasukiError("request.invalid", f"a harness takes an App, not {app!r:.100}. Wrap it in App(...).")
         self._settings = app, int(time.time()) * 1000 if start is None else epoch_ms(start, "start"), patience_seconds

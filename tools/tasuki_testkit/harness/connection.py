@@ -14,6 +14,7 @@ from tasuki.client.connection import A, Connection, Q
 from tasuki.client.deadlines import timed_out
 from tasuki.client.operations import Operations
 from tasuki.client.outbox import Route, Waiter
+from tasuki_proto.targets import Target
 from tasuki_proto.v1 import client_pb2 as pb
 from tasuki_testkit.harness import channel, waits
 from tasuki_testkit.harness.activity import Activity
@@ -27,7 +28,7 @@ ADDRESS = "harness"
 class VirtualConnection(Connection):
     def __init__(self, controller: VirtualController, activity: Activity) -> None:
         self._controller, self._activity = controller, activity
-        super().__init__(ADDRESS, 0, 0)
+        super().__init__(Target(ADDRESS), 0, 0)
         self.operations = Operations(self)
         self.timekeeper = Timekeeper(
             controller, activity, partial(waits.findings_about, Admin(lambda: self.operations))

@@ -7,6 +7,7 @@ import grpc
 from tasuki import App
 from tasuki.client.connection import closed
 from tasuki_host.host import Host, HostOptions
+from tasuki_proto.targets import NO_CREDENTIALS
 from tasuki_testkit.harness import channel
 from tasuki_testkit.harness.activity import Activity
 from tasuki_testkit.harness.connection import ADDRESS, VirtualConnection
@@ -15,7 +16,7 @@ from tasuki_testkit.harness.controller import VirtualController
 
 class _VirtualHost(Host):
     def __init__(self, app: App, controller: VirtualController) -> None:
-        super().__init__(app, ADDRESS, HostOptions(name=ADDRESS))
+        super().__init__(app, ADDRESS, HostOptions(name=ADDRESS), **NO_CREDENTIALS)
         self._controller = controller
 
     def _open_channel(self) -> grpc.aio.Channel:

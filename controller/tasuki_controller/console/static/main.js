@@ -5,6 +5,7 @@ import { setClock } from "./lib/format.js";
 import { currentRoute } from "./lib/links.js";
 import { rpc, UNREACHABLE } from "./lib/rpc.js";
 import { escaped } from "./lib/text.js";
+import { signIn } from "./pages/sign-in.js";
 import { pageFor } from "./routes.js";
 import { banner, sidebar, topbar } from "./ui/frame.js";
 import { listenForKeys } from "./ui/keyboard.js";
@@ -25,6 +26,10 @@ async function load(route, page) {
     return await page.render({ ...route.query, ...page.params, status });
   } catch (error) {
     if (error.code === undefined) console.error(error);
+    if (error.code?.startsWith?.("access.")) {
+      status = undefined;
+      return signIn(error);
+    }
     if (error.code === UNREACHABLE) {
       return { offline: true, title: "Offline", body: empty("Waiting for the controller", "This page loads when it answers.") };
     }
@@ -40,7 +45,9 @@ async function refresh() {
   const view = await load(route, page);
   if (mine !== turn) return;
 
-  const moved = shown.place !== route.place;
+  const place = view.signedOut ? "sign-in" : route.place;
+  const moved = shown.place !== place;
+  document.body.classList.toggle("signed-out", Boolean(view.signedOut));
   morph(part("sidebar"), sidebar(page.section, status, view.offline));
   morph(part("topbar"), topbar(view.offline && !moved ? shown.crumbs : (view.crumbs ?? [[view.title]])));
   morph(part("banner"), view.offline && banner());
@@ -53,11 +60,12 @@ async function refresh() {
       scrollTo(0, 0);
       if (!document.activeElement.matches("input, textarea")) part("page").focus({ preventScroll: true });
     }
-    shown = { place: route.place, crumbs: view.crumbs ?? [[view.title]] };
+    if (moved && view.signedOut) part("page").querySelector("input").focus();
+    shown = { place, crumbs: view.crumbs ?? [[view.title]] };
   }
   // A rate needs two samples, so the second comes early. A page that is slow to load is asked for less often.
   const wait = moved || view.offline ? REFRESH_MS / 2 : Math.max(REFRESH_MS, 4 * (performance.now() - began));
-  if (!document.hidden) timer = setTimeout(refresh, wait);
+  if (!document.hidden && !view.signedOut) timer = setTimeout(refresh, wait);
 }
 
 addEventListener("hashchange", refresh);

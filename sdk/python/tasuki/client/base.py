@@ -4,14 +4,14 @@ import asyncio
 import atexit
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack
 
 from tasuki.client import blocking
 from tasuki.client.connection import Connection, closed
 from tasuki.client.operations import Operations
 from tasuki.client.outbox import Route
 from tasuki.client.uploads import checked_id
-from tasuki_proto import tracing, transport
+from tasuki_proto import targets, tracing, transport
 from tasuki_proto.errors import TasukiError
 
 T = TypeVar("T")
@@ -19,14 +19,22 @@ T = TypeVar("T")
 
 class BaseClient:
     def __init__(
-        self, address: str | None = None, *, connect_seconds: float = 10, reconnect_seconds: float = 120
+        self,
+        address: str | None = None,
+        *,
+        connect_seconds: float = 10,
+        reconnect_seconds: float = 120,
+        **credentials: Unpack[targets.Credentials],
     ) -> None:
         """Connects on first use, by default to `TASUKI_CONTROLLER`, else 127.0.0.1:7411.
 
         A request fails with `controller.unavailable` once the controller has been out of reach for `connect_seconds`,
         or, if it was reached before, for `reconnect_seconds`.
+
+        `token` or `token_file`, `ca`, `client_cert` and `client_key` default to `TASUKI_TOKEN` and the like.
         """
-        self.address = transport.controller_address(address)
+        self._target = targets.resolve(address, **credentials)
+        self.address = self._target.address
         self._patience = connect_seconds, reconnect_seconds
         self._operations: Operations | None = None
         self._closed = False
@@ -37,7 +45,7 @@ class BaseClient:
         if self._closed:
             raise closed()
         if self._operations is None:
-            self._operations = Operations(Connection(self.address, *self._patience))
+            self._operations = Operations(Connection(self._target, *self._patience))
         return self._operations
 
 

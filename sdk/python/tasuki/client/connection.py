@@ -14,8 +14,9 @@ from google.protobuf.message import Message
 
 from tasuki.client.deadlines import Deadlines
 from tasuki.client.outbox import Outbox, Route, Submit, Waiter
-from tasuki_proto import transport
+from tasuki_proto import handshakes, transport
 from tasuki_proto.errors import TasukiError
+from tasuki_proto.targets import Target
 from tasuki_proto.v1 import admin_pb2_grpc, client_pb2_grpc
 from tasuki_proto.v1 import client_pb2 as pb
 from tasuki_proto.wire import from_wire
@@ -30,9 +31,9 @@ _CLOSE_SECONDS = 1.0
 
 
 class Connection:
-    def __init__(self, address: str, connect_seconds: float, reconnect_seconds: float) -> None:
+    def __init__(self, target: Target, connect_seconds: float, reconnect_seconds: float) -> None:
         self.loop = asyncio.get_running_loop()
-        self._address = address
+        self._target, self._address = target, target.address
         self._patience_seconds, self._reconnect_seconds = connect_seconds, reconnect_seconds
         self._channel = self._open_channel()
         self.client = client_pb2_grpc.ClientServiceStub(self._channel)
@@ -43,10 +44,11 @@ class Connection:
         self._writable = asyncio.Event()
         self._session: asyncio.Task[None] | None = None
         self._tasks: set[asyncio.Task[None]] = set()
-        self._closed = False
+        self._connecting: asyncio.Task[None] | None = None
+        self._closed = self._was_reached = False
 
     def _open_channel(self) -> grpc.aio.Channel:
-        return transport.open_channel(self._address)
+        return transport.open_channel(self._target)
 
     def time_limit(self, route: Route, id: str, seconds: float | None) -> AbstractAsyncContextManager[object]:
         """Bounds a wait for the outcome of `id`. The test kit has its own, on its own clock."""
@@ -102,6 +104,7 @@ class Connection:
                 await self._reach()
                 stream = self.client.Session()
                 try:
+                    await transport.admitted(stream)
                     await stream.write(self._outbox.opening())
                     await transport.first_to_end(self.spawn(self._read(stream)), self.spawn(self._write(stream)))
                 except grpc.aio.AioRpcError as error:
@@ -158,16 +161,24 @@ class Connection:
         if self._closed:
             raise closed()
         if self._channel.get_state() != grpc.ChannelConnectivity.READY:
+            if self._connecting is None or self._connecting.done():
+                self._connecting = self.spawn(self._connect())
+                # All who were waiting for it may have given up.
+                self._connecting.add_done_callback(lambda task: task.cancelled() or task.exception())
             try:
                 async with asyncio.timeout(self._patience_seconds):
-                    await self._channel.channel_ready()
+                    await asyncio.shield(self._connecting)
             except TimeoutError:
                 raise TasukiError(
                     "controller.unavailable",
                     f"no controller answered at {self._address} for {self._patience_seconds:g} s. Start one with "
                     "`tasuki controller`, or set TASUKI_CONTROLLER. An input on its way may have been accepted.",
                 ) from None
-        self._patience_seconds = self._reconnect_seconds
+        self._patience_seconds, self._was_reached = self._reconnect_seconds, True
+
+    async def _connect(self) -> None:
+        watch = handshakes.watch(self._channel, self._target, lambda: self._was_reached)
+        await transport.first_to_end(*map(asyncio.create_task, (self._channel.channel_ready(), watch)))
 
     def _raise_if_final(self, error: grpc.aio.AioRpcError) -> None:
         if refusal := transport.rpc_error(error):

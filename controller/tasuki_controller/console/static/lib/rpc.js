@@ -1,5 +1,7 @@
 // Calls the controller. In its answers, 64-bit integers are strings and bytes are base64.
 
+import { token } from "./token.js";
+
 export const UNREACHABLE = "controller.unreachable";
 
 export const failure = (code, message) => Object.assign(new Error(message), { code });
@@ -9,7 +11,7 @@ export async function rpc(method, request = {}, seconds = 10) {
   try {
     response = await fetch(`v1/rpc/${method}`, {
       method: "POST",
-      headers: { "Content-Type": "application/json" },
+      headers: { "Content-Type": "application/json", ...(token() && { Authorization: `Bearer ${token()}` }) },
       body: JSON.stringify(request),
       signal: AbortSignal.timeout(seconds * 1000),
     });

@@ -4,7 +4,8 @@ import { h } from "../lib/dom.js";
 import { count, sum } from "../lib/format.js";
 import { go, link, refresh, to } from "../lib/links.js";
 import { capital, clip } from "../lib/text.js";
-import { input } from "./acts.js";
+import { setToken, token } from "../lib/token.js";
+import { button, input } from "./acts.js";
 import { icon } from "./icons.js";
 
 export const SECTIONS = [
@@ -24,10 +25,16 @@ export function sidebar(section, status = {}, offline = false) {
     h("nav", { "aria-label": "Sections" }, SECTIONS.map(({ name, text, letter, alarms }) =>
       h("a", { href: link([name]), title: `g, then ${letter}`, "aria-current": name === section && "page" },
         icon(name || "overview"), text, alarms?.(status) > 0 && h("span", { class: "count bad" }, count(alarms(status)))))),
+    token() && button("Sign out", signOut),
     h("footer", {},
       h("span", { class: `pulse ${offline ? "bad" : "good"}` }, offline ? "Offline" : "Live"),
       h("div", { class: "themes", role: "group", "aria-label": "Theme" }, ["light", "system", "dark"].map(themeButton))),
   ];
+}
+
+function signOut() {
+  setToken("");
+  refresh();
 }
 
 function themeButton(theme) {
