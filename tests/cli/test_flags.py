@@ -5,10 +5,11 @@ from tasuki_cli.main import cli
 
 def test_every_flag_has_a_variable_and_help():
     commands = typer.main.get_command(cli).commands.values()
-    flags = [each for command in commands for each in command.params if each.param_type_name == "option"]
+    flags = [(command, each) for command in commands for each in command.params if each.param_type_name == "option"]
     assert flags
-    for flag in flags:
-        assert flag.envvar == "TASUKI_" + flag.opts[0].removeprefix("--").upper().replace("-", "_")
+    for command, flag in flags:
+        name = flag.opts[0].removeprefix("--").upper().replace("-", "_")
+        assert flag.envvar in (f"TASUKI_{name}", f"TASUKI_{command.name.upper()}_{name}")
         assert flag.help
 
 
