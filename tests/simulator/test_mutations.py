@@ -6,7 +6,8 @@ import pytest
 
 from tasuki.state import Journal
 from tasuki_controller.commit import GroupCommit
-from tasuki_controller.core import calls, dedupe, drains, inbox, isolation, leases, sessions
+from tasuki_controller.core import calls, dedupe, drains, inbox, isolation, keys, leases, sessions
+from tasuki_controller.core.store import Store
 from tasuki_host.tape import Tape
 from tasuki_testkit.simulator import controller
 
@@ -115,3 +116,9 @@ def test_an_idempotency_key_that_changes_is_caught(monkeypatch, assert_caught):
     numbers = count()
     monkeypatch.setattr(Tape, "idempotency_key", lambda self, position: str(next(numbers)))
     assert_caught("an idempotency key is the same")
+
+
+def test_a_restore_that_keeps_sessions_is_caught(monkeypatch, assert_caught):
+    wipe = Store.wipe
+    monkeypatch.setattr(Store, "wipe", lambda store, prefix: prefix == keys.SESSION or wipe(store, prefix))
+    assert_caught("a restored store may lack its inputs")

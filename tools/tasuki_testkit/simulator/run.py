@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tasuki_testkit.simulator import workloads
+from tasuki_testkit.simulator.backups import Backups
 from tasuki_testkit.simulator.history import require
 from tasuki_testkit.simulator.system import System
 from tasuki_testkit.simulator.tap import Tap
@@ -22,6 +23,7 @@ class Summary:
 def simulate(seed: int, log: Callable[[str], None] | None = None) -> Summary:
     """Raises `Violation` if a promise is broken, and whatever the code under test raises."""
     system, run, title = workloads.set_up(seed)
+    system.controller.observers.append(Backups(system))
     if log:
         log(title)
         system.network.log = lambda line: log(f"{system.clock.ms:10.2f} #{system.clock.step} {line}")
