@@ -3,6 +3,7 @@
 import asyncio
 import ipaddress
 import socket
+import subprocess
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -242,3 +243,16 @@ def test_an_embedded_controller_is_reached_without_the_variables(cluster, tmp_pa
     dev.wait_for_log("is attached|error")
     dev.terminate()
     assert (dev.wait(), "error" in dev.log) == (0, False)
+
+
+@pytest.mark.parametrize("kind", ["rsa:2048", "ec -pkeyopt ec_paramgen_curve:P-384", "ed25519"])
+async def test_a_type_of_key_works_or_is_refused_at_the_start(secured, kind):
+    cert, key = secured.access.tls_cert, secured.access.tls_key
+    command = f"openssl req -x509 -newkey {kind} -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*command.split(), "-keyout", key, "-out", cert], capture_output=True, check=True)
+    secured.credentials["ca"] = cert
+    if kind == "ed25519":
+        with refused("access.misconfigured", "P-256"):
+            await secured.start()
+    else:
+        assert await (await secured.start()).admin.hosts() == []

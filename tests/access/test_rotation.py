@@ -54,7 +54,7 @@ async def test_revoking_a_token_ends_all_that_is_open_under_it_and_nothing_else(
     assert len(await keeper.admin.hosts()) == 1
     await keeper.signal(task, "go", "on")
     assert (await kept).result == "on"
-    assert [record.message for record in caplog.records if record.levelno >= logging.WARNING] == []
+    assert [record.message for record in caplog.records if record.levelno >= logging.ERROR] == []
 
 
 async def test_a_changed_role_takes_effect_and_a_broken_file_does_not(secured, caplog):

@@ -1,11 +1,15 @@
 """Loads certificates and keys, for either end, and says which file is wrong."""
 
+import base64
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from tasuki_proto.errors import misconfigured
+
+# The DER identifiers of RSA, P-256 and P-384. With any other key, gRPC starts, and then fails every handshake.
+_KEY_TYPES = [bytes.fromhex(oid) for oid in ("06092a864886f70d010101", "06082a8648ce3d030107", "06052b81040022")]
 
 
 def context(protocol: int, ca: Path | None, cert: Path | None, key: Path | None) -> ssl.SSLContext:
@@ -21,6 +25,9 @@ def context(protocol: int, ca: Path | None, cert: Path | None, key: Path | None)
         with _loading("the key", key, f" It must be that of {cert}, with no passphrase."):
             # Without a password, OpenSSL would ask the terminal for one.
             made.load_cert_chain(cert, key, password="")
+        leaf = base64.b64decode((read(cert) or b"").partition(b"CERTIFICATE-----")[2].partition(b"-----")[0])
+        if not any(oid in leaf for oid in _KEY_TYPES):
+            raise misconfigured(f"gRPC cannot use the type of key in {cert}. Use RSA, or ECDSA with P-256 or P-384.")
     return made
 
 
