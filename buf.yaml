@@ -3,6 +3,7 @@ modules:
   - path: proto
     excludes:
       - proto/python
+      - proto/typescript
 lint:
   use:
     - STANDARD

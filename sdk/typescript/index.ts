@@ -1,0 +1,1 @@
+export { TasukiError } from "../../proto/typescript/errors.js";
