@@ -8,3 +8,8 @@ export class TasukiError extends Error {
     this.code = code;
   }
 }
+
+/** For a token, a certificate or a file of them that cannot be used. The message must quote no secret. */
+export function misconfigured(message: string): TasukiError {
+  return new TasukiError("access.misconfigured", message);
+}

@@ -1,0 +1,284 @@
+/** How a client or a host uses gRPC: one connection, its streams and unary calls, errors and reconnection delays. */
+
+import type { Socket } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import {
+  create,
+  type DescMessage,
+  type DescMethod,
+  type DescMethodBiDiStreaming,
+  type DescMethodUnary,
+  fromBinary,
+  type MessageInitShape,
+  type MessageShape,
+  toBinary,
+} from "@bufbuild/protobuf";
+import * as grpc from "@grpc/grpc-js";
+import { TasukiError } from "./errors.js";
+import { mismatch } from "./handshakes.js";
+import { MESSAGE_BYTES, MIB } from "./limits.js";
+import type { Target } from "./targets.js";
+
+export { resolveTarget, type Target, type TargetOptions } from "./targets.js";
+
+const SILENCE_MS = 6000;
+const CODE_TRAILER = "tasuki-code";
+// The controller sends this header as soon as it has let a stream in.
+const ADMITTED_HEADER = "tasuki-admitted";
+// Longer than gRPC waits between attempts, so it has failed once more by the time that a finding is confirmed.
+const CONFIRM_MS = 1250;
+
+const OPTIONS: grpc.ChannelOptions = {
+  "grpc.max_send_message_length": MESSAGE_BYTES,
+  "grpc.max_receive_message_length": MESSAGE_BYTES,
+  "grpc.keepalive_time_ms": SILENCE_MS / 3,
+  "grpc.keepalive_timeout_ms": (2 * SILENCE_MS) / 3,
+  "grpc.initial_reconnect_backoff_ms": 100,
+  "grpc.max_reconnect_backoff_ms": 1000,
+  "grpc.use_local_subchannel_pool": 1,
+  "grpc.enable_http_proxy": 0,
+  "grpc.enable_retries": 0,
+  "grpc.enable_channelz": 0,
+  "grpc.service_config_disable_resolution": 1,
+  // The default, 64 KiB, costs a round trip for each part of a batch.
+  "grpc-node.flow_control_window": 16 * MIB,
+};
+
+// What a broken connection looks like.
+const TRANSIENT = [grpc.status.UNAVAILABLE, grpc.status.CANCELLED, grpc.status.INTERNAL, grpc.status.UNKNOWN];
+
+/** The connection broke, so trying again may work. Any other failure here is a `TasukiError`, and final. */
+export class Disconnected extends Error {
+  override name = "Disconnected";
+}
+
+export interface Stream<I extends DescMessage> {
+  /** Takes a message, or its encoding. Resolves once there is room for the next, or the stream has ended. */
+  write(message: MessageInitShape<I> | Uint8Array): Promise<void>;
+  /** Says that nothing more will be written. */
+  end(): void;
+  cancel(): void;
+  /** Settles after the last message. Rejects with `Disconnected`, a `TasukiError`, or what `receive` threw. */
+  readonly ended: Promise<void>;
+}
+
+export function openChannel(target: Target): Channel {
+  return new Channel(target);
+}
+
+export class Channel {
+  readonly #target: Target;
+  readonly #client: grpc.Client;
+  #socket: Socket | undefined;
+  #connecting: Promise<void> | undefined;
+  #waiting = 0;
+  #wasReached = false;
+
+  constructor(target: Target) {
+    this.#target = target;
+    const plain = target.tls ? grpc.credentials.createFromSecureContext(target.tls) : grpc.credentials.createInsecure();
+    const credentials = showingSockets(plain, (socket) => {
+      this.#socket = socket;
+    });
+    this.#client = new grpc.Client(`dns:${target.address}`, credentials, OPTIONS);
+  }
+
+  get address(): string {
+    return this.#target.address;
+  }
+
+  get isReady(): boolean {
+    return this.#state(false) === grpc.connectivityState.READY;
+  }
+
+  /** Whether an open stream keeps the process alive. It does until told otherwise. */
+  keepProcessAlive(keep: boolean): void {
+    if (keep) this.#socket?.ref();
+    else this.#socket?.unref();
+  }
+
+  /**
+   * Waits for a connection, or rejects with the signal's reason. Rejects with `access.tls_failed` once that is sure,
+   * unless these settings have worked before: then it only warns, so that a botched renewal does not end every host.
+   */
+  async ready(signal?: AbortSignal): Promise<void> {
+    signal?.throwIfAborted();
+    if (!this.isReady) {
+      // Nothing in gRPC keeps the process alive between attempts.
+      const alive = setInterval(() => {}, SILENCE_MS);
+      this.#waiting += 1;
+      this.#connecting ??= this.#connect();
+      try {
+        await unlessAborted(this.#connecting, signal);
+      } finally {
+        this.#waiting -= 1;
+        clearInterval(alive);
+      }
+    }
+    this.#wasReached = true;
+  }
+
+  async #connect(): Promise<void> {
+    const { READY, SHUTDOWN, TRANSIENT_FAILURE } = grpc.connectivityState;
+    let [suspected, reported]: (string | undefined)[] = [];
+    let probeAt = performance.now() + CONFIRM_MS / 5;
+    try {
+      do {
+        // `watchConnectivityState` has a timer that would keep the process alive after all have stopped waiting.
+        const state = this.#state(true);
+        await sleep(state === TRANSIENT_FAILURE ? 20 : 2, undefined, { ref: false });
+        if (state === SHUTDOWN) throw new Disconnected("the channel is closed");
+        if (state !== TRANSIENT_FAILURE || performance.now() < probeAt) continue;
+        const found = await mismatch(this.#target);
+        if (found && found === suspected && found !== reported) {
+          if (!this.#wasReached) throw new TasukiError("access.tls_failed", found);
+          process.emitWarning(`${found} Trying again meanwhile.`, "TasukiWarning");
+          reported = found;
+        }
+        [suspected, probeAt] = [found, performance.now() + CONFIRM_MS];
+      } while (this.#waiting && this.#state(false) !== READY);
+    } finally {
+      this.#connecting = undefined;
+    }
+  }
+
+  #state(connect: boolean): grpc.connectivityState {
+    return this.#client.getChannel().getConnectivityState(connect);
+  }
+
+  /** One attempt. Call `ready` first. */
+  unary<I extends DescMessage, O extends DescMessage>(
+    method: DescMethodUnary<I, O>,
+    request: MessageInitShape<I>,
+    signal?: AbortSignal,
+  ): Promise<MessageShape<O>> {
+    let call: grpc.ClientUnaryCall | undefined;
+    const answered = new Promise<MessageShape<O>>((resolve, reject) => {
+      const [bytes, metadata] = [serialize(method.input, request), this.#metadata()];
+      call = this.#client.makeUnaryRequest(pathOf(method), same, same, bytes, metadata, (error, response) => {
+        if (response) resolve(fromBinary(method.output, response));
+        else reject(this.#failure(error as grpc.StatusObject));
+      });
+    });
+    return unlessAborted(answered, signal).finally(() => signal?.aborted && call?.cancel());
+  }
+
+  /** One attempt, which resolves once the controller has let the stream in. Call `ready` first. */
+  stream<I extends DescMessage, O extends DescMessage>(
+    method: DescMethodBiDiStreaming<I, O>,
+    receive: (message: MessageShape<O>) => void,
+    signal?: AbortSignal,
+  ): Promise<Stream<I>> {
+    const call = this.#client.makeBidiStreamRequest(pathOf(method), same, same, this.#metadata());
+    const writers = new Set<() => void>();
+    let isOver = false;
+    const ended = new Promise<void>((resolve, reject) => {
+      let status: grpc.StatusObject;
+      call.on("error", () => {});
+      call.on("status", (last) => {
+        status = last;
+      });
+      // The status can overtake the last messages, but comes before this.
+      call.on("end", () => (status.code === grpc.status.OK ? resolve() : reject(this.#failure(status))));
+      call.on("data", (bytes: Buffer) => {
+        try {
+          if (!isOver) receive(fromBinary(method.output, bytes));
+        } catch (error) {
+          reject(error);
+          cancel();
+        }
+      });
+    });
+    const cancel = () => {
+      isOver = true;
+      call.cancel();
+    };
+    const release = () => {
+      isOver = true;
+      signal?.removeEventListener("abort", cancel);
+      for (const resume of writers) resume();
+    };
+    ended.then(release, release);
+    if (signal?.aborted) cancel();
+    signal?.addEventListener("abort", cancel);
+    const write = (message: MessageInitShape<I> | Uint8Array) =>
+      new Promise<void>((resolve) => {
+        if (isOver || call.writableEnded) return resolve();
+        writers.add(resolve);
+        call.write(serialize(method.input, message), () => {
+          writers.delete(resolve);
+          resolve();
+        });
+      });
+    return new Promise((resolve, reject) => {
+      call.on("metadata", (headers) => {
+        if (headers.get(ADMITTED_HEADER).length) resolve({ write, end: () => call.end(), cancel, ended });
+      });
+      ended.then(() => reject(new Disconnected("the stream ended before it was let in")), reject);
+    });
+  }
+
+  close(): void {
+    this.#client.close();
+  }
+
+  #metadata(): grpc.Metadata {
+    const metadata = new grpc.Metadata();
+    const token = this.#target.token();
+    if (token) metadata.set("authorization", `Bearer ${token}`);
+    return metadata;
+  }
+
+  #failure({ code, details, metadata }: grpc.StatusObject): Error {
+    const [own] = metadata.get(CODE_TRAILER);
+    if (own) return new TasukiError(String(own), details);
+    if (TRANSIENT.includes(code)) return new Disconnected(details);
+    const message = `${this.address} answered ${grpc.status[code]}: ${details}. Is it a Tasuki controller?`;
+    return new TasukiError("controller.unavailable", message);
+  }
+}
+
+/** Milliseconds to wait between attempts, with jitter so that peers do not return in step. */
+export function* reconnectDelays(): Generator<number, never> {
+  for (let ceiling = 50; ; ceiling = Math.min(2 * ceiling, 1000)) yield (ceiling * (1 + Math.random())) / 2;
+}
+
+/** Settles as `work` does, or sooner with the signal's reason. */
+export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  if (!signal) return work;
+  return new Promise((resolve, reject) => {
+    const abort = () => reject(signal.reason);
+    if (signal.aborted) abort();
+    signal.addEventListener("abort", abort);
+    work.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
+  });
+}
+
+/** grpc-js has no way to `unref` a call, and only credentials see the socket. */
+function showingSockets(credentials: grpc.ChannelCredentials, show: (socket: Socket) => void): grpc.ChannelCredentials {
+  const showing: grpc.ChannelCredentials = Object.create(credentials);
+  showing._createSecureConnector = (...settings) => {
+    const connector = credentials._createSecureConnector(...settings);
+    const connect = connector.connect.bind(connector);
+    connector.connect = async (socket) => {
+      const connected = await connect(socket);
+      show(connected.socket);
+      return connected;
+    };
+    return connector;
+  };
+  return showing;
+}
+
+function pathOf(method: DescMethod): string {
+  return `/${method.parent.typeName}/${method.name}`;
+}
+
+function serialize<I extends DescMessage>(schema: I, message: MessageInitShape<I> | Uint8Array): Buffer {
+  const bytes = message instanceof Uint8Array ? message : toBinary(schema, create(schema, message));
+  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
+}
+
+function same(bytes: Buffer): Buffer {
+  return bytes;
+}
