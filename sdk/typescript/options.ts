@@ -1,0 +1,57 @@
+/** What tasklets and tasks have in common in their options. The controller judges the values' ranges. */
+
+import { TasukiError } from "../../proto/typescript/errors.js";
+import { shown } from "./texts.js";
+
+/** The wait doubles after each attempt, with jitter. */
+export interface Retry {
+  /** Default: 5. */
+  attempts?: number;
+  /** Default: 0.1. */
+  initialSeconds?: number;
+  /** Default: 30. */
+  maxSeconds?: number;
+}
+
+/** Throw it from a handler to skip the remaining attempts. */
+export class NonRetryable extends TasukiError {
+  override name = "NonRetryable";
+
+  constructor(reason: string, options?: ErrorOptions) {
+    super("handler.non_retryable", reason, options);
+  }
+}
+
+/** What a value must be, and how to say so. */
+export type Rule = readonly [test: (value: unknown) => boolean, wanted: string];
+
+export const TEXT: Rule = [(value) => typeof value === "string" && value.isWellFormed(), "a string"];
+export const NUMBER: Rule = [Number.isFinite, "a number"];
+export const COUNT: Rule = [(value) => typeof value === "number" && value >>> 0 === value, "a whole number above 0"];
+export const FUNCTION: Rule = [(value) => typeof value === "function", "a function"];
+export const OBJECT: Rule = [(value) => typeof value === "object" && value !== null, "an object"];
+export const RETRY_RULES = { attempts: COUNT, initialSeconds: NUMBER, maxSeconds: NUMBER };
+
+export function invalidSetting(owner: string, complaint: string): TasukiError {
+  return new TasukiError("topology.invalid_setting", `${owner} is not valid: ${complaint}.`);
+}
+
+/** Refuses what the types would have, for callers in plain JavaScript. */
+export function checkOptions(
+  owner: string,
+  options: unknown,
+  rules: Record<string, Rule>,
+  required: string[] = [],
+): void {
+  if (!OBJECT[0](options)) throw invalidSetting(owner, `it is ${shown(options)}; give an object of options`);
+  const given = options as Record<string, unknown>;
+  const unknown = Object.keys(given).find((name) => !Object.hasOwn(rules, name));
+  if (unknown !== undefined) {
+    throw invalidSetting(owner, `there is no option ${shown(unknown)}; there are ${Object.keys(rules).join(", ")}`);
+  }
+  for (const [name, [test, wanted]] of Object.entries(rules)) {
+    if (given[name] === undefined ? required.includes(name) : !test(given[name])) {
+      throw invalidSetting(owner, `${name} is ${shown(given[name])}; it must be ${wanted}`);
+    }
+  }
+}

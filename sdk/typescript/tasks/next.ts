@@ -1,0 +1,118 @@
+/** What a commit makes of a task. */
+
+import { create } from "@bufbuild/protobuf";
+import { TasukiError } from "../../../proto/typescript/errors.js";
+import { NextKind, type Park, ParkSchema } from "../../../proto/typescript/v1/task_pb.js";
+import { checkedText, shown } from "../texts.js";
+import { durationMs, epochMs } from "../times.js";
+
+declare const types: unique symbol;
+
+/** `Tag` is a parameter of each method only so that the checkpoint's `_tag` is inferred as a literal. */
+export interface Tagged<Tag extends string = string> {
+  readonly _tag: Tag;
+}
+
+const POLICIES = { allSettled: NextKind.WAIT_ALL, failFast: NextKind.WAIT_FAIL_FAST, any: NextKind.WAIT_ANY };
+
+export interface ReceiveOptions {
+  /** Counts from the commit. If it passes first, the phase has `task.timedOut`. */
+  timeoutMs?: number;
+}
+
+export interface WaitOptions extends ReceiveOptions {
+  /** Default: `"allSettled"`. */
+  policy?: keyof typeof POLICIES;
+}
+
+/** Return one from a phase or a commit function, or pass it to `task.commit`. */
+export class Next<out Checkpoint = never, out Result = never> {
+  declare readonly [types]: { checkpoint: Checkpoint; result: Result };
+
+  private constructor(
+    readonly kind: NextKind,
+    readonly value: unknown,
+    readonly park?: Park,
+  ) {}
+
+  /** Go on with this checkpoint's phase. */
+  static goto<C extends Tagged<Tag>, Tag extends string = string>(checkpoint: C): Next<C, never> {
+    return new Next(NextKind.GOTO, checkpoint);
+  }
+
+  /** Park until these tasks have ended. The phase then finds their outcomes in `task.results`. */
+  static wait<C extends Tagged<Tag>, Tag extends string = string>(
+    checkpoint: C,
+    on: string | Iterable<string>,
+    options?: WaitOptions,
+  ): Next<C, never> {
+    checkOptions("wait", options, ["policy", "timeoutMs"]);
+    const policy = options?.policy ?? "allSettled";
+    if (!Object.hasOwn(POLICIES, policy)) {
+      throw badWait(`policy is ${shown(policy)}; it is one of ${Object.keys(POLICIES).join(", ")}.`);
+    }
+    return new Next(POLICIES[policy], checkpoint, parkOn(on, "a task's id", options?.timeoutMs));
+  }
+
+  /** Park for a time, which counts from the commit, or until a date or an epoch millisecond. */
+  static sleep<C extends Tagged<Tag>, Tag extends string = string>(
+    checkpoint: C,
+    when: { afterMs: number; until?: undefined } | { until: Date | number; afterMs?: undefined },
+  ): Next<C, never> {
+    if ((when?.afterMs === undefined) === (when?.until === undefined)) {
+      throw badWait("sleep takes either { afterMs } or { until }.");
+    }
+    const limit: Park["limit"] =
+      when.afterMs === undefined
+        ? { case: "untilMs", value: BigInt(epochMs(when.until, "until", Math.ceil)) }
+        : { case: "afterMs", value: BigInt(durationMs(when.afterMs, "afterMs")) };
+    return new Next(NextKind.SLEEP, checkpoint, create(ParkSchema, { limit }));
+  }
+
+  /** Park until a signal with one of these names has come. The phase then has `task.signal` or `task.timedOut`. */
+  static receive<C extends Tagged<Tag>, Tag extends string = string>(
+    checkpoint: C,
+    names: string | Iterable<string>,
+    options?: ReceiveOptions,
+  ): Next<C, never> {
+    checkOptions("receive", options, ["timeoutMs"]);
+    return new Next(NextKind.RECEIVE, checkpoint, parkOn(names, "a signal's name", options?.timeoutMs));
+  }
+
+  static complete(): Next<never, null>;
+  static complete<R>(result: R): Next<never, R>;
+  static complete(result: unknown = null): Next<never, unknown> {
+    return new Next(NextKind.COMPLETE, result);
+  }
+
+  /** End as `failed`, with a message, an error or JSON data. Live children are aborted. */
+  static fail(error: unknown): Next {
+    return new Next(NextKind.FAIL, error);
+  }
+
+  static aborted(reason?: unknown): Next {
+    return new Next(NextKind.ABORTED, reason);
+  }
+}
+
+function parkOn(on: string | Iterable<string>, what: string, timeoutMs: number | undefined): Park {
+  if (typeof on?.[Symbol.iterator] !== "function") {
+    throw badWait(`what to wait on is ${shown(on)}. Give an array of strings.`);
+  }
+  const park = create(ParkSchema);
+  park.on = Array.from(typeof on === "string" ? [on] : on, (each) => checkedText(each, what));
+  if (timeoutMs !== undefined) park.limit = { case: "afterMs", value: BigInt(durationMs(timeoutMs, "timeoutMs")) };
+  return park;
+}
+
+/** A timeout that is misspelt, or a bare number, would otherwise mean a wait with no end. */
+function checkOptions(method: string, options: unknown, known: string[]): void {
+  if (options === undefined) return;
+  if (typeof options !== "object" || Object.keys(options ?? {}).some((name) => !known.includes(name))) {
+    throw badWait(`${method} takes the options { ${known.join(", ")} }, not ${shown(options)}.`);
+  }
+}
+
+function badWait(message: string): TasukiError {
+  return new TasukiError("task.bad_wait", message);
+}
