@@ -8,9 +8,8 @@ import { durationMs, epochMs } from "../times.js";
 
 declare const types: unique symbol;
 
-/** `Tag` is a parameter of each method only so that the checkpoint's `_tag` is inferred as a literal. */
-export interface Tagged<Tag extends string = string> {
-  readonly _tag: Tag;
+export interface Tagged {
+  readonly _tag: string;
 }
 
 const POLICIES = { allSettled: NextKind.WAIT_ALL, failFast: NextKind.WAIT_FAIL_FAST, any: NextKind.WAIT_ANY };
@@ -25,6 +24,18 @@ export interface WaitOptions extends ReceiveOptions {
   policy?: keyof typeof POLICIES;
 }
 
+/** A `Next` infers its value as `as const` does, to keep its literals. This is the type that such a value must fit. */
+export type AsConst<T> = T extends string | number | Date | Uint8Array
+  ? T
+  : IsList<T> extends true
+    ? readonly AsConst<T[number & keyof T]>[]
+    : T extends object
+      ? { readonly [Name in keyof T]: AsConst<T[Name]> }
+      : T;
+
+/** An array that is no tuple. Mapping over one is not lazy, so a recursive type such as JSON needs a case for it. */
+export type IsList<T> = T extends readonly (infer Item)[] ? (Item[] extends T ? true : false) : false;
+
 /** Return one from a phase or a commit function, or pass it to `task.commit`. */
 export class Next<out Checkpoint = never, out Result = never> {
   declare readonly [types]: { checkpoint: Checkpoint; result: Result };
@@ -36,12 +47,12 @@ export class Next<out Checkpoint = never, out Result = never> {
   ) {}
 
   /** Go on with this checkpoint's phase. */
-  static goto<C extends Tagged<Tag>, Tag extends string = string>(checkpoint: C): Next<C, never> {
+  static goto<const C extends Tagged>(checkpoint: C): Next<C, never> {
     return new Next(NextKind.GOTO, checkpoint);
   }
 
   /** Park until these tasks have ended. The phase then finds their outcomes in `task.results`. */
-  static wait<C extends Tagged<Tag>, Tag extends string = string>(
+  static wait<const C extends Tagged>(
     checkpoint: C,
     on: string | Iterable<string>,
     options?: WaitOptions,
@@ -55,7 +66,7 @@ export class Next<out Checkpoint = never, out Result = never> {
   }
 
   /** Park for a time, which counts from the commit, or until a date or an epoch millisecond. */
-  static sleep<C extends Tagged<Tag>, Tag extends string = string>(
+  static sleep<const C extends Tagged>(
     checkpoint: C,
     when: { afterMs: number; until?: undefined } | { until: Date | number; afterMs?: undefined },
   ): Next<C, never> {
@@ -70,7 +81,7 @@ export class Next<out Checkpoint = never, out Result = never> {
   }
 
   /** Park until a signal with one of these names has come. The phase then has `task.signal` or `task.timedOut`. */
-  static receive<C extends Tagged<Tag>, Tag extends string = string>(
+  static receive<const C extends Tagged>(
     checkpoint: C,
     names: string | Iterable<string>,
     options?: ReceiveOptions,
@@ -80,7 +91,7 @@ export class Next<out Checkpoint = never, out Result = never> {
   }
 
   static complete(): Next<never, null>;
-  static complete<R>(result: R): Next<never, R>;
+  static complete<const R>(result: R): Next<never, R>;
   static complete(result: unknown = null): Next<never, unknown> {
     return new Next(NextKind.COMPLETE, result);
   }

@@ -4,6 +4,7 @@ import { TasukiError } from "../../../proto/typescript/errors.js";
 import type { EntryPage } from "../../../proto/typescript/v1/task_pb.js";
 import { type Schema, validate } from "../schemas.js";
 import { decode } from "../values.js";
+import type { IsList } from "./next.js";
 
 declare const result: unique symbol;
 
@@ -14,9 +15,11 @@ export type AsJson<T> = T extends Uint8Array
     ? Data
     : T extends bigint
       ? number | bigint
-      : T extends object
-        ? { [Name in keyof T]: AsJson<T[Name]> }
-        : T;
+      : IsList<T> extends true
+        ? AsJson<T[number & keyof T]>[]
+        : T extends object
+          ? { [Name in keyof T]: AsJson<T[Name]> }
+          : T;
 
 /** A task's id. It is a plain string, whose type also knows the task's result. */
 export type TaskId<Result = unknown> = string & { readonly [result]?: Result };

@@ -1,15 +1,16 @@
 /** What a phase and a commit function are given. The host implements both. */
 
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import type { Next } from "./next.js";
+import type { AsConst, Next } from "./next.js";
 import type { AsJson, Entry, Outcome, Signal, TaskId } from "./records.js";
 import type { Task } from "./task.js";
 
 // biome-ignore lint/suspicious/noConfusingVoidType: a function with no `return` gives void, not undefined
 export type Returned<T> = T | void | PromiseLike<T | void>;
 
-/** A `Next`, or a function whose work on its `Tx` commits with the `Next` that it returns. With none, the checkpoint stays. */
-export type Commit<Checkpoints, Result> = Next<Checkpoints, Result> | ((tx: Tx) => Returned<Next<Checkpoints, Result>>);
+/** A `Next`, or a function whose work on its `Tx` commits with the `Next` that it returns, if it returns one. */
+export type Commit<Checkpoints, Result> =
+  Next<AsConst<Checkpoints>, AsConst<Result>> | ((tx: Tx) => Returned<Next<AsConst<Checkpoints>, AsConst<Result>>>);
 
 /** A task's committed record, for one call of one handler. `Checkpoints` and `Result` are what it may commit. */
 export interface RunningTask<Input = unknown, Checkpoint = unknown, Checkpoints = never, Result = never> {
