@@ -8,15 +8,21 @@ FIRST ?= 0
 SEEDS ?= 100
 PEERS ?= .peers
 
+# Empty without Node 20 or later, and then all that is TypeScript is left out.
+NODE_MODULES := $(shell node -e 'process.exit(+(parseInt(process.versions.node) < 20))' 2>/dev/null && \
+  echo node_modules/.package-lock.json)
+typescript = $(if $(NODE_MODULES),$(1),@echo 'There is no Node 20 or later, so TypeScript is left out of `make $@`.')
+
 .PHONY: demo test lint proto format-sample simulate bench
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/tasuki run examples/flights.py --input examples/flights.csv
 
-test: $(VENV)/.dev
+test: $(VENV)/.dev $(NODE_MODULES)
 	$(VENV)/bin/pytest -q -n 4 --dist worksteal
+	$(call typescript,npm run --silent build && npm test --silent)
 
-lint: $(VENV)/.dev
+lint: $(VENV)/.dev $(NODE_MODULES)
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
@@ -24,9 +30,12 @@ lint: $(VENV)/.dev
 	$(VENV)/bin/buf lint
 	fresh=$$(mktemp -d) && proto/generate $$fresh && \
 	  diff -r -x __pycache__ $$fresh/tasuki_proto/v1 proto/python/tasuki_proto/v1 && rm -r $$fresh
+	$(call typescript,npm run --silent lint && fresh=$$(mktemp -d) && proto/generate-typescript $$fresh && \
+	  diff -r $$fresh/v1 proto/typescript/v1 && rm -r $$fresh)
 
-proto: $(VENV)/.dev
+proto: $(VENV)/.dev $(NODE_MODULES)
 	proto/generate proto/python
+	$(call typescript,proto/generate-typescript proto/typescript)
 
 format-sample: $(VENV)/.dev
 	PYTHONPATH=tests $(VENV)/bin/python -m formats.make
@@ -39,6 +48,9 @@ bench: $(VENV)/.dev $(PEERS)/bin/restate-server
 
 $(PEERS)/bin/restate-server:
 	benchmarks/setup $(PEERS)
+
+node_modules/.package-lock.json: package.json package-lock.json
+	npm ci --no-audit --no-fund
 
 $(VENV)/.installed: pyproject.toml
 	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)

@@ -1,8 +1,8 @@
 """Runs the examples in the docs, page by page and in order, against a real controller.
 
-A block that starts with `# name.ext` is saved as that file. Any other Python block is run. In an `sh` block, the
-lines that call `tasuki`, `curl` or `pytest` are run, and `tasuki host` is left running. A `text` block right after is
-what was printed.
+A block that starts with `# name.ext` or `// name.ts` is saved as that file. Any other `python` or `ts` block is run,
+and every `ts` block is type-checked. In an `sh` block, the lines that call `tasuki`, `npx tasuki-host`, `npx tsx`,
+`curl` or `pytest` are run, and hosts are left running. A `text` block right after is what was printed.
 """
 
 import re
@@ -12,13 +12,14 @@ import sys
 
 import pytest
 
+from support import typescript
 from support.cluster import ROOT, clean_environment
 
-BLOCK = re.compile(r"^```(python|sh|csv)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^```(python|ts|sh|csv)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.MULTILINE | re.DOTALL)
 PAGES = [
-    page
+    pytest.param(page, id=page.name, marks=[typescript.needs_node] if "```ts\n" in page.read_text() else [])
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-    if re.search(r"^```python|^tasuki ", page.read_text(), re.MULTILINE)
+    if re.search(r"^```python|^```ts$|^tasuki ", page.read_text(), re.MULTILINE)
 ]
 
 
@@ -28,6 +29,10 @@ def run_commands(cluster, script, directory):
         match shlex.split(line, comments=True):
             case ["tasuki", "host", app, *flags]:
                 cluster.start_host(directory / app, *(flag for flag in flags if flag != "&"))
+            case ["npx", "tasuki-host", app, *flags]:
+                typescript.start_host(cluster, directory / app, *(flag for flag in flags if flag != "&"))
+            case ["npx", "tsx", name]:
+                printed += run_script(cluster, directory / name)
             case ["tasuki", command, *arguments] if command != "controller":
                 done = cluster.run(command, *arguments, cwd=directory)
                 assert done.returncode == 0, f"{line}\n{done.stderr}"
@@ -49,26 +54,35 @@ def run_curl(cluster, line):
     return done.stdout.rstrip("\n") + "\n"
 
 
-def run_python(cluster, code, directory):
-    script = directory / "example.py"
-    script.write_text(code)
-    environment = clean_environment(TASUKI_CONTROLLER=cluster.address)
-    done = subprocess.run([sys.executable, script], cwd=directory, env=environment, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, ""), code
+def run_script(cluster, script):
+    program = typescript.NODE if script.suffix == ".ts" else [sys.executable]
+    environment = clean_environment(TASUKI_CONTROLLER=cluster.address, **typescript.ENVIRONMENT)
+    done = subprocess.run([*program, script], cwd=script.parent, env=environment, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, ""), script.read_text()
     return done.stdout
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES)
 def test_the_examples_run_and_print_what_the_page_says(page, cluster, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     cluster.start_controller("--http", "127.0.0.1:0")
-    for language, code, expected in BLOCK.findall(page.read_text()):
-        if name := re.match(r"# (\w+\.\w+)\n", code):
+    typescript.make_project(tmp_path)
+    for index, (language, code, expected) in enumerate(BLOCK.findall(page.read_text())):
+        if name := re.match(r"(?:#|//) ([\w-]+\.\w+)\n", code):
+            if (tmp_path / name[1]).suffix == ".ts" and (tmp_path / name[1]).exists():
+                typescript.check_types(tmp_path)
             (tmp_path / name[1]).write_text(code[name.end() :])
             continue
-        printed = (run_commands if language == "sh" else run_python)(cluster, code, tmp_path)
+        if language == "sh":
+            printed = run_commands(cluster, code, tmp_path)
+        else:
+            script = tmp_path / (f"example-{index}.ts" if language == "ts" else "example.py")
+            script.write_text(code)
+            printed = run_script(cluster, script)
         if expected:
             assert printed == expected, code
+    if any(tmp_path.glob("*.ts")):
+        typescript.check_types(tmp_path)
 
 
 def test_links_between_pages_lead_somewhere():
@@ -83,7 +97,8 @@ def test_the_readme_lists_every_page():
 
 
 def test_every_error_code_is_explained():
-    sources = [path for top in ("controller", "host", "proto", "sdk", "tools") for path in (ROOT / top).rglob("*.py")]
+    tops = "controller", "host", "proto", "sdk", "tools"
+    sources = [path for top in tops for suffix in ("py", "ts") for path in (ROOT / top).rglob(f"*.{suffix}")]
     families = (
         "app|call|cell|client|clock|controller|ctx|file|handler|host|input|limit|listen|output|protocol|relay|request"
     )

@@ -1,6 +1,8 @@
 """TypeScript hosts and scripts as real processes, run from their source so that no build can be stale."""
 
+import json
 import shutil
+import subprocess
 
 import pytest
 
@@ -24,3 +26,16 @@ def start_host(cluster, app, *flags, address=None, wait=True, **environment):
     if wait:
         host.wait_for_log("is attached")
     return host
+
+
+def make_project(directory):
+    """Lets the TypeScript files in a directory import what the repository's can."""
+    (directory / "node_modules").symlink_to(ROOT / "node_modules")
+    (directory / "package.json").write_text('{"type": "module"}')
+    settings = {"extends": str(ROOT / "tsconfig.json"), "compilerOptions": {"rootDir": "/"}, "include": ["*.ts"]}
+    (directory / "tsconfig.json").write_text(json.dumps(settings))
+
+
+def check_types(directory):
+    done = subprocess.run([ROOT / "node_modules/.bin/tsc", "--noEmit"], cwd=directory, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
