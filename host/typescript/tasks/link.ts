@@ -1,11 +1,10 @@
 /** One reservation's ops and their replies. */
 
-import { create } from "@bufbuild/protobuf";
 import { TasukiError } from "../../../proto/typescript/errors.js";
 import {
+  NextKind,
   type TaskOp,
   type TaskOpKind,
-  TaskOpSchema,
   type TaskReply,
   Verdict,
 } from "../../../proto/typescript/v1/task_pb.js";
@@ -18,10 +17,27 @@ interface Asked {
   reject(error: unknown): void;
 }
 
-const BLANK = create(TaskOpSchema);
+const NONE = new Uint8Array();
 
+/** Spelt out, so that all ops have one shape. Setting fields on a copy of a blank took a third of a task's time. */
 export function opOf(kind: TaskOpKind): TaskOp {
-  return { ...BLANK, kind };
+  return {
+    $typeName: "tasuki.v1.TaskOp",
+    lease: 0n,
+    serial: 0n,
+    kind,
+    adoptedCheckpoint: NONE,
+    adoptedInput: NONE,
+    next: NextKind.UNSPECIFIED,
+    value: NONE,
+    park: undefined,
+    effects: undefined,
+    last: false,
+    error: undefined,
+    final: false,
+    name: "",
+    start: 0n,
+  };
 }
 
 export class Link {

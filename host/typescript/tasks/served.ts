@@ -46,8 +46,8 @@ export class ServedKind {
     const { schema, thing } = this.phaseOf(data);
     // A strict schema would refuse the tag.
     const { _tag, ...fields } = data as Tagged;
-    const value = validate(schema, fields, thing) as { _tag: string };
-    return { body, value: { ...value, _tag } };
+    const value = validate(schema, fields, thing) as object;
+    return { body, value: { _tag, ...value } };
   }
 
   writeCheckpoint(value: unknown): Checkpoint {
