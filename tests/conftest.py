@@ -3,6 +3,9 @@ import pytest
 from support.cluster import Cluster
 from support.embedded import Embedded
 
+# test_conformance.py runs it, in a process for each host.
+collect_ignore = ["conformance"]
+
 
 @pytest.fixture
 async def embedded(tmp_path):

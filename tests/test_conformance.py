@@ -1,0 +1,21 @@
+"""Runs the conformance suite. Its cases share processes, so each host's go together, to one worker."""
+
+import subprocess
+import sys
+
+import pytest
+
+from conformance import hosts
+from support.cluster import ROOT
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("name", hosts.OWN)
+def test_a_host_conforms(name, tmp_path):
+    # Skips here, where that shows, if the host cannot run.
+    hosts.OWN[name]()
+    options = "-q", "--maxfail=3", "-p", "no:cacheprovider", f"--basetemp={tmp_path}/cases", f"--host={name}"
+    suite = [sys.executable, "-m", "pytest", ROOT / "tests/conformance", *options]
+    ran = subprocess.run(suite, capture_output=True, text=True)
+    if ran.returncode or "skipped" in ran.stdout:
+        pytest.fail(ran.stdout + ran.stderr, pytrace=False)
