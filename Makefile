@@ -7,13 +7,15 @@ unexport PYTHONDONTWRITEBYTECODE
 FIRST ?= 0
 SEEDS ?= 100
 PEERS ?= .peers
+# Not `?=`: some shells and compilers have a HOST of their own in the environment.
+HOST =
 
 # Empty without Node 20 or later, and then all that is TypeScript is left out.
 NODE_MODULES := $(shell node -e 'process.exit(+(parseInt(process.versions.node) < 20))' 2>/dev/null && \
   echo node_modules/.package-lock.json)
 typescript = $(if $(NODE_MODULES),$(1),@echo 'There is no Node 20 or later, so TypeScript is left out of `make $@`.')
 
-.PHONY: demo test lint proto format-sample simulate bench
+.PHONY: demo test conformance lint proto format-sample simulate bench
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/tasuki run examples/flights.py --input examples/flights.csv
@@ -21,6 +23,9 @@ demo: $(VENV)/.installed
 test: $(VENV)/.dev $(NODE_MODULES)
 	$(VENV)/bin/pytest -q -n 4 --dist worksteal
 	$(call typescript,npm run --silent build && npm test --silent)
+
+conformance: $(VENV)/.dev $(NODE_MODULES)
+	$(VENV)/bin/pytest -q tests/conformance --host="$$HOST"
 
 lint: $(VENV)/.dev $(NODE_MODULES)
 	$(VENV)/bin/ruff check .
