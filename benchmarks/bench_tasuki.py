@@ -3,10 +3,18 @@
 import itertools
 import socket
 import sys
+from pathlib import Path
 from typing import Any, ClassVar
 
 from harness import HOST, INPUTS, PERIOD, WINDOW_MS, Peer, free_ports, main
 from tasuki import Client
+
+ROOT = Path(__file__).resolve().parent.parent
+HOSTS: dict[str, list[object]] = {
+    "python": [sys.executable, "-m", "tasuki_cli", "host", "app_tasuki"],
+    # As it is installed: run `npm run build` first.
+    "typescript": ["node", ROOT / "dist/host/typescript/main.js", ROOT / "benchmarks/app_tasuki.ts"],
+}
 
 
 class Tasuki(Peer):
@@ -14,6 +22,7 @@ class Tasuki(Peer):
         "batch": "4000",
         "sync_ms": "0",
         "hosts": "1",
+        "host": "python",
         "relay": "counter",
         "windows": "sums",
         "task3": "task3",
@@ -62,9 +71,7 @@ class Tasuki(Peer):
         self.spawn("server", sys.executable, "-m", *command, "controller", *flags)
 
     def start_host(self, *flags: str) -> None:
-        self.spawn(
-            "worker", sys.executable, "-m", "tasuki_cli", "host", "app_tasuki", "--controller", self.address, *flags
-        )
+        self.spawn("worker", *HOSTS[self.knobs["host"]], "--controller", self.address, *flags)
 
     def kill(self, role: str) -> None:
         for entry in [entry for entry in self.processes if entry[0] == role]:

@@ -1,5 +1,22 @@
 export { TasukiError } from "../../proto/typescript/errors.js";
+export { type App, app } from "./app.js";
 export { NonRetryable, type Retry } from "./options.js";
+export {
+  type FlowOptions,
+  flow,
+  type Port,
+  type Relay,
+  type RelayNode,
+  type Remote,
+  remote,
+  type StepsOptions,
+  steps,
+} from "./relay.js";
+export { copyOf } from "./state/copies.js";
+export type { Change } from "./state/journal.js";
+export type { Frozen, State } from "./state/types.js";
+export type { Ctx, TimerFiring } from "./tasklets/context.js";
+export { type Key, type Tasklet, type TaskletOptions, tasklet } from "./tasklets/tasklet.js";
 export { Next, type ReceiveOptions, type WaitOptions } from "./tasks/next.js";
 export {
   type AsJson,

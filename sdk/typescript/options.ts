@@ -1,6 +1,7 @@
 /** What tasklets and tasks have in common in their options. The controller judges the values' ranges. */
 
 import { TasukiError } from "../../proto/typescript/errors.js";
+import { isSchema } from "./schemas.js";
 import { shown } from "./texts.js";
 
 /** The wait doubles after each attempt, with jitter. */
@@ -28,9 +29,16 @@ export type Rule = readonly [test: (value: unknown) => boolean, wanted: string];
 export const TEXT: Rule = [(value) => typeof value === "string" && value.isWellFormed(), "a string"];
 export const NUMBER: Rule = [Number.isFinite, "a number"];
 export const COUNT: Rule = [(value) => typeof value === "number" && value >>> 0 === value, "a whole number above 0"];
+export const LARGE_COUNT: Rule = [(value) => Number.isSafeInteger(value) && (value as number) >= 0, COUNT[1]];
+export const SCHEMA: Rule = [isSchema, "a Standard Schema, such as z.object({})"];
 export const FUNCTION: Rule = [(value) => typeof value === "function", "a function"];
 export const OBJECT: Rule = [(value) => typeof value === "object" && value !== null, "an object"];
 export const RETRY_RULES = { attempts: COUNT, initialSeconds: NUMBER, maxSeconds: NUMBER };
+
+/** For a `LARGE_COUNT`, as protobuf takes it. */
+export function bigintOf(count: number | undefined): bigint | undefined {
+  return count === undefined ? undefined : BigInt(count);
+}
 
 export function invalidSetting(owner: string, complaint: string): TasukiError {
   return new TasukiError("topology.invalid_setting", `${owner} is not valid: ${complaint}.`);

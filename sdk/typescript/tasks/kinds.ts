@@ -12,13 +12,13 @@ import {
   OBJECT,
   RETRY_RULES,
   type Rule,
+  SCHEMA,
   TEXT,
 } from "../options.js";
 import { isSchema, jsonSchemaOf } from "../schemas.js";
 import { shown } from "../texts.js";
 import type { AnyOptions } from "./task.js";
 
-const SCHEMA: Rule = [isSchema, "a Standard Schema, such as z.object({})"];
 const HANDLER: Rule = [(value) => FUNCTION[0](value) || OBJECT[0](value), "a function, or { run, retry }"];
 const PHASE_RULES = { run: FUNCTION, retry: OBJECT, timeoutSeconds: NUMBER };
 const RULES: Record<keyof AnyOptions, Rule> = {
