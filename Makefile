@@ -6,9 +6,10 @@ unexport PYTHONDONTWRITEBYTECODE
 
 FIRST ?= 0
 SEEDS ?= 100
+MINUTES ?= 2
 PEERS ?= .peers
 
-.PHONY: demo test lint proto format-sample simulate bench
+.PHONY: demo test lint proto format-sample simulate chaos bench
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/tasuki run examples/flights.py --input examples/flights.csv
@@ -33,6 +34,9 @@ format-sample: $(VENV)/.dev
 
 simulate: $(VENV)/.installed
 	$(VENV)/bin/python -m tasuki_testkit.simulator --first $(FIRST) --seeds $(SEEDS)
+
+chaos: $(VENV)/.dev
+	PYTHONPATH=tests $(VENV)/bin/python -m chaos --minutes $(MINUTES) $(if $(SEED),--seed $(SEED))
 
 bench: $(VENV)/.dev $(PEERS)/bin/restate-server
 	$(VENV)/bin/python benchmarks/compare.py --home $(PEERS)

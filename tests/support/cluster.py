@@ -30,10 +30,10 @@ def wait_until(probe, seconds=30):
 
 
 class Process(subprocess.Popen):
-    def __init__(self, arguments, log, environment):
+    def __init__(self, arguments, log, environment, program=TASUKI):
         self.log_path = log
         with log.open("wb") as file:
-            super().__init__([*TASUKI, *map(str, arguments)], stdout=file, stderr=file, env=environment)
+            super().__init__([*program, *map(str, arguments)], stdout=file, stderr=file, env=environment)
 
     @property
     def log(self):
@@ -69,15 +69,16 @@ class Cluster:
             self.address = f"127.0.0.1:{holder.getsockname()[1]}"
             yield
 
-    def spawn(self, *arguments, **environment):
+    def spawn(self, *arguments, program=TASUKI, **environment):
         log = self.directory / f"{arguments[0]}-{len(self.processes)}.log"
-        self.processes.append(Process(arguments, log, clean_environment(**environment)))
+        self.processes.append(Process(arguments, log, clean_environment(**environment), program))
         return self.processes[-1]
 
-    def start_controller(self, *flags):
+    def start_controller(self, *flags, wait=True):
         """On a free port the first time, and on the same one after."""
         self.controller = self.spawn("controller", "--data", self.directory / "data", "--listen", self.address, *flags)
-        self.address = self.controller.wait_for_log(r"listening on (\S+),")[1]
+        if wait:
+            self.address = self.controller.wait_for_log(r"listening on (\S+),")[1]
         return self.controller
 
     def start_host(self, app, *flags, address=None, wait=True, **environment):

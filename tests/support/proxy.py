@@ -1,8 +1,9 @@
-"""A loopback TCP proxy that can reset connections, swallow their traffic, and lose replies."""
+"""A loopback TCP proxy that can reset connections, and swallow or delay their traffic."""
 
 import socket
 import struct
 import threading
+import time
 from contextlib import suppress
 
 
@@ -11,7 +12,8 @@ class Link:
 
     def __init__(self, near, far):
         self.near, self.far = near, far
-        self.muted = set()
+        self.muted, self.ended = set(), set()
+        self.delay_seconds = 0
 
     def start(self):
         for pair in (self.near, self.far), (self.far, self.near):
@@ -21,9 +23,12 @@ class Link:
     def _pump(self, source, sink):
         with suppress(OSError):
             while data := source.recv(1 << 16):
+                if seconds := self.delay_seconds:
+                    time.sleep(seconds)
                 if source not in self.muted:
                     sink.sendall(data)
-        if source not in self.muted:
+        self.ended.add(source)
+        if source not in self.muted or sink in self.ended:
             self.reset()
 
     def reset(self):
@@ -37,7 +42,7 @@ class Link:
 
 
 class Proxy:
-    """Each fault strikes the connections that are open at the time. Later ones work."""
+    """Each fault strikes the connections that are open at the time. Later ones work, unless `partitioned` is set."""
 
     def __init__(self, target):
         host, _, port = target.rpartition(":")
@@ -45,6 +50,7 @@ class Proxy:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
         self.links = []
+        self.partitioned = False
         self._accepting = threading.Thread(target=self._accept, daemon=True)
         self._accepting.start()
 
@@ -54,22 +60,32 @@ class Proxy:
                 near, _ = self._listener.accept()
                 try:
                     link = Link(near, socket.create_connection(self._target))
-                    self.links.append(link)
+                    if self.partitioned:
+                        link.muted |= {link.near, link.far}
+                    self.links = [*(each for each in self.links if len(each.ended) < 2), link]
                     link.start()
                 except OSError:
                     near.close()
 
     def reset(self):
-        for link in list(self.links):
+        for link in self.links:
             link.reset()
 
     def swallow(self):
-        for link in list(self.links):
-            link.muted |= {link.near, link.far}
+        self.lose_requests()
+        self.lose_replies()
+
+    def lose_requests(self):
+        for link in self.links:
+            link.muted.add(link.near)
 
     def lose_replies(self):
-        for link in list(self.links):
+        for link in self.links:
             link.muted.add(link.far)
+
+    def delay(self, seconds):
+        for link in self.links:
+            link.delay_seconds = seconds
 
     def close(self):
         with suppress(OSError):

@@ -1,72 +1,13 @@
-"""Tasks, their conversations and both bridges, with real processes killed and frozen."""
+"""What becomes of a running task when its host is frozen, killed or stopped."""
 
-import asyncio
-import os
-import random
 import signal
-from collections import Counter
 
 import pytest
 
 from support.cluster import ROOT, wait_until
-from support.crews_app import CREW, Job
-from support.embedded import collect, states_of
-from tasuki import Client, SyncClient
+from tasuki import SyncClient
 
 APP = ROOT / "tests/support/crews_app.py"
-JOBS = int(os.environ.get("KILLS_JOBS", 900))
-KILLS = int(os.environ.get("KILLS_COUNT", 6))
-TEAMS = 20
-
-
-async def hire_through_kills(cluster, client, jobs, chance):
-    """Returns how many tasks were live before each kill."""
-    victims = [0, 1, "controller"] * (KILLS // 3)
-    chance.shuffle(victims)
-    hosts, live = [cluster.start_host(APP, wait=False) for _ in range(2)], []
-    for turn, victim in enumerate(victims):
-        for host in hosts:
-            await asyncio.to_thread(host.wait_for_log, "is attached")
-        await client.send_many("hire", jobs[turn :: len(victims)])
-        await asyncio.sleep(chance.uniform(0, 0.08))
-        kinds = (await client.admin.kinds()).values()
-        live.append(sum(kind.tasks[status] for kind in kinds for status in ("pending", "running", "waiting")))
-        if victim == "controller":
-            cluster.controller.kill9()
-            await asyncio.to_thread(cluster.start_controller)
-        else:
-            hosts[victim].kill9()
-            hosts[victim] = cluster.start_host(APP, wait=False)
-    return live
-
-
-@pytest.mark.timeout(300)
-async def test_every_task_ends_once_and_nothing_that_it_commits_is_doubled(cluster):
-    seed = int(os.environ.get("KILLS_SEED", random.randrange(2**32)))
-    print(f"KILLS_SEED={seed}")
-    jobs = [Job(f"team{n % TEAMS}", n) for n in range(JOBS)]
-    cluster.start_controller()
-    async with Client(cluster.address) as client:
-        live = await hire_through_kills(cluster, client, jobs, random.Random(seed))
-        async for task in client.admin.tasks(status="blocked"):
-            await client.admin.retry_task(task.id)
-        await client.drain("hire")
-        outcomes = await asyncio.gather(*(client.wait(f"crew-{job.n}") for job in jobs))
-        hands = {job.n: range(CREW * job.n, CREW * (job.n + 1)) for job in jobs}
-        assert [outcome.unwrap() for outcome in outcomes] == [7 + sum(hands[job.n]) + job.n for job in jobs]
-
-        sizes = Counter(job.team for job in jobs)
-        for team, size in sizes.items():
-            worked = sorted(entry.data for entry in await collect(client.entries(team)))
-            assert worked == [hand for job in jobs if job.team == team for hand in hands[job.n]]
-            assert await client.conversation_state(team, "count") == CREW * size
-        for relay in "hire", "tally", "paid":
-            await client.drain(relay)
-            assert await states_of(client, relay, relay) == {team: {"count": size} for team, size in sizes.items()}
-        kinds = await client.admin.kinds()
-        totals = {name: sum(kinds[name].tasks.values()) for name in ("crew", "hand", "tasuki.call")}
-        assert totals == {"crew": JOBS, "hand": CREW * JOBS, "tasuki.call": JOBS}
-    print(f"{sum(totals.values()):,} tasks; live at each kill: {live}")
 
 
 def test_a_host_that_thaws_after_a_takeover_cannot_commit(cluster, tmp_path):
