@@ -62,7 +62,8 @@ async def serve(
     ]
     with access.loaded() as (gate, tls), recovery.open_disk(data) as disk:
         shell = Shell(disk, tuning or Tuning())
-        handlers = list(Services(shell).handlers(Backups(disk, shell.world.shard())))
+        services = Services(shell)
+        handlers = list(services.handlers(Backups(disk, shell.world.shard())))
         server = grpc.aio.server(handlers=handlers, interceptors=[Interceptor(gate)] if gate else [], options=options)
         await discovery.add(server, shell)
         web, metrics = AsyncExitStack(), Metrics(shell)
@@ -84,6 +85,7 @@ async def serve(
             shell.stop()
             await web.aclose()
             await server.stop(None)
+            await services.ended()
 
 
 @asynccontextmanager

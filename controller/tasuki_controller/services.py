@@ -48,6 +48,7 @@ class Services:
     def __init__(self, shell: Shell, submit: Submit | None = None) -> None:
         """`submit` carries the unary RPCs that are operations of a session. By default each has one of its own."""
         self._shell = shell
+        self._handling: set[asyncio.Task[Any]] = set()
         self._submit: Submit = submit or self._submit_alone
         self._special: dict[type[Message], Callable[[Any], Awaitable[Message]]] = {
             client_pb2.SendRequest: self._send,
@@ -81,13 +82,20 @@ class Services:
                 methods[method.name] = handler
             yield grpc.method_handlers_generic_handler(service.full_name, methods)
 
+    async def ended(self) -> None:
+        """A server that has stopped has only cancelled its handlers. If the loop ends first, gRPC logs tracebacks."""
+        if self._handling:
+            await asyncio.wait(self._handling)
+
     @contextmanager
     def _peer(self) -> Iterator[tuple[int, Inbound]]:
         inbound: Inbound = asyncio.Queue()
         peer = self._shell.connect(inbound.put_nowait)
+        self._handling.add(task := cast(asyncio.Task[Any], asyncio.current_task()))
         try:
             yield peer, inbound
         finally:
+            self._handling.discard(task)
             self._shell.disconnect(peer)
 
     def _stream(self, response: Callable[..., Message]) -> Callable[..., Any]:

@@ -1,6 +1,10 @@
 """What SIGTERM does to a host and to a controller."""
 
+import asyncio
+
+from support import alarms_app
 from support.jobs import both_kinds
+from tasuki_proto import transport
 
 
 @both_kinds
@@ -47,3 +51,23 @@ def test_a_host_that_is_told_to_stop_does_not_restart_for_hung_attempts(jobs):
     jobs.wait_for("start")
     host.terminate()
     assert host.wait(30) == 0
+
+
+async def test_a_controller_that_stops_leaves_no_handler_for_the_end_of_its_loop_to_cancel(embedded, monkeypatch):
+    async def slow_to_end(*tasks):
+        try:
+            await first_to_end(*tasks)
+        finally:
+            await asyncio.sleep(0.1)
+
+    first_to_end = transport.first_to_end
+    monkeypatch.setattr(transport, "first_to_end", slow_to_end)
+    client = await embedded.start(alarms_app.app)
+    await client.send("alarms", {"key": "a"})
+
+    def handlers():
+        return [task for task in asyncio.all_tasks() if task.get_coro().__name__ == "_schedule_rpc_coro"]
+
+    assert handlers()
+    await embedded.stop_controller()
+    assert not handlers()
