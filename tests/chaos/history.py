@@ -16,6 +16,10 @@ NEVER = float("inf")
 _encode = msgspec.json.Encoder(enc_hook=lambda value: str(getattr(value, "code", value))).encode
 
 
+def wall_ms():
+    return time.time_ns() // 1_000_000
+
+
 def plain(value):
     return msgspec.json.decode(_encode(value))
 

@@ -3,7 +3,6 @@
 import asyncio
 
 from chaos.workloads import alarms
-from support.embedded import collect
 
 LIVE = "pending", "running", "waiting", "blocked", "completing"
 
@@ -25,7 +24,7 @@ async def _has_tasks(client):
 async def unblock(client, retried):
     """Five lost hosts in a row block a task, by design. An operator would retry it."""
     while True:
-        for task in await collect(client.admin.tasks(status="blocked")):
+        async for task in client.admin.tasks(status="blocked"):
             if task.error.code == "host.died":
                 retried.append(task.id)
                 await client.admin.retry_task(task.id)

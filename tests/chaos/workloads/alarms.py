@@ -3,8 +3,8 @@
 import asyncio
 
 from chaos import rules
+from chaos.history import wall_ms
 from support import alarms_app
-from support.timing import wall_ms
 
 NAME, STEPS_PER_SECOND, PARTS = "alarms", 5, alarms_app.app.relays
 LONGEST_MS = 2000

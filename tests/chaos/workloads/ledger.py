@@ -7,9 +7,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from chaos import rules
-from chaos.history import NEVER, witness
-from support.embedded import collect
-from support.timing import wall_ms
+from chaos.history import NEVER, wall_ms, witness
 from tasuki import Ctx, NonRetryable, Relay, Retry, State, Tasklet, change
 
 NAME, STEPS_PER_SECOND = "ledger", 15
@@ -135,7 +133,7 @@ def is_curable(letter):
 
 
 async def curable(client):
-    return {each.id: each.input["id"] for each in await collect(client.dead_letters(NAME)) if is_curable(each)}
+    return {each.id: each.input["id"] async for each in client.dead_letters(NAME) if is_curable(each)}
 
 
 def observe(client, gateway):

@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from chaos import rules
-from chaos.history import witness
-from support.timing import wall_ms
+from chaos.history import wall_ms, witness
 from tasuki import Next, RunningTask, Task, phase
 
 NAME, STEPS_PER_SECOND = "trees", 1.5

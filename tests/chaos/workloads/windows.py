@@ -1,8 +1,8 @@
 """Event timers: every kind of window, compared with a batch computation over the accepted order. See `windows_app`."""
 
 from chaos import history, rules
+from chaos.history import wall_ms
 from support import batch_windows, windows_app
-from support.timing import HOUR_MS, wall_ms
 from tasuki import Ctx, Tasklet
 
 NAME, STEPS_PER_SECOND = "windows", 2
@@ -31,7 +31,7 @@ async def step(actor, chance):
 
 
 def observe(client, gateway):
-    client.advance(RELAY, wall_ms() + HOUR_MS)
+    client.advance(RELAY, wall_ms() + 60_000)
     windows = batch_windows.observed(client, RELAY)
     return {"windows": windows, "accepted": [record.value for record in client.read(RELAY, "accepted")]}
 
