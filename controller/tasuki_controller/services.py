@@ -11,9 +11,10 @@ from typing import Any, NoReturn, cast
 import grpc
 from google.protobuf import message_factory
 from google.protobuf.descriptor import ServiceDescriptor
-from google.protobuf.message import Message
+from google.protobuf.message import DecodeError, Message
 
 from tasuki_controller.backups import Backups
+from tasuki_controller.core.model import violation
 from tasuki_controller.core.sessions import SESSION_ID_BYTES
 from tasuki_controller.shell import Shell
 from tasuki_proto import transport
@@ -42,6 +43,8 @@ _ACCESS_STATUS = {
     "access.unauthenticated": grpc.StatusCode.UNAUTHENTICATED,
     "access.denied": grpc.StatusCode.PERMISSION_DENIED,
 }
+# With more than this waiting to go to a peer, nothing more is read from it until they have gone.
+_UNREAD_MESSAGES = 64
 
 
 class Services:
@@ -67,7 +70,7 @@ class Services:
         for service in SERVICES:
             methods = {}
             for method in service.methods:
-                parse = message_factory.GetMessageClass(method.input_type).FromString
+                parse = partial(_parse, message_factory.GetMessageClass(method.input_type))
                 response = message_factory.GetMessageClass(method.output_type)
                 if method.client_streaming:
                     handler = grpc.stream_stream_rpc_method_handler(
@@ -101,29 +104,38 @@ class Services:
     def _stream(self, response: Callable[..., Message]) -> Callable[..., Any]:
         shell = self._shell
 
-        async def read(peer: int, context: Context) -> None:
+        async def read(peer: int, inbound: Inbound, context: Context) -> None:
             while (request := await context.read()) is not grpc.aio.EOF:
+                if isinstance(request, TasukiError):
+                    # The writer ends the stream.
+                    inbound.put_nowait(request)
+                    await asyncio.Future()
                 shell.post(peer, request)
                 await shell.disk_keeps_up.wait()
+                if inbound.qsize() > _UNREAD_MESSAGES:
+                    await inbound.join()
 
         async def write(inbound: Inbound, context: Context) -> None:
             # gRPC raises this when the peer has gone.
             with suppress(grpc.aio.InternalError):
                 while not isinstance(message := await inbound.get(), TasukiError):
                     await context.write(message)
+                    inbound.task_done()
                 await context.write(response(error=to_wire(message)))
 
         async def serve(_: AsyncIterator[Message], context: Context) -> None:
             await context.send_initial_metadata(((transport.ADMITTED_HEADER, "1"),))
             with self._peer() as (peer, inbound):
-                tasks = asyncio.create_task(read(peer, context)), asyncio.create_task(write(inbound, context))
+                tasks = map(asyncio.create_task, (read(peer, inbound, context), write(inbound, context)))
                 await transport.first_to_end(*tasks)
 
         return serve
 
-    async def _unary(self, request: Message, context: Context) -> Any:
+    async def _unary(self, request: Message | TasukiError, context: Context) -> Any:
         traceparent.set(next((str(v) for name, v in context.invocation_metadata() or () if name == "traceparent"), ""))
         try:
+            if isinstance(request, TasukiError):
+                raise request
             return await self.answer(request)
         except TasukiError as error:
             await abort(context, error.code, error.message)
@@ -182,6 +194,14 @@ class Services:
         for refusal in response.refusals:
             raise from_wire(refusal.error)
         return list(response.values)
+
+
+def _parse(kind: type[Message], data: bytes) -> Message | TasukiError:
+    """If this raised, gRPC would log a traceback, and give a status that peers retry."""
+    try:
+        return kind.FromString(data)
+    except DecodeError:
+        return violation(f"the message cannot be read as a {kind.DESCRIPTOR.name}")
 
 
 async def _send_backup(backups: Backups, request: Message, context: Context) -> None:

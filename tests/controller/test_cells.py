@@ -115,7 +115,7 @@ def test_a_malformed_snapshot_cuts_the_host_off_and_keeps_the_log(bench, monkeyp
         "a deletion": lambda: host.finish(work, deleted=[0]),
         "a failure": lambda: host.stop(work, host_pb2.STOP_KIND_FAILED),
     }[flaw]()
-    assert host.error == "protocol.violation"
+    assert host.error == ("limit.exceeded" if flaw == "too large" else "protocol.violation")
     other = bench.host()
     bench.session().send("x")
     assert [each for r in other.hear() for restore in r.restores for each in restore.records] == [b'{"key": "x"}']
@@ -149,8 +149,8 @@ def test_a_malformed_deletion_cuts_the_host_off_and_deletes_nothing(bench, field
 
 @pytest.mark.parametrize(
     "fields",
-    [{"values": [b"\xff"]}, {"values": [bytes(limits.KEY_BYTES + 1)]}, {"changes": [b"1"], "change_ends": [1]}],
-    ids=["not UTF-8", "too long", "with a change"],
+    [{"values": [b"\xff"]}, {"changes": [b"1"], "change_ends": [1]}],
+    ids=["not UTF-8", "with a change"],
 )
 def test_a_malformed_key_cuts_the_host_off_and_keeps_the_input(bench, fields):
     host = bench.host(**ROUTED)

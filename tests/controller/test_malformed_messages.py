@@ -15,7 +15,6 @@ BAD_RESULTS = {
     "a failure after the last input": {"stops": [host_pb2.Stop(run=0, kind=host_pb2.STOP_KIND_FAILED)]},
     "a rejection with effects": {"rejections": [host_pb2.Rejection(input=0)]},
     "a rejection of no input": {"rejections": [host_pb2.Rejection(input=2)]},
-    "an oversized value": {"values": [b"1", bytes(limits.VALUE_BYTES + 1)]},
 }
 SOURCE = client_pb2.Source(name="file", position=2)
 BAD_SUBMITS = {
@@ -40,6 +39,15 @@ def test_a_malformed_result_cuts_the_host_off_and_commits_nothing(bench, flaw):
 
     bench.host().finish_all()
     assert bench.output() == ["x", "y"]
+
+
+@pytest.mark.parametrize("text", [b"", b"1,2", b"[1", b"NaN", b'"\xff"'])
+@pytest.mark.parametrize("place", ["a value", "a timer's payload"])
+def test_text_that_is_not_json_cuts_the_host_off_and_reaches_no_reader(bench, place, text):
+    host, timer = bench.host(on_timer=True), host_pb2.Timer(kind=host_pb2.TIMER_KIND_WALL, payload=text)
+    bench.session().send("x", "y")
+    host.finish(*host.work(), **{"values": [b"1", text]} if place == "a value" else {"timers": [timer]})
+    assert (host.error, bench.output(), bench.nodes()["a"].timers) == ("value.invalid", [], 0)
 
 
 def test_a_result_under_another_hosts_lease_is_ignored(bench):

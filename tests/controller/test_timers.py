@@ -3,7 +3,6 @@ import json
 import pytest
 
 from tasuki_controller.core import keys
-from tasuki_proto import limits
 from tasuki_proto.v1 import client_pb2, host_pb2
 
 TIMER_TABLES = keys.TIMER_SET, keys.TIMER_PAYLOAD, keys.WALL_TIMERS, keys.EVENT_TIMERS
@@ -20,9 +19,6 @@ BAD_TIMERS = {
     "no kind": {"timers": [timer(kind=host_pb2.TIMER_KIND_UNSPECIFIED)]},
     "an unknown kind": {"timers": [timer(kind=99)]},
     "an event timer without event time": {"timers": [timer(kind=host_pb2.TIMER_KIND_EVENT)]},
-    "no payload": {"timers": [timer(payload=b"")]},
-    "an oversized payload": {"timers": [timer(payload=bytes(limits.VALUE_BYTES + 1))]},
-    "an oversized name": {"timers": [timer(name="n" * (limits.KEY_BYTES + 1))]},
     "a time out of range": {"timers": [timer(time_ms=2**63 - 1)]},
     "a timer from no item": {"timers": [timer(at=1)]},
     "a timer from a rejected input": {"timers": [timer()], "rejections": [host_pb2.Rejection(input=0)]} | NO_EFFECTS,

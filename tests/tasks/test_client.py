@@ -245,7 +245,7 @@ async def test_the_unary_rpcs_need_nothing_but_grpc(stub):
     assert await refusal(stub.GetTask(pb.GetTaskRequest(id="nobody", wait=True))) == "task.not_found"
 
 
-@pytest.mark.parametrize("text", ["{", "1 2", "1e999", "[" * 5000 + "]" * 5000], ids=["open", "two", "huge", "deep"])
+@pytest.mark.parametrize("text", ["{", "1 2", "1e999"], ids=["open", "two", "huge"])
 async def test_text_that_is_not_json_harms_no_task_and_no_conversation(embedded, stub, text):
     client = embedded.client
     id = await client.start("gate", conversation="c")

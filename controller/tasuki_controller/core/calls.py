@@ -29,9 +29,6 @@ def step(world: World, relay: Relay, tag: Tag, caused: int, part: Answer) -> Non
     for number in range(call.parts - 1):
         world.store.delete(keys.of_session(keys.CALL_PART, *caller, number))
     del world.calls[caller]
-    if (size := sum(map(len, call.answer.values))) > limits.ATTEMPT_BYTES:
-        error = limits.exceeded("the answer to the call", size, limits.ATTEMPT_BYTES)
-        call.answer = Answer([], error.code, error.message)
     _finish(world, relay, tag, call.answer)
 
 
@@ -42,6 +39,10 @@ def _absorb(call: Call, part: records.CallPart) -> None:
         call.answer = part.answer
     elif not call.answer.code:
         call.answer.values += part.answer.values
+        call.bytes += sum(map(len, part.answer.values)) + limits.ITEM_BYTES * len(part.answer.values)
+        if call.bytes > limits.ANSWER_BYTES:
+            error = limits.exceeded("the answer to the call, so far,", call.bytes, limits.ANSWER_BYTES)
+            call.answer = Answer([], error.code, error.message)
 
 
 def _finish(world: World, relay: Relay, tag: Tag, answer: Answer) -> None:
@@ -59,6 +60,8 @@ def _finish(world: World, relay: Relay, tag: Tag, answer: Answer) -> None:
         world.store.put(key, known)
     for session, ticket in relay.joiners.pop((tag.session, tag.ticket), ()):
         sessions.answer(world, session, ticket, answer)
+        if joiner := world.sessions.get(session):
+            joiner.joined.discard(ticket)
 
 
 def recover(world: World) -> None:

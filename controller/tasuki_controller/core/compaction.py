@@ -51,8 +51,10 @@ def receive(world: World, host: Host, chunk: pb.SnapshotChunk) -> None:
     if lease is None or (cell := holders[0]) is None:
         return
     node, staged = lease.seat.node, cell.head.snapshot.staged_size if cell.head.snapshot else 0
-    if not lease.snapshot or not chunk.data or staged + len(chunk.data) > limits.SNAPSHOT_BYTES:
-        raise violation("a snapshot chunk was not asked for, is empty, or is past the size limit")
+    if not lease.snapshot or not chunk.data:
+        raise violation("a snapshot chunk was not asked for, or is empty")
+    if (size := staged + len(chunk.data)) > limits.SNAPSHOT_BYTES:
+        raise limits.exceeded("a Cell's snapshot, so far,", size, limits.SNAPSHOT_BYTES)
     _stage(world, node, cell, chunk.data)
     if chunk.last:
         _install(world, node, cell, lease.seat.versions[-1], seed=False)

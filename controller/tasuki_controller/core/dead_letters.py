@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from tasuki_controller.core import calls, inbox, keys, records, watermarks
+from tasuki_controller.core import calls, inbox, keys, pages, records, watermarks
 from tasuki_controller.core.model import Cell, Node, Peer, Relay, World
 from tasuki_controller.core.run_records import Failure
 from tasuki_controller.core.runs import notes
@@ -135,11 +135,9 @@ def _scan(world: World, relay: Relay, after: int, through: int = 2**64) -> Itera
 
 
 def _page(world: World, found: Iterable[Found], limit: int = 0) -> tuple[list[Found], bool]:
-    page: list[Found] = []
-    size = 0
-    for key, letter in found:
-        if len(page) >= world.tuning.page(limit) or size >= world.tuning.page_bytes:
-            return page, True
-        page.append((key, letter))
-        size += len(letter.body) + len(letter.message)
-    return page, False
+    return pages.take(world, found, _size, limit)
+
+
+def _size(found: Found) -> int:
+    _, letter = found
+    return len(letter.body) + len(f"{letter.node}{letter.key}{letter.code}{letter.message}".encode())

@@ -4,7 +4,7 @@ from hashlib import blake2b
 
 import msgspec
 
-from tasuki_controller.core import expiry, keys, records, sessions
+from tasuki_controller.core import expiry, keys, pages, records, sessions
 from tasuki_controller.core.model import Peer, Relay, Session, World
 from tasuki_controller.core.records import InputId
 from tasuki_proto import limits
@@ -58,6 +58,7 @@ def _meet(world: World, relay: Relay, session: Session, ticket: int, id: str, fi
         sessions.answer(world, session.id, ticket, first.answer)
     elif first.output is not None:
         relay.joiners.setdefault((first.session, first.ticket), {})[session.id, ticket] = None
+        session.joined.add(ticket)
 
 
 def canonical(body: bytes) -> bytes:
@@ -87,9 +88,9 @@ def advance_source(world: World, relay: Relay, source: pb.Source, count: int) ->
 
 
 def list_sources(world: World, peer: Peer, request: pb.ListSourcesRequest) -> None:
-    response = pb.ListSourcesResponse()
-    for key, source in world.store.scan(
-        records.Source, keys.named(keys.SOURCE, world.relay(request.relay).id, request.prefix)
-    ):
-        response.sources.add(name=keys.name_in(key), position=source.position, mark=source.mark)
-    world.reply(peer, response)
+    relay = world.relay(request.relay)
+    last = keys.named(keys.SOURCE, relay.id, request.after) if request.HasField("after") else b""
+    found = world.store.scan_past(records.Source, keys.named(keys.SOURCE, relay.id, request.prefix), last, False)
+    sources = (pb.Source(name=keys.name_in(key), position=each.position, mark=each.mark) for key, each in found)
+    page, more = pages.take(world, sources, pb.Source.ByteSize)
+    world.reply(peer, pb.ListSourcesResponse(sources=page, more=more))

@@ -14,6 +14,7 @@ from tasuki_controller.core import (
 )
 from tasuki_controller.core.model import Host, Peer, World, violation
 from tasuki_controller.core.tasks import kinds, ops, verdicts
+from tasuki_proto import topology
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import host_pb2 as pb
 
@@ -31,6 +32,8 @@ def receive(world: World, peer: Peer, request: pb.AttachRequest) -> None:
         compaction.receive(world, host, chunk)
     for result in request.results:
         settle.settle(world, host, result)
+    for piece in request.states:
+        inspection.receive_chunk(world, host, piece)
     for inspected in request.inspected:
         inspection.receive(world, host, inspected)
     ops.receive(world, host, request.task_ops)
@@ -38,6 +41,7 @@ def receive(world: World, peer: Peer, request: pb.AttachRequest) -> None:
 
 
 def _attach(world: World, peer: Peer, hello: pb.Hello) -> Host:
+    topology.raise_all(topology.size_problems(hello))
     placed = {
         (relay.name, node.name): node.handler
         for relay in hello.relays

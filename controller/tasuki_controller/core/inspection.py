@@ -7,8 +7,9 @@ folds its log on the side. Either way the answer is the committed state.
 from functools import partial
 from operator import attrgetter
 
-from tasuki_controller.core import cells, changelog, keys, records, reports
+from tasuki_controller.core import cells, changelog, keys, pages, records, reports
 from tasuki_controller.core.model import Cell, Host, Inspection, Node, Peer, Seat, World, violation
+from tasuki_proto import limits, payloads
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import client_pb2, host_pb2
 
@@ -42,21 +43,18 @@ def _answer(world: World, inspection: Inspection) -> None:
         # The whole page was deleted meanwhile, and the client needs a key to go on from.
         _read(world, inspection.peer, node, *_page(world, node, inspection.keys[-1]))
         return
-    states, keyed = [inspection.states[key] for key in found], node.settings.keyed
-    response = client_pb2.ReadCellsResponse(keys=found, states=states, keyed=keyed, more=inspection.more)
+    # A state's JSON can be larger than its log.
+    page, more = pages.take(world, found, lambda key: len(key.encode()) + len(inspection.states[key]))
+    states, keyed = [inspection.states[key] for key in page], node.settings.keyed
+    response = client_pb2.ReadCellsResponse(keys=page, states=states, keyed=keyed, more=inspection.more or more)
     world.reply(inspection.peer, response)
 
 
 def _page(world: World, node: Node, after: str | None) -> tuple[list[str], bool]:
     first = b"" if after is None else keys.named(keys.HEAD, node.id, after) + b"\0"
-    found: list[str] = []
-    size = 0
-    for key, head in world.store.scan(records.Head, keys.owned(keys.HEAD, node.id), first):
-        if len(found) >= world.tuning.page_records or size >= 16 * world.tuning.page_bytes:
-            return found, True
-        found.append(keys.name_in(key))
-        size += changelog.size(head)
-    return found, False
+    heads = world.store.scan(records.Head, keys.owned(keys.HEAD, node.id), first)
+    page, more = pages.take(world, heads, lambda row: changelog.size(row[1]))
+    return [keys.name_in(key) for key, _ in page], more
 
 
 def advance(world: World) -> None:
@@ -133,21 +131,45 @@ def _inspect(
     )
 
 
-def receive(world: World, host: Host, inspected: host_pb2.Inspected) -> None:
-    inspection = next((each for each in world.inspections.values() if inspected.id in each.asked), None)
+def _asked(world: World, host: Host, id: int) -> tuple[Inspection | None, list[str]]:
+    """The read that an `Inspect` was for, unless that is over, and its keys."""
+    inspection = next((each for each in world.inspections.values() if id in each.asked), None)
+    if inspection and inspection.asked[id][0] is not host:
+        raise violation("the states were asked of another host")
+    return inspection, inspection.asked[id][1] if inspection else []
+
+
+def receive_chunk(world: World, host: Host, chunk: host_pb2.StateChunk) -> None:
+    inspection, asked = _asked(world, host, chunk.id)
     if inspection is None:
         return
-    asked_host, asked = inspection.asked[inspected.id]
-    if asked_host is not host or not (inspected.HasField("error") or len(inspected.states) == len(asked)):
+    if chunk.at >= len(asked):
+        raise violation("a state was not asked for")
+    inspection.chunks.setdefault((chunk.id, chunk.at), []).append(data := chunk.data)
+    inspection.chunk_bytes += len(data) + limits.ITEM_BYTES
+    if (size := inspection.chunk_bytes) > limits.ANSWER_BYTES:
+        _fail(world, inspection, limits.exceeded("the state as JSON, so far,", size, limits.ANSWER_BYTES))
+
+
+def receive(world: World, host: Host, inspected: host_pb2.Inspected) -> None:
+    inspection, asked = _asked(world, host, inspected.id)
+    if inspection is None:
+        return
+    if not (inspected.HasField("error") or len(inspected.states) == len(asked)):
         raise violation("the states do not match what was asked")
-    if any(key in inspection.uncached and not state for key, state in zip(asked, inspected.states, strict=False)):
+    states = [
+        b"".join([*inspection.chunks.pop((inspected.id, at), ()), end]) for at, end in enumerate(inspected.states)
+    ]
+    if any(key in inspection.uncached and not state for key, state in zip(asked, states, strict=False)):
         raise violation("a state is missing, though its log was sent")
+    for text in *filter(None, states), *inspected.changes:
+        payloads.check_json("a Cell's state or change", text)
     del inspection.asked[inspected.id]
     if inspected.HasField("error"):
         _fail(world, inspection, reports.error_of(inspected.error))
         return
     inspection.changes = list(inspected.changes)
-    for key, state in zip(asked, inspected.states, strict=True):
+    for key, state in zip(asked, states, strict=True):
         if state:
             inspection.states[key] = state
         else:

@@ -5,7 +5,7 @@ from hashlib import blake2b
 
 from tasuki_controller.core import cells, compaction, dead_letters, graphs, inspection, placement, population
 from tasuki_controller.core.model import Inspection, Node, Peer, Relay, World
-from tasuki_proto import limits, topology
+from tasuki_proto import limits, payloads, topology
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import admin_pb2
 from tasuki_proto.v1 import client_pb2 as pb
@@ -56,10 +56,8 @@ def _checked_seeds(node: Node, seeds: pb.Seeds) -> dict[str, bytes]:
     if not len(states) == len(seeds.keys) == len(seeds.states) or not all(states.values()):
         raise TasukiError("request.invalid", f"the init_values of {owner} must have one state for each distinct key.")
     for key, state in states.items():
-        if (size := len(key.encode())) > limits.KEY_BYTES:
-            raise limits.exceeded(f"a key of {owner}", size, limits.KEY_BYTES)
-        if len(state) > limits.VALUE_BYTES:
-            raise limits.exceeded(f"the first state of Cell {key!r}", len(state), limits.VALUE_BYTES)
+        limits.check_key(f"a key of {owner}", key)
+        payloads.check(f"the first state of Cell {key!r}", state)
         if not settings.dynamic and key not in (settings.static_keys or [""]):
             allowed = "one of its cell_keys" if settings.keyed else "None, as it is unkeyed"
             raise TasukiError("input.bad_key", f"{owner} has no Cell {key!r}; the key must be {allowed}.")

@@ -8,7 +8,7 @@ from tasuki_controller.core.model import Action, Peer, Relay, Session, World, vi
 from tasuki_controller.core.records import Tag
 from tasuki_controller.core.runs import starts
 from tasuki_controller.core.tasks import submits as task_submits
-from tasuki_proto import limits, topology
+from tasuki_proto import limits, payloads, topology
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import client_pb2 as pb
 
@@ -27,6 +27,7 @@ class _Receipt:
         self._tickets = tickets
         self._inboxes = inboxes
         self._waits: Counter[int] = Counter()
+        session.unplaced += len(tickets)
 
     def pause(self, offsets: list[int]) -> Action:
         tickets = self._tickets if len(self._tickets) == 1 else [self._tickets[offset] for offset in offsets]
@@ -45,12 +46,14 @@ class _Receipt:
     def _accept(self, tickets: list[int]) -> None:
         if not self._inboxes:
             free = [ticket for ticket in tickets if not self._waits[ticket]] if self._waits else tickets
+            self._session.unplaced -= len(free)
             sessions.accept(self._world, self._session, free)
 
 
 def receive(world: World, peer: Peer, request: pb.SessionRequest) -> None:
     session = world.session_of.get(peer) or sessions.open_session(world, peer, request.open, request.received)
     sessions.confirm(world, session, request.received)
+    limits.check_count("inputs in a message", sum(len(each.bodies) for each in request.submits), limits.REQUEST_INPUTS)
     for submit in request.submits:
         _submit(world, session, submit)
     if request.abandoned:
@@ -74,15 +77,17 @@ def _submit(world: World, session: Session, submit: pb.Submit) -> None:
         return
     if tickets[0] <= session.record.last_ticket:
         raise violation("a submit must be sent again as it was")
+    sessions.check_confirms(session)
     session.record.last_ticket = tickets[-1]
     sessions.save(world, session)
-    if verb in task_submits.VERBS:
-        task_submits.receive(world, session, submit, bodies, ids, tickets)
-        return
 
-    parents = traces.of_submit(submit)
     try:
-        relay = _admit(world, submit, bodies, ids)
+        _check(session, ids)
+        if verb in task_submits.VERBS:
+            task_submits.receive(world, session, submit, bodies, ids, tickets)
+            return
+        parents = traces.of_submit(submit)
+        relay = _admit(world, submit, bodies)
         if submit.HasField("source"):
             skip = dedupe.advance_source(world, relay, submit.source, len(bodies))
             bodies, ids, parents = bodies[skip:], ids[skip:], parents[skip:]
@@ -108,7 +113,15 @@ def _submit(world: World, session: Session, submit: pb.Submit) -> None:
         sessions.accept(world, session, tickets)
 
 
-def _admit(world: World, submit: pb.Submit, bodies: list[bytes], ids: list[str]) -> Relay:
+def _check(session: Session, ids: list[str]) -> None:
+    waiting = len(session.waits) + len(session.joined) + session.unplaced
+    limits.check_count("this client's operations that are waiting", waiting, limits.SESSION_WAITS)
+    # A character takes at most four bytes.
+    if ids and max(map(len, ids)) > limits.KEY_BYTES // 4:
+        limits.check_key("an id", max(ids, key=lambda id: len(id.encode())))
+
+
+def _admit(world: World, submit: pb.Submit, bodies: list[bytes]) -> Relay:
     relay = starts.steps_relay(world, submit.relay) if submit.verb in _FOR_RUNS else world.relay(submit.relay)
     if submit.verb == pb.VERB_WAIT_RUN:
         return relay
@@ -123,10 +136,7 @@ def _admit(world: World, submit: pb.Submit, bodies: list[bytes], ids: list[str])
         )
     if submit.verb == pb.VERB_CALL and submit.output:
         relay.output(submit.output)
-    if (size := max(map(len, bodies))) > limits.VALUE_BYTES:
-        raise limits.exceeded("an input", size, limits.VALUE_BYTES)
-    if ids and (size := max(len(id.encode()) for id in ids)) > limits.KEY_BYTES:
-        raise limits.exceeded("an input's id", size, limits.KEY_BYTES)
+    payloads.check_all_bounds("an input", bodies)
     return relay
 
 

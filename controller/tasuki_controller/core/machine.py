@@ -24,6 +24,7 @@ from tasuki_controller.core import (
     pump,
     records,
     schedules,
+    screening,
     sessions,
     wakeups,
     watermarks,
@@ -35,6 +36,8 @@ from tasuki_controller.core.store import Batch, Storage, Store
 from tasuki_controller.core.tasks import kinds, lifecycle, parking, retention, verdicts
 from tasuki_controller.core.tuning import Tuning
 from tasuki_proto.errors import TasukiError
+from tasuki_proto.v1.client_pb2 import SessionRequest
+from tasuki_proto.v1.host_pb2 import AttachRequest
 
 # A message from a peer, or None when the peer has gone. Every peer's last event is None.
 Event = tuple[Peer, Message | None]
@@ -48,6 +51,7 @@ _SLEEPERS: wakeups.Sleepers = {
     keys.SCHEDULE: schedules.tick,
 }
 
+_STREAMED = AttachRequest, SessionRequest
 # Leaves each epoch a million million tokens.
 _TOKEN_BITS = 40
 
@@ -118,6 +122,8 @@ class Core:
 
     def _handle(self, peer: Peer, message: Message) -> None:
         try:
+            if not isinstance(message, _STREAMED):
+                screening.check(message)
             HANDLERS[type(message)](self.world, peer, message)
         except TasukiError as error:
             self._ended.add(peer)

@@ -1,11 +1,11 @@
 """A relay's outputs: logs with offsets, read in pages, and trimmed by age but never past a reader's cursor."""
 
-from bisect import bisect_left
 from collections.abc import Iterator
 from functools import partial
-from itertools import accumulate
+from itertools import repeat
+from operator import add
 
-from tasuki_controller.core import keys, records
+from tasuki_controller.core import keys, pages, records
 from tasuki_controller.core.model import Output, Peer, World
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
@@ -14,18 +14,22 @@ from tasuki_proto.v1 import client_pb2 as pb
 
 def append(world: World, output: Output, values: list[bytes], cell_keys: list[str]) -> None:
     """`cell_keys` has one key per value, or none from an unkeyed node."""
-    limit, start = world.tuning.page_bytes, 0
-    sizes = list(accumulate(map(len, values), initial=0)) if sum(map(len, values)) > limit else None
-    while start < len(values):
-        end = min(len(values), bisect_left(sizes, sizes[start] + limit)) if sizes else len(values)
-        output.counters.end += end - start
-        segment = records.OutputSegment(world.now_ms, values[start:end], cell_keys[start:end])
+    spans = [slice(None)]
+    if _size(values, cell_keys) > world.tuning.page_bytes:
+        key_sizes = map(len, map(str.encode, cell_keys)) if cell_keys else repeat(0)
+        spans = pages.spans(world, map(add, map(len, values), key_sizes))
+    for span in spans:
+        segment = records.OutputSegment(world.now_ms, values[span], cell_keys[span])
+        output.counters.end += len(segment.values)
         world.store.put(keys.numbered(keys.OUTPUT_SEGMENT, output.id, output.counters.end), segment)
-        start = end
     _save(world, output)
     for follower in output.followers.values():
         world.at(world.now_ms, follower)
     output.followers.clear()
+
+
+def _size(values: list[bytes], cell_keys: list[str]) -> int:
+    return sum(map(len, values)) + len("".join(cell_keys).encode()) + pages.ROW_BYTES * len(values)
 
 
 def _save(world: World, output: Output) -> None:
@@ -79,13 +83,15 @@ def _send_page(world: World, peer: Peer, output: Output, start: int) -> None:
     for index, (key, segment) in enumerate(_segments(world, output, start)):
         skip = len(segment.values) - (keys.last_number(key) - start - count)
         values = segment.values[skip:]
+        # No segment is larger than a page, unless it is one value.
+        if (size := size + _size(values, segment.keys[skip:])) > world.tuning.page_bytes and count:
+            break
         response.values.extend(values)
         response.keys.extend(segment.keys[skip:] if segment.keys else [""] * len(values))
         if not segment.keys:
             response.unkeyed.extend(range(count, count + len(values)))
         count += len(values)
-        size += sum(map(len, values))
-        if max(index, count // 16) >= world.tuning.page_records or size >= world.tuning.page_bytes:
+        if max(index, count // 16) >= world.tuning.page_records:
             break
     world.reply(peer, response)
 
@@ -100,8 +106,8 @@ def move_cursor(world: World, peer: Peer, request: pb.MoveCursorRequest) -> None
 def _set_cursor(world: World, output: Output, reader: str, offset: int) -> None:
     if not reader:
         raise TasukiError("request.invalid", "only a named reader has a cursor. Give the reader a name.")
-    if (size := len(reader.encode())) > limits.KEY_BYTES:
-        raise limits.exceeded("the reader's name", size, limits.KEY_BYTES)
+    if reader not in output.counters.cursors:
+        limits.check_count(f"named readers of {output.name!r}", len(output.counters.cursors) + 1, limits.READERS)
     output.counters.cursors[reader] = offset
     _save(world, output)
 

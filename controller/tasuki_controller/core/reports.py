@@ -2,11 +2,11 @@
 
 from bisect import bisect_right
 from dataclasses import dataclass, field
-from itertools import accumulate, compress
+from itertools import accumulate, compress, pairwise
 from typing import TypeVar
 
 from tasuki_controller.core.model import Cell, Lease, Node, violation
-from tasuki_proto import limits, traceparents
+from tasuki_proto import limits, payloads, traceparents
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import common_pb2, task_pb2
 from tasuki_proto.v1 import host_pb2 as pb
@@ -53,11 +53,15 @@ def on_ports(by_value: list[T], ports: list[str], wanted: frozenset[str]) -> lis
 
 
 def error_of(error: common_pb2.Error) -> TasukiError:
-    return TasukiError(error.code[: limits.KEY_BYTES] or "handler.failed", error.message[: limits.ERROR_CHARACTERS])
+    # A code travels on in gRPC's metadata, which takes only printable ASCII.
+    code = error.code[: limits.KEY_BYTES] if error.code.isascii() and error.code.isprintable() else ""
+    return TasukiError(code or "handler.failed", error.message[: limits.ERROR_CHARACTERS])
 
 
 def read(result: pb.Result, lease: Lease, holders: list[Cell | None]) -> Report:
     """The runs of `result` that have a holder. Raises if it does not fit what was dispatched."""
+    items = len(result.values) + len(result.changes)
+    limits.check_count("values and changes in a result", items, limits.REQUEST_BYTES // limits.ITEM_BYTES)
     counts, change_seqs = list(result.counts), list(result.change_seqs)
     report = Report(
         cells=[cell for cell in holders if cell is not None],
@@ -90,10 +94,15 @@ def read(result: pb.Result, lease: Lease, holders: list[Cell | None]) -> Report:
         _check_keys(report.values)
         report.event_times = list(result.event_times)
         _check_times(report.event_times, sum(counts) if node.routes_to.settings.tasklet.event_time else 0)
+    else:
+        payloads.check_all("an emitted value", report.values)
+    if report.ports:
+        limits.check_key("a port's name", max(set(report.ports), key=lambda port: len(port.encode())))
     if result.fired or result.timers:
         _read_timers(result, node, report)
     if result.acts:
         _read_acts(result, node, report)
+    _check_sizes(report)
     if result.traceparents:
         _read_traceparents(result, report)
     if len(report.cells) < len(holders):
@@ -115,15 +124,11 @@ def _read_timers(result: pb.Result, node: Node, report: Report) -> None:
     kinds = [pb.TIMER_KIND_WALL, pb.TIMER_KIND_AFTER, pb.TIMER_KIND_CANCEL]
     kinds += [pb.TIMER_KIND_EVENT] if node.settings.tasklet.event_time else []
     for op in ops:
-        is_whole = op.kind == pb.TIMER_KIND_CANCEL or 0 < len(op.payload) <= limits.VALUE_BYTES
-        if (
-            op.kind not in kinds
-            or not is_whole
-            or len(op.name.encode()) > limits.KEY_BYTES
-            or op.at in report.rejections
-        ):
-            raise violation("a timer is of a kind that the node does not have, or is past a limit")
+        if op.kind not in kinds or op.at in report.rejections:
+            raise violation("a timer is of a kind that the node does not have, or belongs to a rejected input")
+        limits.check_key("a timer's name", op.name)
         report.timer_ops.setdefault(op.at, []).append(op)
+    payloads.check_all("a timer's payload", [op.payload for op in ops if op.kind != pb.TIMER_KIND_CANCEL])
     _check_times([op.time_ms for op in ops], len(ops))
     if not node.settings.timed or max([*report.fired, *report.timer_ops]) >= items:
         raise violation("a result's timers do not match its items")
@@ -166,8 +171,26 @@ def _check_keys(keys: list[bytes]) -> None:
         b" ".join(keys).decode()
     except UnicodeError:
         raise violation("a key is not UTF-8") from None
-    if max(map(len, keys), default=0) > limits.KEY_BYTES:
-        raise violation("a key is past the size limit")
+    if (size := max(map(len, keys), default=0)) > limits.KEY_BYTES:
+        raise limits.exceeded("a key from cells_for", size, limits.KEY_BYTES)
+
+
+def _check_sizes(report: Report) -> None:
+    """Only a large result can hold a change or an attempt that is too large."""
+    others = {item: [op.payload for op in ops] for item, ops in report.timer_ops.items()}
+    for item, acts in report.acts.items():
+        others.setdefault(item, []).extend(act.value for act in acts)
+    if _weight(report.changes) + _weight(report.values) + sum(map(_weight, others.values())) <= limits.VALUE_BYTES:
+        return
+    limits.check_value("a change", max(report.changes, key=len, default=b""))
+    for item, (changes, values) in enumerate(zip(*map(pairwise, (report.change_ends, report.value_ends)), strict=True)):
+        size = _weight(report.changes[slice(*changes)] + report.values[slice(*values)] + others.get(item, []))
+        if size > limits.ATTEMPT_BYTES:
+            raise limits.exceeded("all that an attempt emits and records", size, limits.ATTEMPT_BYTES)
+
+
+def _weight(items: list[bytes]) -> int:
+    return sum(map(len, items)) + limits.ITEM_BYTES * len(items)
 
 
 def _check_inputs(report: Report) -> None:
@@ -175,8 +198,6 @@ def _check_inputs(report: Report) -> None:
     for ends, items in (report.change_ends, report.changes), (report.value_ends, report.values):
         if len(ends) != inputs + 1 or ends[-1] != len(items) or ends != sorted(ends):
             raise violation("a result's input columns do not match its runs")
-        if items and max(map(len, items)) > limits.VALUE_BYTES:
-            raise violation("a result has a value or change past the size limit")
         if any(index >= inputs or ends[index] != ends[index + 1] for index in report.rejections):
             raise violation("a rejected input has effects")
     if report.ports and len(report.ports) != len(report.values):

@@ -2,11 +2,11 @@
 
 from itertools import islice
 
-from tasuki_controller.core import cron, feeding, keys, wakeups
+from tasuki_controller.core import cron, feeding, keys, pages, wakeups
 from tasuki_controller.core.model import Peer, World
 from tasuki_controller.core.task_records import ScheduleRecord
 from tasuki_controller.core.tasks import conversations, creation, kinds, ledger
-from tasuki_proto import limits, topology
+from tasuki_proto import limits, payloads, topology
 from tasuki_proto.conversations import OWN_CONVERSATION
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import admin_pb2 as pb
@@ -52,7 +52,7 @@ def _check(world: World, spec: pb.Schedule) -> None:
         raise TasukiError("schedule.invalid", "a task's own conversation expires, so a schedule cannot use it.")
     limits.check_key("the cron expression", spec.cron)
     limits.check_key("a conversation's id", spec.conversation)
-    limits.check_value("the input", spec.json.encode())
+    payloads.check("the input", spec.json.encode())
     if spec.kind:
         kinds.named(world, spec.kind)
     else:
@@ -78,12 +78,11 @@ def remove(world: World, peer: Peer, request: pb.RemoveScheduleRequest) -> None:
 
 
 def list_page(world: World, peer: Peer, request: pb.ListSchedulesRequest) -> None:
-    response, size = pb.ListSchedulesResponse(), 0
-    for _, record in world.store.scan(ScheduleRecord, keys.SCHEDULE, _key(request.after) + b"\0"):
-        if len(response.schedules) >= world.tuning.page_records or size >= world.tuning.page_bytes:
-            response.more = True
-            break
-        spec, size = pb.Schedule.FromString(record.spec), size + len(record.spec)
+    found = world.store.scan(ScheduleRecord, keys.SCHEDULE, _key(request.after) + b"\0")
+    page, more = pages.take(world, (record for _, record in found), lambda record: len(record.spec))
+    response = pb.ListSchedulesResponse(more=more)
+    for record in page:
+        spec = pb.Schedule.FromString(record.spec)
         response.schedules.add(schedule=spec, last_tick_ms=record.last_ms, next_tick_ms=record.next_ms)
     world.reply(peer, response)
 

@@ -6,8 +6,9 @@ client has confirmed it. An acknowledgement is not kept: the resend gets another
 
 from itertools import chain
 
-from tasuki_controller.core import keys, records, waits
+from tasuki_controller.core import keys, pages, records, waits
 from tasuki_controller.core.model import Peer, Session, World, violation
+from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import client_pb2 as pb
 from tasuki_proto.v1 import common_pb2
@@ -60,6 +61,11 @@ def confirm(world: World, session: Session, received: int) -> None:
         world.store.delete(keys.of_session(keys.REPLY, session.id, record.first_serial))
         record.first_serial += 1
         save(world, session)
+
+
+def check_confirms(session: Session) -> None:
+    kept = session.record.next_serial - session.record.first_serial
+    limits.check_count("responses that this client has not said it `received`", kept, limits.SESSION_RESPONSES)
 
 
 def disconnect(world: World, session: Session) -> None:
@@ -120,30 +126,36 @@ def flush(world: World) -> None:
 def _respond(world: World, session: Session) -> None:
     refusals, accepted, answered, answers = session.refusals, session.accepted, session.answered, session.answers
     session.refusals, session.accepted, session.answered, session.answers = [], [], [], []
-    cuts, size = [0], 0
-    if sum(map(len, chain.from_iterable(answers))) > world.tuning.page_bytes:
-        for index, values in enumerate(answers):
-            if size >= world.tuning.page_bytes:
-                cuts.append(index)
-                size = 0
-            size += sum(map(len, values))
-    for start, end in zip(cuts, [*cuts[1:], len(answers)], strict=True):
+    if len(refusals) > 1:
+        # Refusals must not come after any other word on their tickets.
+        *earlier, last = pages.spans(world, [refusal.ByteSize() for refusal in refusals])
+        for span in earlier:
+            _send(world, session, pb.SessionResponse(refusals=refusals[span]))
+        refusals = refusals[last]
+    spans, values = [slice(None)], list(chain.from_iterable(answers))
+    if sum(map(len, values)) + pages.ROW_BYTES * (len(values) + len(answers)) > world.tuning.page_bytes and answers:
+        spans = pages.spans(world, [sum(map(len, each)) + pages.ROW_BYTES * len(each) for each in answers])
+    for span in spans:
         response = pb.SessionResponse(
             refusals=refusals,
             accepted=accepted,
-            answered=answered[start:end],
-            value_counts=map(len, answers[start:end]),
-            values=chain.from_iterable(answers[start:end]),
+            answered=answered[span],
+            value_counts=map(len, answers[span]),
+            values=values if len(spans) == 1 else chain.from_iterable(answers[span]),
         )
-        if refusals or answered:
-            response.serial = session.record.next_serial
-            session.record.next_serial += 1
-            session.changed = True
-            key = keys.of_session(keys.REPLY, session.id, response.serial)
-            world.store.put(key, records.Reply(response.SerializeToString()))
-        if session.peer is not None:
-            world.effects.append((session.peer, response))
+        _send(world, session, response)
         refusals, accepted = [], []
+
+
+def _send(world: World, session: Session, response: pb.SessionResponse) -> None:
+    if response.refusals or response.answered:
+        response.serial = session.record.next_serial
+        session.record.next_serial += 1
+        session.changed = True
+        key = keys.of_session(keys.REPLY, session.id, response.serial)
+        world.store.put(key, records.Reply(response.SerializeToString()))
+    if session.peer is not None:
+        world.effects.append((session.peer, response))
 
 
 def expire(world: World) -> None:

@@ -36,6 +36,7 @@ def abandon(world: World, session: Session, tickets: list[int]) -> None:
     for ticket in tickets:
         if key := session.waits.pop(ticket, None):
             _remove(world, key, (session.id, ticket))
+    session.joined.difference_update(tickets)
     gone = {(session.id, ticket) for ticket in tickets}
     for relay in world.relays.values():
         for first, joined in list(relay.joiners.items()):

@@ -2,11 +2,10 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator
 
-import msgspec
 from aiohttp import web
 
 from tasuki_controller.web.errors import invalid
-from tasuki_proto import limits, nesting
+from tasuki_proto import limits, payloads
 from tasuki_proto.errors import TasukiError
 
 LINES_TYPES = "application/jsonl", "application/x-ndjson", "application/jsonlines", "application/x-jsonlines"
@@ -14,7 +13,6 @@ LINES_TYPES = "application/jsonl", "application/x-ndjson", "application/jsonline
 _SPACE = b" \t\r\n"
 # Of JSON Lines at a time, which bounds how long one upload holds the event loop.
 _READ_BYTES = 128 * limits.KIB
-_skim = msgspec.json.Decoder(msgspec.Raw).decode
 
 
 async def value(request: web.Request, default: bytes = b"") -> bytes:
@@ -65,14 +63,8 @@ def _check_unfinished(thing: str, start: bytearray) -> None:
 
 
 def _checked(thing: str, text: bytes) -> bytes:
-    limits.check_value(thing, text)
     try:
-        # Skimming builds no objects, and does not look at the encoding of strings.
-        _skim(text if text.isascii() else text.decode())
-    except ValueError as error:
-        raise invalid(f"{thing} is not JSON: {error if text else 'it is empty'}.") from None
-    except RecursionError:
-        raise nesting.too_deep(thing) from None
-    if nesting.is_too_deep(text):
-        raise nesting.too_deep(thing)
+        payloads.check(thing, text)
+    except TasukiError as error:
+        raise (invalid(error.message) if error.code == "value.invalid" else error) from None
     return text

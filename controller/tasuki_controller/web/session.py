@@ -67,6 +67,9 @@ class SharedSession:
 
     async def send_many(self, relay: str, bodies: list[bytes], ids: list[str]) -> None:
         await self._shell.disk_keeps_up.wait()
+        if self._batches:
+            # Several uploads' batches together could pass the limit on inputs in a message.
+            self._post()
         batch = self._batches[object()] = _Batch(pb.Submit(verb=pb.VERB_SEND_MANY, relay=relay, bodies=bodies, ids=ids))
         await self._wait(batch)
 

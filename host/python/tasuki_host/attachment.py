@@ -220,7 +220,7 @@ class Attachment:
             self.inspected(pb.Inspected(id=inspect.id, states=states))
 
     def inspected(self, inspected: pb.Inspected) -> None:
-        self._outgoing.message(sum(map(len, inspected.states))).inspected.append(inspected)
+        self._outgoing.add_inspected(inspected)
 
     def drain(self) -> None:
         """Start nothing more. Inputs that are running may finish."""
@@ -237,7 +237,7 @@ class Attachment:
         runs = _claim_all(batch)
         if runs:
             keys, change_seqs = [batch.keys[run] for run in runs], [batch.change_seqs[run] for run in runs]
-            self._outgoing.message().results.add(
+            self._outgoing.message(sum(map(len, keys))).results.add(
                 lease=batch.work.lease, keys=keys, change_seqs=change_seqs, counts=[0] * len(runs)
             )
             batch.open -= len(runs)

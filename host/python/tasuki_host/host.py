@@ -27,7 +27,7 @@ from tasuki_host.tasks.desk import Desk
 from tasuki_host.tasks.scheduler import LoopScheduler
 from tasuki_host.tasks.served import ServedKind
 from tasuki_host.threads import Threads
-from tasuki_proto import handshakes, limits, targets, transport
+from tasuki_proto import handshakes, limits, targets, topology, transport
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import host_pb2 as pb
 from tasuki_proto.v1 import host_pb2_grpc
@@ -76,6 +76,7 @@ class Host:
         self._options = options or HostOptions()
         self._on_stuck = on_stuck
         self._hello, registered = app.describe(self._options.name or f"{socket.gethostname()}:{os.getpid()}")
+        topology.raise_all(topology.size_problems(self._hello))
         self._definitions = with_routers(registered)
         self._kinds = [ServedKind(*pair) for pair in app.tasks]
         for served, spec in zip(self._kinds, self._hello.kinds, strict=True):

@@ -25,5 +25,15 @@ class Outgoing:
             data, last = snapshot[start : start + step], start + step >= len(snapshot)
             self.message(len(data)).snapshots.add(lease=lease, key=key, data=data, last=last)
 
+    def add_inspected(self, inspected: pb.Inspected) -> None:
+        step, states = self._message_bytes, list(inspected.states)
+        if sum(map(len, states)) > step:
+            for at, state in enumerate(states):
+                for start in range(0, len(state), step):
+                    data = state[start : start + step]
+                    self.message(len(data)).states.add(id=inspected.id, at=at, data=data)
+            inspected.states[:] = [b""] * len(states)
+        self.message(inspected.ByteSize()).inspected.append(inspected)
+
     def take(self) -> pb.AttachRequest | None:
         return self._messages.popleft() if self._messages else None

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from operator import itemgetter
 from typing import Any
 
-from tasuki.context import Ctx
+from tasuki.context import SURELY_TOO_MANY_BYTES, Ctx
 from tasuki_host import undoing
 from tasuki_host.agenda import FIRING, Agenda
 from tasuki_host.batch import Batch, Timer
@@ -29,6 +29,7 @@ class Recording:
         self.traceparent = ""
 
         self.values: list[bytes] = []
+        # About the size of all but the changes, that of failed attempts too.
         self.value_bytes = 0
         self.ports: dict[int, str] = {}
         self.event_times: list[int] = []
@@ -108,10 +109,24 @@ class Recording:
 
     def act(self, act: task_pb2.Act) -> None:
         act.traceparent = self.traceparent
-        if (size := self.value_bytes + act.ByteSize()) > limits.ATTEMPT_BYTES:
-            raise limits.exceeded("all that this input emits and gives to tasks", size, limits.ATTEMPT_BYTES)
         self._acts.append((self.inputs_done, act))
-        self.value_bytes = size
+        self._count(act.ByteSize())
+
+    def _count(self, size: int) -> None:
+        self.value_bytes += size + limits.ITEM_BYTES
+        if self.value_bytes > SURELY_TOO_MANY_BYTES:
+            self.check_size()
+
+    def check_size(self) -> None:
+        item, first = self.inputs_done, self._value_ends[-1]
+        sizes = [
+            *map(len, self.values[first:] + self._changes[self._change_ends[-1] :]),
+            *(len(timer.name.encode()) + len(timer.payload) for at, timer in self._timer_ops if at == item),
+            *(act.ByteSize() for at, act in self._acts if at == item),
+        ]
+        ports = sum(len(port.encode()) for at, port in self.ports.items() if at >= first)
+        if (size := sum(sizes) + limits.ITEM_BYTES * len(sizes) + ports) > limits.ATTEMPT_BYTES:
+            raise limits.exceeded("all that this attempt emits and records", size, limits.ATTEMPT_BYTES)
 
     def new_task_id(self, position: int) -> str:
         """The same for every attempt, so that a handler can give it to an outside service."""
@@ -125,8 +140,6 @@ class Recording:
         if kind == pb.TIMER_KIND_EVENT and not spec.event_time:
             message = "set_event_timer needs a method event_time(self, input). Add one, or use set_timer."
             raise TasukiError("handler.invalid", message)
-        if (size := self.value_bytes + len(name) + len(payload)) > limits.ATTEMPT_BYTES:
-            raise limits.exceeded("all that this input emits and puts in timers", size, limits.ATTEMPT_BYTES)
         cause = self._firing()[0].cause() if position == FIRING else self.batch.seqs[position]
         self._timer_ops.append((self.inputs_done, Timer(name, kind, time_ms, payload, cause, self.traceparent)))
-        self.value_bytes = size
+        self._count(len(name) + len(payload))

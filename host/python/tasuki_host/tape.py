@@ -24,6 +24,7 @@ from tasuki_proto.v1 import host_pb2 as pb
 from tasuki_proto.wire import to_wire
 
 Stop = tuple[pb.StopKind.ValueType, TasukiError | None]
+_BATCH_BYTES = limits.BATCH_BYTES
 
 
 class Tape(Recording):
@@ -60,6 +61,7 @@ class Tape(Recording):
         snapshotting, single, timed = batch.work.snapshot, batch.work.single, bool(batch.horizons)
         claim, decode = batch.unclaimed.popleft, batch.decode
         change_ends, value_ends = self._change_ends, self._value_ends
+        weighed = change_bytes = 0
         while not self.cut:
             try:
                 run = claim()
@@ -70,7 +72,7 @@ class Tape(Recording):
                 self._snapshot(run, loaded)
             elif loaded:
                 key, journal, first_change = keys[run], loaded.journal, len(changes)
-                journal.log = changes
+                journal.log, bytes_before = changes, change_bytes
                 self.run = run
                 if timed:
                     self.agenda = Agenda(batch, run, self._timer_ops)
@@ -84,16 +86,21 @@ class Tape(Recording):
                         self.ctx = ctx = Ctx(key, self, position)
                         yield value, journal.state, ctx
                         self.ctx = None
+                        while weighed < len(changes):
+                            change_bytes += len(changes[weighed])
+                            weighed += 1
+                        if self.value_bytes + change_bytes > _BATCH_BYTES:
+                            self._end_message()
                         if self.error is None and not journal.broken:
                             journal.undo.clear()
                             if self.deleting:
                                 self._deleted.add(run)
-                        elif not self._roll_back(run, loaded):
-                            break
+                        else:
+                            weighed = change_ends[-1]
+                            if not self._roll_back(run, loaded):
+                                break
                     value_ends.append(len(values))
                     change_ends.append(len(changes))
-                    if self.value_bytes > limits.BATCH_BYTES:
-                        self.cut = True
                     if self.cut or journal.broken or self.deleting or single:
                         break
                 journal.log = None
@@ -102,11 +109,28 @@ class Tape(Recording):
                 if self.deleting:
                     self.deleting, states[run] = False, None
                     loaded.discard()
-                loaded.allowance -= sum(map(len, changes[first_change:]))
+                loaded.allowance -= change_bytes - bytes_before
                 if loaded.allowance < 0 and states[run]:
                     loaded.weigh()
             self._ended_at.append(len(change_ends) - 1)
             self._ended.append(run)
+
+    def _end_message(self) -> None:
+        """The attempt that has just ended is the tape's last, and fails if it is too large by itself."""
+        self.cut = True
+        try:
+            self.check_size()
+        except TasukiError as error:
+            self.error = self.error or error
+
+    def _stop(self, run: int, kind: pb.StopKind.ValueType, error: TasukiError) -> None:
+        self._count_error(error)
+        self._stops[run] = kind, error
+
+    def _count_error(self, error: TasukiError) -> None:
+        self.value_bytes += len(error.message)
+        if self.value_bytes > _BATCH_BYTES:
+            self.cut = True
 
     def _start_firing(self) -> TimerFiring:
         agenda, decode = self.agenda, self.batch.served.definition.decode_payload
@@ -142,7 +166,7 @@ class Tape(Recording):
         try:
             loaded = batch.loaded[run] = batch.served.restore(key, batch.logs.pop(key, []), batch.change_seqs[run])
         except TasukiError as error:
-            self._stops[run] = pb.STOP_KIND_BLOCKED, error
+            self._stop(run, pb.STOP_KIND_BLOCKED, error)
             return None
         return loaded
 
@@ -152,7 +176,7 @@ class Tape(Recording):
             if len(snapshot) > limits.SNAPSHOT_BYTES:
                 raise limits.exceeded("its state", len(snapshot), limits.SNAPSHOT_BYTES)
         except TasukiError as error:
-            self._stops[run] = pb.STOP_KIND_NO_SNAPSHOT, error
+            self._stop(run, pb.STOP_KIND_NO_SNAPSHOT, error)
         else:
             self._snapshots[run] = snapshot
         if loaded.allowance < 0:
@@ -163,15 +187,13 @@ class Tape(Recording):
         error, self.error = self.error or RuntimeError("a change was interrupted and could not be undone"), None
         self.deleting = False
         while self._timer_ops and self._timer_ops[-1][0] == self.inputs_done:
-            _, timer = self._timer_ops.pop()
-            self.value_bytes -= len(timer.name) + len(timer.payload)
+            self._timer_ops.pop()
         while self._acts and self._acts[-1][0] == self.inputs_done:
-            self.value_bytes -= self._acts.pop()[1].ByteSize()
+            self._acts.pop()
         if self._skipped and self._skipped[-1] == self.inputs_done:
             self._skipped.pop()
         del self._changes[self._change_ends[-1] :]
         for index in range(self._value_ends[-1], len(self.values)):
-            self.value_bytes -= len(self.values[index])
             self.ports.pop(index, None)
         del self.values[self._value_ends[-1] :]
         if not loaded.journal.rollback():
@@ -184,12 +206,13 @@ class Tape(Recording):
 
     def _fail(self, run: int, error: TasukiError, *, retryable: bool) -> bool:
         if retryable or self.batch.work.stop_on_failure:
-            self._stops[run] = pb.STOP_KIND_FAILED if retryable else pb.STOP_KIND_REJECTED, error
+            self._stop(run, pb.STOP_KIND_FAILED if retryable else pb.STOP_KIND_REJECTED, error)
             if self._fired and self._fired[-1][0] == self.inputs_done:
                 self._fired.pop()
             return False
         if self.batch.served.definition.gives_event_times:
             self.event_times.append(0)
+        self._count_error(error)
         self._rejections.append((self.inputs_done, error))
         return True
 
@@ -221,7 +244,9 @@ class Tape(Recording):
         if self._snapshots:
             for run in filter(self._snapshots.__contains__, runs):
                 outgoing.add_snapshot(batch.work.lease, batch.keys[run], self._snapshots.pop(run))
-        result = self._add_inputs(outgoing.message(self.value_bytes), marks[0], marks[-1])
+        changes = self._changes[self._change_ends[marks[0]] : self._change_ends[marks[-1]]]
+        size = self.value_bytes + sum(map(len, changes)) + len("".join(keys))
+        result = self._add_inputs(outgoing.message(size), marks[0], marks[-1])
         result.keys.extend(keys)
         result.change_seqs.extend(map(batch.change_seqs.__getitem__, runs))
         result.counts.extend([end - start for start, end in pairwise(marks)])

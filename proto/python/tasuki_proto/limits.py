@@ -15,19 +15,41 @@ ERROR_CHARACTERS = 16 * KIB
 MAILBOX_CAPACITY = 1024 * 1024
 CONCURRENCY = 4096
 # Everything that one attempt records and emits commits together, so it travels in one message.
-ATTEMPT_BYTES = 1024 * MIB
+ATTEMPT_BYTES = 64 * MIB
+# What each value, change, timer or act counts for besides its own size.
+ITEM_BYTES = 64
+# The answer to one call, the outcome of one run, or the JSON of one Cell's state.
+ANSWER_BYTES = 1024 * MIB
 # The values of one saga run, which its outcome carries.
 RUN_BYTES = 256 * MIB
 MEMO_BYTES = 256 * MIB
 # The distinct names among the signals that one task has not yet taken.
 SIGNAL_NAMES = 1000
-MESSAGE_BYTES = 2048 * MIB - 1
+READERS = 10_000
+# Of one relay.
+NODES = OUTPUTS = 256
+EDGES = 1024
+# The relays, nodes, tasklets or kinds of task that one host registers.
+DEFINITIONS = 4096
+# A message to the controller. It has room for a batch, an attempt, and a task's checkpoints and migrated input.
+REQUEST_BYTES = 128 * MIB
+REQUEST_INPUTS = 128 * 1024
+# A message from the controller. This is all that protobuf allows.
+RESPONSE_BYTES = 2048 * MIB - 1
+# What one session may leave with the controller: operations that wait in memory, and responses that it must keep.
+SESSION_WAITS = 1_000_000
+SESSION_RESPONSES = 100_000
 # Senders start a new message once one has reached this size.
 BATCH_BYTES = 2 * MIB
 
 
 def exceeded(thing: str, size: int, limit: int, unit: str = "bytes") -> TasukiError:
     return TasukiError("limit.exceeded", f"{thing} is {size:,} {unit}; the limit is {limit:,}. Make it smaller.")
+
+
+def check_count(things: str, count: int, limit: int) -> None:
+    if count > limit:
+        raise TasukiError("limit.exceeded", f"the number of {things} is {count:,}; the limit is {limit:,}. Have fewer.")
 
 
 def check_key(thing: str, text: str) -> None:

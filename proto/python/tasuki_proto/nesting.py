@@ -5,14 +5,20 @@ from itertools import accumulate
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 
+# No text this short can nest too deeply.
+SHALLOW_BYTES = 2 * limits.NESTING
 # As signed bytes, 1 and -1.
 _OPEN, _CLOSE = b"\x01", b"\xff"
 _MARKS = bytes.maketrans(b"[{]}", 2 * _OPEN + 2 * _CLOSE), bytes(set(range(256)) - set(b'[]{}"'))
 
 
 def is_too_deep(json: bytes) -> bool:
-    """The text must be valid JSON. Takes time in proportion to its length, whatever its shape."""
-    if len(json) <= 2 * limits.NESTING or json.count(b"[") + json.count(b"{") <= limits.NESTING:
+    """Exact for valid JSON. Takes time in proportion to its length, whatever its shape."""
+    if len(json) <= SHALLOW_BYTES:
+        return False
+    # `replace` finds them several times faster than `count`.
+    most = limits.NESTING + 1
+    if len(json) - len(json.replace(b"[", b"", most).replace(b"{", b"", most)) < most:
         return False
     marks = json.replace(b"\\\\", b"").replace(b'\\"', b"").translate(*_MARKS)
     brackets, room = b"".join(marks.replace(b'""', b"").split(b'"')[::2]), limits.NESTING

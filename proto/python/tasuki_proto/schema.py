@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from enum import Enum
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 import msgspec
@@ -20,7 +22,7 @@ def key_type(input_schema: str, path: Sequence[str]) -> KeyType:
     """Raises `ValueError` when the schema shows that no input can have a key at `path`."""
     try:
         root = msgspec.json.decode(input_schema or "{}", type=Schema)
-        found = _choices(root, root)
+        found = _choices(root, [root])
         for name in path:
             found = _fields(root, found, name)
         types = {_spelling(schema) for schema in found}
@@ -29,26 +31,31 @@ def key_type(input_schema: str, path: Sequence[str]) -> KeyType:
     return types.pop() if len(types) == 1 else KeyType.TEXT
 
 
-def _choices(root: Schema, schema: Schema) -> list[Schema]:
-    """The alternatives that `schema` allows, other than null."""
-    if "$ref" in schema:
-        target = root
-        for part in schema["$ref"].split("/")[1:]:
-            target = target[part]
-        return _choices(root, target)
-    if members := schema.get("anyOf") or schema.get("oneOf"):
-        return [choice for member in members for choice in _choices(root, member)]
-    return [] if schema.get("type") == "null" else [schema]
+def _choices(root: Schema, schemas: list[Schema]) -> list[Schema]:
+    """The alternatives that they allow, other than null. Each is met once, as references can double at every step."""
+    found, seen, unread = list[Schema](), set[int](), schemas[::-1]
+    while unread:
+        if id(schema := unread.pop()) in seen:
+            continue
+        seen.add(id(schema))
+        if "$ref" in schema:
+            unread.append(reduce(getitem, schema["$ref"].split("/")[1:], root))
+        elif members := schema.get("anyOf") or schema.get("oneOf"):
+            unread += reversed(members)
+        elif schema.get("type") != "null":
+            found.append(schema)
+    return found
 
 
 def _fields(root: Schema, parents: list[Schema], name: str) -> list[Schema]:
-    found: list[Schema] = []
+    named: list[Schema] = []
     for parent in parents:
         extra = parent.get("additionalProperties")
         if name in parent.get("properties", ()):
-            found += _choices(root, parent["properties"][name])
+            named.append(parent["properties"][name])
         elif "properties" not in parent and parent.get("type", "object") == "object":
-            found += _choices(root, extra if isinstance(extra, dict) else {})
+            named.append(extra if isinstance(extra, dict) else {})
+    found = _choices(root, named)
     if not found:
         known = ", ".join(field for parent in parents for field in parent.get("properties", ())) or "none"
         raise ValueError(f"the input has no field {name!r} (its fields: {known})")

@@ -2,17 +2,22 @@
 
 import graphlib
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from google.protobuf.message import Message
 
-from tasuki_proto import limits, schema
+from tasuki_proto import limits, payloads, schema
 from tasuki_proto.errors import TasukiError
-from tasuki_proto.v1 import task_pb2
+from tasuki_proto.v1 import host_pb2, task_pb2
 from tasuki_proto.v1 import topology_pb2 as pb
 
 NAME_CHARACTERS = 200
+_MOST_PROBLEMS = 200
+# JSON would write these as escapes, and the reader of keys matches names as they are written.
+_ESCAPED = re.compile(r'["\\\x00-\x1f]')
 _YEAR_SECONDS = 365 * 86_400
 LONGEST_SECONDS = 100 * _YEAR_SECONDS
 
@@ -45,8 +50,8 @@ _RANGES: dict[str, tuple[float, float]] = {
 
 
 def raise_all(problems: Iterable[TasukiError]) -> None:
-    """Raise one error that has the first problem's code and lists every problem."""
-    found = list({str(problem): problem for problem in problems}.values())
+    """Raise one error that has the first problem's code and lists them all, unless they are hundreds."""
+    found = list({str(problem): problem for problem in islice(problems, _MOST_PROBLEMS)}.values())
     if len(found) == 1:
         raise found[0]
     if found:
@@ -57,6 +62,36 @@ def invalid(owner: str, complaint: str) -> TasukiError:
     return TasukiError("topology.invalid_setting", f"{owner}: {complaint}.")
 
 
+def size_problems(hello: host_pb2.Hello) -> Iterator[TasukiError]:
+    """Comes before the other checks, whose cost it bounds."""
+    sizes = [
+        ("bytes", hello.ByteSize(), limits.VALUE_BYTES),
+        ("bytes in its name", len(hello.name.encode()), limits.KEY_BYTES),
+        ("relays", len(hello.relays), limits.DEFINITIONS),
+        ("nodes", sum(len(relay.nodes) for relay in hello.relays), limits.DEFINITIONS),
+        ("tasklets", len(hello.tasklets), limits.DEFINITIONS),
+        ("kinds of task", len(hello.kinds), limits.DEFINITIONS),
+    ]
+    yield from _over("this host's registration", sizes)
+    for relay in hello.relays:
+        edges = sum(len(node.after) for node in relay.nodes) + sum(len(output.after) for output in relay.outputs)
+        sizes = [("nodes", len(relay.nodes), limits.NODES), ("outputs", len(relay.outputs), limits.OUTPUTS)]
+        yield from _over(f"relay {relay.name!r:.200}", [*sizes, ("edges", edges, limits.EDGES)])
+
+
+def _over(owner: str, sizes: list[tuple[str, int, int]]) -> Iterator[TasukiError]:
+    for things, count, limit in sizes:
+        if count > limit:
+            yield invalid(owner, f"it has {count:,} {things}; the limit is {limit:,}")
+
+
+def _schema_problems(owner: str, input_schema: str) -> Iterator[TasukiError]:
+    try:
+        payloads.check("the input's JSON Schema", input_schema.encode() or b"{}")
+    except TasukiError as error:
+        yield invalid(owner, error.message.rstrip("."))
+
+
 def tasklet_problems(tasklet: pb.Tasklet) -> Iterator[TasukiError]:
     owner = f"tasklet {tasklet.name!r}"
     yield from name_problems("tasklet", tasklet.name)
@@ -65,7 +100,12 @@ def tasklet_problems(tasklet: pb.Tasklet) -> Iterator[TasukiError]:
     yield from _clock_problems(owner, tasklet)
     if tasklet.min_readable_schema_version > (version := tasklet.schema_version or 1):
         yield invalid(owner, f"min_readable_schema_version is above its schema_version, {version}")
-    if tasklet.key_by:
+    yield from _schema_problems(owner, tasklet.input_schema)
+    yield from _over(owner, [("bytes in the name of its codec", len(tasklet.state_codec.encode()), limits.KEY_BYTES)])
+    if len(tasklet.key_by) > limits.NESTING or any(map(_ESCAPED.search, tasklet.key_by)):
+        complaint = f"key_by is up to {limits.NESTING} field names, with no quote, backslash or control character"
+        yield invalid(owner, f"{complaint}; use cells_for")
+    elif tasklet.key_by:
         try:
             schema.key_type(tasklet.input_schema, tasklet.key_by)
         except ValueError as error:
@@ -106,6 +146,7 @@ def kind_problems(kind: task_pb2.Kind) -> Iterator[TasukiError]:
     owner = f"task {kind.name!r}"
     yield from name_problems("task", kind.name)
     yield from _range_problems(owner, kind)
+    yield from _schema_problems(owner, kind.input_schema)
     if kind.name.startswith("tasuki."):
         yield invalid(owner, "names that start with 'tasuki.' are Tasuki's own")
     if kind.version < 1:
@@ -135,12 +176,15 @@ def relay_problems(relay: pb.Relay) -> Iterator[TasukiError]:
             if count > 1:
                 advice = "Give each its own, with add(..., name=)." if kind == "node" else "Give each its own name."
                 yield TasukiError(f"topology.duplicate_{kind}", f"{owner} has {count} {kind}s named {name!r}. {advice}")
+    for node in relay.nodes:
+        yield from name_problems("tasklet", node.tasklet)
     for output in relay.outputs:
         yield from _range_problems(f"output {output.name!r} of {owner}", output)
     known = {node.name for node in relay.nodes}
     consumers: list[pb.Node | pb.Output] = [*relay.nodes, *relay.outputs]
     for consumer in consumers:
         for edge in consumer.after:
+            yield from _over(owner, [("bytes in the name of a port", len(edge.port.encode()), limits.KEY_BYTES)])
             if edge.node not in known:
                 message = f"in {owner}, {consumer.name!r} comes after {edge.node!r}, which is not one of its nodes."
                 yield TasukiError("topology.unknown_node", message)

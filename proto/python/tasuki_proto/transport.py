@@ -23,12 +23,12 @@ Options = list[tuple[str, int]]
 _used_grpc = _forked = False
 
 
-def stream_options(silence_seconds: float) -> Options:
+def stream_options(silence_seconds: float, receive_bytes: int = limits.REQUEST_BYTES) -> Options:
     """Options that end a connection whose peer has been frozen or cut off for `silence_seconds`."""
     third_ms = int(silence_seconds * 1000 / 3)
     return [
-        ("grpc.max_send_message_length", limits.MESSAGE_BYTES),
-        ("grpc.max_receive_message_length", limits.MESSAGE_BYTES),
+        ("grpc.max_send_message_length", limits.RESPONSE_BYTES),
+        ("grpc.max_receive_message_length", receive_bytes),
         ("grpc.keepalive_time_ms", third_ms),
         ("grpc.keepalive_timeout_ms", 2 * third_ms),
         # The keepalive timeout alone does not notice a frozen peer.
@@ -53,7 +53,7 @@ def open_channel(target: Target | str) -> grpc.aio.Channel:
     target = Target(target) if isinstance(target, str) else target
     prepare_process()
     options = [
-        *stream_options(DEFAULT_LEASE_SECONDS),
+        *stream_options(DEFAULT_LEASE_SECONDS, limits.RESPONSE_BYTES),
         ("grpc.initial_reconnect_backoff_ms", 100),
         ("grpc.max_reconnect_backoff_ms", 1000),
         # Despite its name, this is how long one attempt to connect may take.

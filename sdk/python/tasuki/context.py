@@ -17,6 +17,10 @@ from tasuki_proto.v1 import task_pb2
 if TYPE_CHECKING:
     from tasuki.tasks.task import Task
 
+# A recorder's `value_bytes` has the earlier attempts of its message too, which come to a batch at most.
+SURELY_TOO_MANY_BYTES = limits.ATTEMPT_BYTES + limits.BATCH_BYTES
+_ITEM_BYTES, _SHORT_NAME = limits.ITEM_BYTES, limits.KEY_BYTES // 4
+
 
 class Recorder(Protocol):
     """The host's side of a `Ctx`. It holds the effects of attempts until they commit."""
@@ -31,6 +35,9 @@ class Recorder(Protocol):
     ports: dict[int, str]
     # Of a router.
     event_times: list[int]
+
+    def check_size(self) -> None:
+        """Raises if the attempt has passed its limit."""
 
     def apply(self, change: object) -> Any: ...
 
@@ -74,14 +81,17 @@ class Ctx(msgspec.Struct, eq=False, gc=False):
         if recorder.ctx is not self:
             raise _expired()
         body = encode(value)
-        recorder.value_bytes = size = recorder.value_bytes + len(body)
-        if size > limits.ATTEMPT_BYTES:
-            raise limits.exceeded("all that this input emits", size, limits.ATTEMPT_BYTES)
         if port != "out":
             if not (isinstance(port, str) and port.isprintable()):
                 raise TasukiError("value.invalid", f"the port is {port!r:.100}. Call emit(value, port='name').")
+            if len(port) > _SHORT_NAME:
+                limits.check_key("the port's name", port)
             recorder.ports[len(recorder.values)] = port
+            recorder.value_bytes += len(port)
         recorder.values.append(body)
+        recorder.value_bytes = size = recorder.value_bytes + len(body) + _ITEM_BYTES
+        if size > SURELY_TOO_MANY_BYTES:
+            recorder.check_size()
 
     def apply(self, change: object) -> Any:
         """Record a change and return the state after it. This is how the reference form changes its state."""

@@ -28,9 +28,15 @@ class Router:
             found = self._cells_for(input)
             if type(found) is str and found.isascii() and len(found) <= limits.KEY_BYTES:
                 ctx._recorder.values.append(found.encode())
+                ctx._recorder.value_bytes += len(found)
             else:
                 keys = found if isinstance(found, list | tuple | set | frozenset) else [found]
-                ctx._recorder.values += map(_encoded, keys)
+                encoded = list(map(_encoded, keys))
+                ctx._recorder.values += encoded
+                ctx._recorder.value_bytes += sum(map(len, encoded)) + limits.ITEM_BYTES * len(encoded)
+                # Now, as nothing would take an event time back.
+                if ctx._recorder.value_bytes > limits.BATCH_BYTES:
+                    ctx._recorder.check_size()
         # Last, because nothing takes it back if the attempt fails.
         if self._event_time:
             time = self._event_time(input)

@@ -32,7 +32,8 @@ def books_balance(world: World) -> None:
             require(lease.open == len(leases.held_by(lease)) > 0, "a lease counts its open runs", lease.token)
             for cell in leases.held_by(lease):
                 versions = {cell.head.oldest_version, cell.head.schema_version} - {0}
-                require(versions <= set(lease.seat.versions), "a Cell goes only to a host that reads it", cell.head)
+                is_read = all(version in lease.seat.versions for version in versions)
+                require(is_read, "a Cell goes only to a host that reads it", cell.head)
                 require(lease.seat.node.cells.get(cell.key) is cell, "a Cell under lease is in memory", cell.key)
         for seat in host.seats.values():
             own = [lease for lease in host.leases.values() if lease.seat is seat]
@@ -53,7 +54,7 @@ def _node_balances(node: Node) -> None:
     running = sum(cell.lease is not None for cell in node.cells.values())
     require(node.settings.keyed or running <= node.settings.tasklet.concurrency, "concurrency is a limit", node.name)
     for cell in node.cells.values():
-        attended = cell.listed or cell.lease or cell.pauses or not node.owners
+        attended = cell.listed or cell.lease or cell.pauses or cell in node.benched or not node.owners
         require(attended or not cell.depth, "a Cell that can run is listed", node.name, cell.key)
 
 

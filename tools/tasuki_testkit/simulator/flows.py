@@ -83,7 +83,12 @@ class FlowRun:
         for check in checks.CHECKS:
             check(model)
         checks.reports_match(model, await self._operator.describe(), await self._operator.dead_letters())
-        listed = await self._operator.client.ask(client_pb2.ListSourcesRequest(relay=system.scenario.relay))
+        request = client_pb2.ListSourcesRequest(relay=system.scenario.relay)
+        listed = page = await self._operator.client.ask(request)
+        while page.more:
+            request.after = page.sources[-1].name
+            page = await self._operator.client.ask(request)
+            listed.sources.extend(page.sources)
         positions = {sender.client.name: len(sender.source) for sender in self._senders if sender.source}
         require({each.name: each.position for each in listed.sources} == positions, "sources keep their place", listed)
 

@@ -102,7 +102,7 @@ def _summary(task: Task, depth: int, phase: str) -> pb.TaskSummary:
         abort_requested=record.abort > 0,
         started_at_ms=record.started_ms,
         ended_at_ms=(record.ending.at_ms or None) if record.ending else None,
-        phase=phase,
+        phase=phase[:_ERROR_CHARACTERS],
         children=record.children,
         live_children=record.live_children,
         depth=depth,

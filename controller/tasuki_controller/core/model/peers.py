@@ -101,6 +101,9 @@ class Session:
     peer: Peer | None = None
     # By ticket, the key of what it waits for.
     waits: dict[int, bytes] = field(default_factory=dict)
+    # Other tickets that take memory while they wait: calls that joined another, and how many sends have no room yet.
+    joined: set[int] = field(default_factory=set)
+    unplaced: int = 0
     # Of this turn.
     changed: bool = False
     refusals: list[client_pb2.Refusal] = field(default_factory=list)
@@ -129,6 +132,9 @@ class Inspection:
     # Cells to fold from their logs, as no host is known to have them cached.
     uncached: set[str] = field(default_factory=set)
     asked: dict[int, tuple[Host, list[str]]] = field(default_factory=dict)
+    # By the id of the `Inspect` and the index of the key: the start of a state. With the size of all that have come.
+    chunks: dict[tuple[int, int], list[bytes]] = field(default_factory=dict)
+    chunk_bytes: int = 0
 
 
 def violation(complaint: str) -> TasukiError:

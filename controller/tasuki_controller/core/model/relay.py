@@ -77,6 +77,7 @@ class Call:
 
     unsettled: int = 1
     parts: int = 0
+    bytes: int = 0
     answer: records.Answer = field(default_factory=records.Answer)
 
 

@@ -3,7 +3,7 @@
 from functools import partial
 from itertools import islice
 
-from tasuki_controller.core import keys, records, waits
+from tasuki_controller.core import keys, pages, records, waits
 from tasuki_controller.core.model import Peer, Run, World
 from tasuki_controller.core.run_records import Failure, RunRecord, RunStatus, Step, StepKind
 from tasuki_controller.core.runs import ledger, notes, starts, views
@@ -28,7 +28,8 @@ def get(world: World, peer: Peer, request: client_pb2.GetRunRequest) -> None:
 
 
 def _show(world: World, peer: Peer, run: Run | None) -> None:
-    world.reply(peer, client_pb2.GetRunResponse(json=views.whole(run).decode(errors="replace") if run else ""))
+    json = views.whole(run) if run else b""
+    world.reply(peer, views.too_large(json) or client_pb2.GetRunResponse(json=json.decode(errors="replace")))
 
 
 def cancel(world: World, peer: Peer, request: client_pb2.CancelRunRequest) -> None:
@@ -63,8 +64,10 @@ def list_page(world: World, peer: Peer, request: admin_pb2.ListRunsRequest) -> N
     last = prefix + request.after.encode() if request.after else b""
     marks = world.store.scan_past(records.Mark, prefix, last, request.descending)
     ids = [key[len(prefix) :].decode() for key, _ in islice(marks, most)]
-    response = admin_pb2.ListRunsResponse(next=ids[-1] if len(ids) == most else "")
-    for record in world.store.need_many(RunRecord, [keys.named(keys.RUN, relay.id, id) for id in ids]):
+    found = world.store.need_many(RunRecord, [keys.named(keys.RUN, relay.id, id) for id in ids])
+    page, more = pages.take(world, found, _listed_size)
+    response = admin_pb2.ListRunsResponse(next=page[-1].id if more or len(ids) == most else "")
+    for record in page:
         if status in (None, record.status):
             cause = record.stuck or record.failure
             response.runs.add(
@@ -75,3 +78,8 @@ def list_page(world: World, peer: Peer, request: admin_pb2.ListRunsRequest) -> N
                 error=cause and to_wire(cause),
             )
     world.reply(peer, response)
+
+
+def _listed_size(record: RunRecord) -> int:
+    cause = record.stuck or record.failure
+    return len((record.id + (cause.code + cause.message if cause else "")).encode())

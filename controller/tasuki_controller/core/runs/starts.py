@@ -109,6 +109,8 @@ def _wait(world: World, session: Session, ticket: int, run: Run, output: str | N
 
 def _answer(world: World, session_id: bytes, ticket: int, output: str | None, run: Run) -> None:
     answer = Answer([views.outcome(run)]) if output is None else views.as_call(run, output)
+    if output is None and (error := views.too_large(answer.values[0])):
+        answer = Answer([], error.code, error.message)
     sessions.answer(world, session_id, ticket, answer)
 
 

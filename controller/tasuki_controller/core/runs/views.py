@@ -8,6 +8,8 @@ from tasuki_controller.core.model import Run
 from tasuki_controller.core.records import Answer
 from tasuki_controller.core.run_records import Failure, RunStatus, Step, StepKind
 from tasuki_controller.core.runs import unwinding, values
+from tasuki_proto import limits
+from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import host_pb2 as pb
 
 STATUS_NAMES = [status.name.lower() for status in RunStatus]
@@ -28,6 +30,12 @@ def whole(run: Run) -> bytes:
         "waiting_on": waiting_on(run),
     }
     return _encode(_fields(run) | more)
+
+
+def too_large(json: bytes) -> TasukiError | None:
+    """A run that passes its limit is undone, but what is in flight and its hooks still add to its history."""
+    is_over = len(json) > limits.ANSWER_BYTES
+    return limits.exceeded("the run, with its history,", len(json), limits.ANSWER_BYTES) if is_over else None
 
 
 def waiting_on(run: Run) -> list[str]:

@@ -5,7 +5,7 @@ from tasuki_controller.core.model import Kind, Task, World
 from tasuki_controller.core.runs import ledger as run_ledger
 from tasuki_controller.core.task_records import AbortMark, Status
 from tasuki_controller.core.tasks import conversations, creation, kinds, ledger, lifecycle, signals
-from tasuki_proto import limits, traceparents
+from tasuki_proto import limits, payloads, traceparents
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import task_pb2 as pb
 
@@ -27,15 +27,17 @@ def check(world: World, act: pb.Act, found: dict[str, Task | None], made: Made, 
     """Raises if it cannot be done."""
     what, id = act.kind, act.id
     task = found[id]
+    limits.check_key("a task's id", id)
     if what in (pb.ACT_KIND_SEND, pb.ACT_KIND_CALL):
         relay = world.relay(act.name)
-        limits.check_value("an input", act.value)
+        payloads.check("an input", act.value)
         if act.output:
             relay.output(act.output)
         if what == pb.ACT_KIND_CALL and relay.wirings and run_ledger.find(world, relay, [id]) != [None]:
             raise creation.conflict(id)
     if what in _CREATIONS:
         creation.check(id, act.value)
+        payloads.check_json("a task's input", act.value)
         kind = None if what == pb.ACT_KIND_CALL else kinds.named(world, act.name)
         if what == pb.ACT_KIND_START and act.conversation:
             conversations.check(world, act.conversation)

@@ -18,7 +18,7 @@ from tasuki_controller.core.tasks import (
     turns,
     verdicts,
 )
-from tasuki_proto import limits
+from tasuki_proto import limits, payloads
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import task_pb2 as pb
 from tasuki_proto.wire import to_wire
@@ -84,7 +84,8 @@ def _refuse(world: World, reservation: Reservation, op: pb.TaskOp, error: Tasuki
 
 def _check_next(reservation: Reservation, op: pb.TaskOp, value: bytes) -> None:
     next = op.next
-    limits.check_value("the result" if next in _OUTCOMES else "the checkpoint", value)
+    if value:
+        payloads.check("the result" if next in _OUTCOMES else "the checkpoint", value)
     if next not in _NEXTS or not (value or next in (pb.NEXT_KIND_FAIL, pb.NEXT_KIND_ABORTED)):
         raise TasukiError("request.invalid", "a Next is of no known kind, or lacks its checkpoint or result.")
     if next in _PARKS:
@@ -100,9 +101,11 @@ def _check_next(reservation: Reservation, op: pb.TaskOp, value: bytes) -> None:
 def _check_effects(
     world: World, task: Task, effects: pb.Effects, to_do: list[pb.Act], next: pb.NextKind.ValueType
 ) -> acts.Made:
+    if (size := effects.ByteSize()) > limits.ATTEMPT_BYTES:
+        raise limits.exceeded("all that this commit holds", size, limits.ATTEMPT_BYTES)
     for write in effects.writes:
         limits.check_key("a name in a conversation's state", write.name)
-        limits.check_value(f"the value of {write.name!r}", write.value)
+        payloads.check(f"the value of {write.name!r}", write.value or b"null")
     for entry in effects.entries:
         conversations.check_entry(entry.name, entry.value)
     made: acts.Made = {}

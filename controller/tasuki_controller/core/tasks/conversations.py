@@ -3,11 +3,11 @@
 Most tasks have a conversation of their own and never use it, so that gets a record only when something does.
 """
 
-from tasuki_controller.core import keys, waits
+from tasuki_controller.core import keys, pages, waits
 from tasuki_controller.core.model import Conversation, Task, World
 from tasuki_controller.core.task_records import ENTRY, ROOT, ConversationRecord, Entry, Link
 from tasuki_controller.core.tasks import ledger
-from tasuki_proto import limits
+from tasuki_proto import limits, payloads
 from tasuki_proto.conversations import OWN_CONVERSATION
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import task_pb2 as pb
@@ -115,21 +115,23 @@ def append(world: World, conversation: Conversation, entries: list[tuple[str, by
 
 def check_entry(kind: str, value: bytes) -> None:
     limits.check_key("an entry's kind", kind)
-    limits.check_value("an entry", value)
+    payloads.check("an entry", value or b"null")
 
 
 def read_entries(world: World, conversation: Conversation | None, start: int) -> pb.EntryPage:
-    page, size = pb.EntryPage(start=start, end=conversation.record.entries if conversation else 0), 0
-    for offset in range(start, min(page.end, start + world.tuning.page_records)):
-        assert conversation is not None
-        entry = world.store.need(Entry, part(conversation, ENTRY, offset))
-        page.kinds.append(entry.kind)
-        page.values.append(entry.value)
-        page.task_ids.append(entry.task_id)
-        page.times_ms.append(entry.at_ms)
-        if (size := size + len(entry.value)) >= world.tuning.page_bytes:
-            break
-    return page
+    if conversation is None:
+        return pb.EntryPage(start=start)
+    end = conversation.record.entries
+    found = (world.store.need(Entry, part(conversation, ENTRY, offset)) for offset in range(start, end))
+    entries, _ = pages.take(world, found, lambda each: len(each.value) + len((each.kind + each.task_id).encode()))
+    return pb.EntryPage(
+        start=start,
+        end=end,
+        kinds=[entry.kind for entry in entries],
+        values=[entry.value for entry in entries],
+        task_ids=[entry.task_id for entry in entries],
+        times_ms=[entry.at_ms for entry in entries],
+    )
 
 
 def forget(world: World, conversation: Conversation) -> None:

@@ -4,7 +4,7 @@ from tasuki_controller.core import dedupe, keys
 from tasuki_controller.core.model import Conversation, Kind, Task, World
 from tasuki_controller.core.task_records import CHILD, INPUT, Link, Status, TaskRecord
 from tasuki_controller.core.tasks import conversations, ledger, lines
-from tasuki_proto import limits
+from tasuki_proto import limits, payloads
 from tasuki_proto.errors import TasukiError
 
 
@@ -12,7 +12,7 @@ def check(id: str, body: bytes) -> None:
     if not (id and body):
         raise TasukiError("request.invalid", "a task needs an id and an input.")
     limits.check_key("a task's id", id)
-    limits.check_value("a task's input", body)
+    payloads.check_bounds("a task's input", body)
 
 
 def start(

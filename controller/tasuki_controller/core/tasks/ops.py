@@ -6,7 +6,7 @@ from tasuki_controller.core import dedupe, reports
 from tasuki_controller.core.model import Host, Reservation, World, violation
 from tasuki_controller.core.task_records import CHECKPOINT, INPUT, MEMO, Cause, Memo
 from tasuki_controller.core.tasks import commits, conversations, deadlines, ledger, messages, turns, verdicts
-from tasuki_proto import limits
+from tasuki_proto import limits, payloads
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import task_pb2 as pb
 from tasuki_proto.wire import to_wire
@@ -38,9 +38,11 @@ def _check_gives_up(op: pb.TaskOp) -> None:
 def _adopt(world: World, reservation: Reservation, checkpoint: bytes, body: bytes) -> None:
     task = reservation.task
     record = task.record
-    if reservation.serial or max(len(checkpoint), len(body)) > limits.VALUE_BYTES:
-        raise violation("a task is adopted by its first op, with values within the size limit")
+    if reservation.serial:
+        raise violation("a task is adopted by its first op")
+    payloads.check("the checkpoint", checkpoint)
     if body:
+        payloads.check("a task's input", body)
         record.digest = record.digest or dedupe.digest(ledger.fetch(world, task, INPUT, record.input))
         record.input = ledger.stow(world, task, INPUT, record.input, body)
     record.checkpoint = ledger.stow(world, task, CHECKPOINT, record.checkpoint, checkpoint)
@@ -81,7 +83,7 @@ def _memo(world: World, reservation: Reservation, op: pb.TaskOp) -> None:
     try:
         commits.check_unmarked(reservation)
         limits.check_key("a memo's name", name)
-        limits.check_value("a memo", value)
+        payloads.check("a memo", value)
         if size > limits.MEMO_BYTES and name not in memos:
             raise limits.exceeded("all that the task has in memos", size, limits.MEMO_BYTES)
     except TasukiError as error:
@@ -97,6 +99,7 @@ def _memo(world: World, reservation: Reservation, op: pb.TaskOp) -> None:
 
 
 def _read_state(world: World, reservation: Reservation, op: pb.TaskOp) -> None:
+    limits.check_key("a name in a conversation's state", op.name)
     found = turns.read(world, reservation, op.name)
     value, version = (found.value, found.version) if found else (b"", 0)
     messages.reply(world, reservation, op.serial, pb.VERDICT_DONE, len(value), value=value, version=version)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 
-from tasuki_controller.core import keys, waits
+from tasuki_controller.core import keys, pages, waits
 from tasuki_controller.core.model import Peer, Task, World
 from tasuki_controller.core.task_records import ROOT, STATE, AbortMark, Link, StateValue, Status
 from tasuki_controller.core.tasks import conversations, ledger, lifecycle, reserving, views
@@ -59,18 +59,14 @@ def read_entries(world: World, peer: Peer, request: pb.ReadEntriesRequest, _: No
 
 
 def read_state(world: World, peer: Peer, request: pb.ReadConversationStateRequest) -> None:
-    response, size = pb.ReadConversationStateResponse(), 0
+    response = pb.ReadConversationStateResponse()
     if conversation := conversations.find(world, request.conversation):
         prefix = conversations.part(conversation, STATE)
         start = prefix + request.after.encode() + b"\0" if request.HasField("after") else prefix + request.name.encode()
-        for key, state in world.store.scan(
-            StateValue, prefix, start, start + b"\0" if request.HasField("name") else b""
-        ):
-            if len(response.values) >= world.tuning.page_records or size >= world.tuning.page_bytes:
-                response.more = True
-                break
+        found = world.store.scan(StateValue, prefix, start, start + b"\0" if request.HasField("name") else b"")
+        page, response.more = pages.take(world, found, lambda row: len(row[0]) + len(row[1].value))
+        for key, state in page:
             response.values.add(name=key[len(prefix) :].decode(), value=state.value)
-            size += len(state.value)
     world.reply(peer, response)
 
 

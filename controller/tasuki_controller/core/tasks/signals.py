@@ -4,7 +4,7 @@ from tasuki_controller.core import records
 from tasuki_controller.core.model import Task, World
 from tasuki_controller.core.task_records import SIGNAL, SIGNAL_ID, WAIT_VALUE, Signal
 from tasuki_controller.core.tasks import ledger, parking
-from tasuki_proto import limits
+from tasuki_proto import limits, payloads
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import task_pb2 as pb
 
@@ -15,7 +15,7 @@ def check(world: World, task: Task | None, name: str, payload: bytes, dedupe_id:
         raise TasukiError("request.invalid", "a signal needs a payload, if only null.")
     limits.check_key("a signal's name", name)
     limits.check_key("a signal's dedupe_id", dedupe_id)
-    limits.check_value("a signal's payload", payload)
+    payloads.check("a signal's payload", payload)
     buffered = (task and task.record.signals) or {}
     if name in buffered or name in coming or (task and not _listens(task)):
         return

@@ -34,7 +34,7 @@ def receive(
                 sessions.accept(world, session, [ticket])
             elif verb == pb.VERB_SIGNAL:
                 signals.check(world, task, submit.name, body, submit.dedupe_id, set())
-                _check_json("a signal's payload", body)
+                _check_readable("a signal's payload", body)
                 delivered = signals.send(world, task, submit.name, body, submit.dedupe_id)
                 sessions.answer(world, session.id, ticket, Answer([b"true" if delivered else b"false"]))
             else:
@@ -62,14 +62,14 @@ def _start(world: World, submit: pb.Submit, id: str, body: bytes, traceparent: s
 def _append(world: World, submit: pb.Submit, body: bytes) -> bytes:
     conversations.check(world, submit.conversation)
     conversations.check_entry(submit.name, body)
-    _check_json("an entry", body or b"null")
+    _check_readable("an entry", body or b"null")
     conversation = conversations.named(world, submit.conversation)
     conversations.append(world, conversation, [(submit.name, body or b"null")], "")
     return b"%d" % (conversation.record.entries - 1)
 
 
-def _check_json(thing: str, body: bytes) -> None:
-    """Others will read it, and have no way to refuse it."""
+def _check_readable(thing: str, body: bytes) -> None:
+    """Others will read it, and have no way to refuse it. Skimming would let through a number out of range."""
     try:
         msgspec.json.decode(body)
     except (ValueError, RecursionError) as error:

@@ -12,6 +12,7 @@ from tasuki_host.outgoing import Outgoing
 from tasuki_host.tasks.link import Link, Promise, Scheduler, checked
 from tasuki_host.tasks.phase_spans import PhaseSpans
 from tasuki_host.tasks.served import ServedKind
+from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import common_pb2
 from tasuki_proto.v1 import task_pb2 as pb
@@ -136,6 +137,8 @@ class Holding(Link):
                 body, checkpoint = kind.checkpoints.round_trip(next.value)
                 if next.park is not None:
                     fields["park"], size = next.park, size + next.park.ByteSize()
+                    if size > limits.ATTEMPT_BYTES:
+                        raise limits.exceeded("all that this commit holds and waits on", size, limits.ATTEMPT_BYTES)
             fields["next"], fields["value"], size = next.kind, body, size + len(body)
         if self.spans:
             self.spans.committing(effects, fields["error"] if next and next.kind == pb.NEXT_KIND_FAIL else None)

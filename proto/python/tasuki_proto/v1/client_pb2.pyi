@@ -81,7 +81,10 @@ Global___Verb: _TypeAlias = Verb  # noqa: Y015
 
 @_typing.final
 class SessionRequest(_message.Message):
-    """From the client. It opens the session, waits for `welcome`, then sends again, in order, all that is unresolved."""
+    """From the client. It opens the session, waits for `welcome`, then sends again, in order, all that is unresolved.
+    One holds at most 131,072 bodies; start a new one after about 2 MiB. The controller stops reading from a client that
+    does not read. It ends the stream of one that submits more with 100,000 responses not yet `received`.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -960,39 +963,48 @@ class ListSourcesRequest(_message.Message):
 
     RELAY_FIELD_NUMBER: _builtins.int
     PREFIX_FIELD_NUMBER: _builtins.int
+    AFTER_FIELD_NUMBER: _builtins.int
     relay: _builtins.str
     prefix: _builtins.str
+    after: _builtins.str
+    """The last name of the page before."""
     def __init__(
         self,
         *,
         relay: _builtins.str = ...,
         prefix: _builtins.str = ...,
+        after: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_after", b"_after", "after", b"after"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["prefix", b"prefix", "relay", b"relay"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_after", b"_after", "after", b"after", "prefix", b"prefix", "relay", b"relay"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__after: _TypeAlias = _typing.Literal["after"]  # noqa: Y015
+    _WhichOneofArgType__after: _TypeAlias = _typing.Literal["_after", b"_after"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__after) -> _WhichOneofReturnType__after | None: ...
 
 Global___ListSourcesRequest: _TypeAlias = ListSourcesRequest  # noqa: Y015
 
 @_typing.final
 class ListSourcesResponse(_message.Message):
-    """The sources found."""
+    """A page of the sources found."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     SOURCES_FIELD_NUMBER: _builtins.int
+    MORE_FIELD_NUMBER: _builtins.int
+    more: _builtins.bool
     @_builtins.property
     def sources(self) -> _containers.RepeatedCompositeFieldContainer[Global___Source]: ...
     def __init__(
         self,
         *,
         sources: _abc.Iterable[Global___Source] | None = ...,
+        more: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["sources", b"sources"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["more", b"more", "sources", b"sources"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

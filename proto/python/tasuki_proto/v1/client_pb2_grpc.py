@@ -28,6 +28,8 @@ if _version_not_supported:
 class ClientServiceStub:
     """Data in and out. Values are JSON. Every reply is sent only after what it reports is on disk.
     The unary RPCs that `Submit` has a verb for take the caller's span from the metadata `traceparent`.
+    A request is at most 128 MiB, or gRPC ends it with RESOURCE_EXHAUSTED. A page or a `SessionResponse` is under gRPC's
+    default of 4 MiB, unless one value or answer is larger. To take those too, raise the client's limit to 2 GiB.
     """
 
     def __init__(self, channel):
@@ -161,6 +163,8 @@ class ClientServiceStub:
 class ClientServiceServicer:
     """Data in and out. Values are JSON. Every reply is sent only after what it reports is on disk.
     The unary RPCs that `Submit` has a verb for take the caller's span from the metadata `traceparent`.
+    A request is at most 128 MiB, or gRPC ends it with RESOURCE_EXHAUSTED. A page or a `SessionResponse` is under gRPC's
+    default of 4 MiB, unless one value or answer is larger. To take those too, raise the client's limit to 2 GiB.
     """
 
     def Session(self, request_iterator, context):
@@ -465,6 +469,8 @@ def add_ClientServiceServicer_to_server(servicer, server):
 class ClientService:
     """Data in and out. Values are JSON. Every reply is sent only after what it reports is on disk.
     The unary RPCs that `Submit` has a verb for take the caller's span from the metadata `traceparent`.
+    A request is at most 128 MiB, or gRPC ends it with RESOURCE_EXHAUSTED. A page or a `SessionResponse` is under gRPC's
+    default of 4 MiB, unless one value or answer is larger. To take those too, raise the client's limit to 2 GiB.
     """
 
     @staticmethod

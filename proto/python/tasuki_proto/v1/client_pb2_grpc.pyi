@@ -29,6 +29,8 @@ GRPC_VERSION: str
 class ClientServiceStub:
     """Data in and out. Values are JSON. Every reply is sent only after what it reports is on disk.
     The unary RPCs that `Submit` has a verb for take the caller's span from the metadata `traceparent`.
+    A request is at most 128 MiB, or gRPC ends it with RESOURCE_EXHAUSTED. A page or a `SessionResponse` is under gRPC's
+    default of 4 MiB, unless one value or answer is larger. To take those too, raise the client's limit to 2 GiB.
     """
 
     @_typing.overload
@@ -88,6 +90,8 @@ class ClientServiceStub:
 class ClientServiceAsyncStub(ClientServiceStub):
     """Data in and out. Values are JSON. Every reply is sent only after what it reports is on disk.
     The unary RPCs that `Submit` has a verb for take the caller's span from the metadata `traceparent`.
+    A request is at most 128 MiB, or gRPC ends it with RESOURCE_EXHAUSTED. A page or a `SessionResponse` is under gRPC's
+    default of 4 MiB, unless one value or answer is larger. To take those too, raise the client's limit to 2 GiB.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -143,6 +147,8 @@ class ClientServiceAsyncStub(ClientServiceStub):
 class ClientServiceServicer(metaclass=_abc_1.ABCMeta):
     """Data in and out. Values are JSON. Every reply is sent only after what it reports is on disk.
     The unary RPCs that `Submit` has a verb for take the caller's span from the metadata `traceparent`.
+    A request is at most 128 MiB, or gRPC ends it with RESOURCE_EXHAUSTED. A page or a `SessionResponse` is under gRPC's
+    default of 4 MiB, unless one value or answer is larger. To take those too, raise the client's limit to 2 GiB.
     """
 
     @_abc_1.abstractmethod

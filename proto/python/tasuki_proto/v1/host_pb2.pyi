@@ -134,7 +134,17 @@ Global___StopKind: _TypeAlias = StopKind  # noqa: Y015
 
 @_typing.final
 class AttachRequest(_message.Message):
-    """From the host. It sends one about every second, empty if need be."""
+    """From the host. It sends one about every second, empty if need be.
+
+    It is at most 128 MiB, or gRPC ends the stream with RESOURCE_EXHAUSTED. These rules keep it under that:
+      - Start a new message once one has passed 2 MiB, and end a `Result` at the item that takes it past 2 MiB.
+      - Send snapshots and large states in chunks of that size.
+      - Fail an attempt with `limit.exceeded` if its values, changes, timers and acts pass 64 MiB in all, counting 64
+        bytes more for each. The same goes for the `Effects` of a task's commit.
+    A value, change, payload or checkpoint is at most 16 MiB, and a key, id or name 1 KiB. All that is said to be JSON is
+    valid, in UTF-8, and nests at most 128 deep. The controller checks all this. It refuses an `Act`, a commit or a memo
+    that breaks a rule. For anything else it ends the stream with an `error`, and commits nothing of that `Result` or op.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -144,6 +154,7 @@ class AttachRequest(_message.Message):
     INSPECTED_FIELD_NUMBER: _builtins.int
     DRAIN_FIELD_NUMBER: _builtins.int
     TASK_OPS_FIELD_NUMBER: _builtins.int
+    STATES_FIELD_NUMBER: _builtins.int
     drain: _builtins.bool
     """Send no more work. What the host still holds when the stream ends is moved without blame."""
     @_builtins.property
@@ -160,6 +171,10 @@ class AttachRequest(_message.Message):
     def inspected(self) -> _containers.RepeatedCompositeFieldContainer[Global___Inspected]: ...
     @_builtins.property
     def task_ops(self) -> _containers.RepeatedCompositeFieldContainer[_task_pb2.TaskOp]: ...
+    @_builtins.property
+    def states(self) -> _containers.RepeatedCompositeFieldContainer[Global___StateChunk]:
+        """Each comes before the `Inspected` that it is part of, or in the same message."""
+
     def __init__(
         self,
         *,
@@ -169,10 +184,11 @@ class AttachRequest(_message.Message):
         inspected: _abc.Iterable[Global___Inspected] | None = ...,
         drain: _builtins.bool = ...,
         task_ops: _abc.Iterable[_task_pb2.TaskOp] | None = ...,
+        states: _abc.Iterable[Global___StateChunk] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["hello", b"hello"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["drain", b"drain", "hello", b"hello", "inspected", b"inspected", "results", b"results", "snapshots", b"snapshots", "task_ops", b"task_ops"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["drain", b"drain", "hello", b"hello", "inspected", b"inspected", "results", b"results", "snapshots", b"snapshots", "states", b"states", "task_ops", b"task_ops"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -180,7 +196,7 @@ Global___AttachRequest: _TypeAlias = AttachRequest  # noqa: Y015
 
 @_typing.final
 class AttachResponse(_message.Message):
-    """From the controller. Handle the fields in the order of their numbers."""
+    """From the controller, and of any size up to 2 GiB. Handle the fields in the order of their numbers."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -947,6 +963,34 @@ class Inspect(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__history) -> _WhichOneofReturnType__history | None: ...
 
 Global___Inspect: _TypeAlias = Inspect  # noqa: Y015
+
+@_typing.final
+class StateChunk(_message.Message):
+    """The next part of a state's JSON. What its entry in `Inspected.states` has, if anything, is the end."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    AT_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    id: _builtins.int
+    """The `Inspect.id`, and an index in its keys."""
+    at: _builtins.int
+    data: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        id: _builtins.int = ...,
+        at: _builtins.int = ...,
+        data: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "data", b"data", "id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StateChunk: _TypeAlias = StateChunk  # noqa: Y015
 
 @_typing.final
 class Inspected(_message.Message):

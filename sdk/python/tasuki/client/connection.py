@@ -183,6 +183,8 @@ class Connection:
     def _raise_if_final(self, error: grpc.aio.AioRpcError) -> None:
         if refusal := transport.rpc_error(error):
             raise refusal from None
+        if error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED:
+            raise TasukiError("limit.exceeded", f"the request is too large ({error.details()}). Split it.") from None
         if error.code() not in _TRANSIENT:
             message = f"{self._address} answered {error.code().name}: {error.details()}. Is it a Tasuki controller?"
             raise TasukiError("controller.unavailable", message) from None

@@ -20,6 +20,7 @@ from tasuki.client.uploads import existing_id
 from tasuki.client.waits import Waits
 from tasuki.times import Moment, epoch_ms
 from tasuki.values import decode_all
+from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import admin_pb2
 from tasuki_proto.v1 import client_pb2 as pb
@@ -57,6 +58,8 @@ def creation(name: str, instance: str, init_values: InitValues | None) -> pb.Cre
     for node, states in nodes.items():
         keys, encoded = list(map(key_text, states)), list(map(values.encode, states.values()))
         request.seeds.append(build(pb.Seeds, node=node, keys=keys, states=encoded))
+    if (size := request.ByteSize()) > limits.REQUEST_BYTES:
+        raise limits.exceeded("all of init_values", size, limits.REQUEST_BYTES)
     return request
 
 
@@ -135,7 +138,13 @@ class Operations:
 
     async def sources(self, relay: str, prefix: str) -> list[pb.Source]:
         request = build(pb.ListSourcesRequest, relay=relay, prefix=prefix)
-        return list((await self._ask(self._client.ListSources, request)).sources)
+        found: list[pb.Source] = []
+        while True:
+            page = await self._ask(self._client.ListSources, request)
+            found += page.sources
+            if not page.more:
+                return found
+            request.after = found[-1].name
 
     async def describe(self, relay: str) -> admin_pb2.DescribeRelayResponse:
         return await self._ask(self._admin.DescribeRelay, build(admin_pb2.DescribeRelayRequest, relay=relay))

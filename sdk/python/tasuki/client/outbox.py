@@ -12,6 +12,8 @@ from tasuki_proto.wire import from_wire
 
 # Splitting a batch smaller than this costs more than it gains.
 SMALLEST_SHARE = 16
+# What a submit counts for besides its bodies. Its names and ids are not weighed, and this bounds their share.
+_ROUTE_BYTES = 256
 
 # A verb, a relay, an output, a timeout, and any further fields of a `Submit` with their values. Operations that agree
 # on these can share one.
@@ -75,7 +77,7 @@ class Outbox:
             submit.bytes += len(traceparent)
         submit.bodies.append(body)
         submit.ids.append(id)
-        submit.bytes += len(body) + 64
+        submit.bytes += len(body) + limits.ITEM_BYTES
         self._issue(submit, waiter)
         return started
 
@@ -90,7 +92,8 @@ class Outbox:
     ) -> None:
         self.seal()
         submit = self._start((pb.VERB_SEND_MANY, relay, "", None))
-        submit.bodies, submit.ids, submit.source, submit.bytes = bodies, ids, source, sum(map(len, bodies))
+        submit.bodies, submit.ids, submit.source = bodies, ids, source
+        submit.bytes = sum(map(len, bodies)) + limits.ITEM_BYTES * len(bodies)
         submit.traceparents = traceparents
         self._issue(submit, waiter)
 
@@ -133,7 +136,7 @@ class Outbox:
                 **dict(more),
             )
             submit.sent = True
-            size += submit.bytes
+            size += submit.bytes + _ROUTE_BYTES
             tickets += len(submit.waiters)
         return request
 

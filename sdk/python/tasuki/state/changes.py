@@ -118,8 +118,8 @@ class Change:
                 _capture(shape, value)
 
     def check_size(self, record: bytes) -> None:
-        if len(record) - 1 > limits.VALUE_BYTES:
-            raise limits.exceeded(f"The change {self.body.__qualname__}", len(record) - 1, limits.VALUE_BYTES)
+        if len(record) > limits.VALUE_BYTES:
+            raise limits.exceeded(f"The change {self.body.__qualname__}", len(record), limits.VALUE_BYTES)
 
     def _provide(self, **names: Any) -> None:
         self.globals.update({_PREFIX + name: value for name, value in names.items()})

@@ -106,7 +106,7 @@ class Tx:
     def _add(self, size: int) -> None:
         if not self._open:
             raise TasukiError("ctx.expired", "tx was used after its function returned. Finish the work before that.")
-        if (total := self._bytes + size + 16) > limits.ATTEMPT_BYTES:
+        if (total := self._bytes + size + limits.ITEM_BYTES) > limits.ATTEMPT_BYTES:
             raise limits.exceeded("all that this commit holds", total, limits.ATTEMPT_BYTES)
         self._bytes = total
 
