@@ -12,7 +12,7 @@ from tasuki import Client
 from tasuki.client.cursors import Cursor
 from tasuki_cli import credentials, loads, terminal
 from tasuki_cli.progress import Bar
-from tasuki_proto import runtime, transport
+from tasuki_proto import payloads, runtime, transport
 from tasuki_proto.errors import TasukiError
 
 CONNECT_SECONDS = 5
@@ -55,9 +55,10 @@ def call(address: str, relay: str, text: str, output: str, id: str | None, timeo
 
 
 def json_argument(text: str) -> msgspec.Raw:
+    payloads.check_bounds("the input", data := os.fsencode(text))
     try:
-        return msgspec.json.decode(os.fsencode(text), type=msgspec.Raw)
-    except (ValueError, RecursionError) as error:
+        return msgspec.json.decode(data.decode(), type=msgspec.Raw)
+    except ValueError as error:
         message = f"""the input is not JSON ({error}). Quote it for the shell, as in '{{"key": "a"}}' or '"text"'."""
         raise TasukiError("request.invalid", message) from None
 

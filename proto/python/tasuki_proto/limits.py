@@ -26,6 +26,8 @@ MEMO_BYTES = 256 * MIB
 # The distinct names among the signals that one task has not yet taken.
 SIGNAL_NAMES = 1000
 READERS = 10_000
+# Of a table in a file.
+COLUMNS = 100_000
 # Of one relay.
 NODES = OUTPUTS = 256
 EDGES = 1024

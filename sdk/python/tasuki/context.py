@@ -127,7 +127,8 @@ class Ctx(msgspec.Struct, eq=False, gc=False):
             raise TasukiError("value.invalid", f"the timer's name is {name!r:.100}. Give a printable string.")
         if (size := len(name.encode())) > limits.KEY_BYTES:
             raise limits.exceeded("the timer's name", size, limits.KEY_BYTES)
-        self._recorder.set_timer(self._position, name, kind, time_ms, b"null" if payload is None else encode(payload))
+        body = b"null" if payload is None else encode(payload, what="the timer's payload")
+        self._recorder.set_timer(self._position, name, kind, time_ms, body)
 
     def start_task(
         self,

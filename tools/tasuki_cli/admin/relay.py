@@ -12,6 +12,7 @@ from tasuki_cli.admin.consent import confirm
 from tasuki_cli.admin.options import LIMIT, After, All, Json, Limit, NodeName, yes_flag
 from tasuki_cli.admin.screen import Column
 from tasuki_cli.flags import ADDRESS, Address, RelayName, flag
+from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 
 if TYPE_CHECKING:
@@ -112,7 +113,11 @@ def _read_seeds(path: Path) -> dict[str, dict[str, Any]]:
     import msgspec
 
     try:
-        return msgspec.json.decode(path.read_bytes(), type=dict[str, dict[str, msgspec.Raw]])
+        with path.open("rb") as file:
+            text = file.read(limits.REQUEST_BYTES + 1)
+        if len(text) > limits.REQUEST_BYTES:
+            raise limits.exceeded(f"{path}, so far,", len(text), limits.REQUEST_BYTES)
+        return msgspec.json.decode(text, type=dict[str, dict[str, msgspec.Raw]])
     except OSError as error:
         raise TasukiError("file.unreadable", f"cannot read {path}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:

@@ -5,8 +5,8 @@ from functools import partial
 from typing import TypeVar
 
 from tasuki_cli.files.options import ReadOptions
-from tasuki_cli.files.text import fault, too_large
-from tasuki_proto import limits
+from tasuki_cli.files.text import fault
+from tasuki_proto import limits, nesting, payloads
 from tasuki_proto.errors import TasukiError
 
 Row = TypeVar("Row")
@@ -56,15 +56,14 @@ class Converter:
     def convert(self, rows: Iterable[tuple[int, Row]], encode: Callable[[Row], bytes]) -> Iterator[list[bytes]]:
         """Yields the records that are ready, even when a later row is at fault."""
         ready: list[bytes] = []
-        doubts, held, limit = self._doubts, self._held, limits.VALUE_BYTES
+        doubts, held, shallow = self._doubts, self._held, nesting.SHALLOW_BYTES
         try:
             for line, row in rows:
                 try:
-                    record = encode(row)
+                    if len(record := encode(row)) > shallow:
+                        payloads.check_bounds("the record", record)
                 except TasukiError as error:
                     raise fault(error.code, line, error.message) from None
-                if len(record) > limit:
-                    raise too_large(line, len(record))
                 if doubts or held:
                     ready += self._hold(line, len(record), partial(encode, row))
                 else:

@@ -9,6 +9,7 @@ from itertools import islice
 from tasuki_cli.files.fields import InputType
 from tasuki_cli.files.rows import Splitter, unquote
 from tasuki_cli.files.text import fault
+from tasuki_proto import limits
 
 _SEARCHED_LINES = 50
 _UNTYPED_TITLE_LINES = 8
@@ -27,6 +28,7 @@ class Header:
 def find_header(lines: Iterator[tuple[int, str]], input_type: InputType, delimiters: str) -> Header | None:
     """Returns None for an empty file. The caller must keep the lines, since this may read past the header."""
     seen: list[Header] = []
+    lines = _top(lines)
     filled = ((number, line) for number, line in lines if line.strip(f'{delimiters}" \t'))
     for number, line in islice(filled, _SEARCHED_LINES if input_type.fields else _UNTYPED_TITLE_LINES):
         if declared := re.fullmatch(r'"?sep=(.)"?[,;\s]*', line, re.IGNORECASE):
@@ -53,8 +55,19 @@ def find_header(lines: Iterator[tuple[int, str]], input_type: InputType, delimit
     return _checked(max(seen, key=lambda header: _matches(header, input_type)), input_type)
 
 
+def _top(lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, str]]:
+    """All that is searched stays in memory, and empty lines do not count among those searched."""
+    size = 0
+    for number, line in lines:
+        if (size := size + len(line) + limits.ITEM_BYTES) > 2 * limits.VALUE_BYTES:
+            raise fault("file.header", number, "no header has come yet. Put it at the top of the file.")
+        yield number, line
+
+
 def _read(number: int, line: str, delimiter: str, input_type: InputType) -> Header:
     cells = Splitter(delimiter).cells(line)
+    if len(cells) > limits.COLUMNS:
+        raise fault("limit.exceeded", number, f"there are {len(cells):,} columns; the limit is {limits.COLUMNS:,}.")
     titles = [unquote(cell).strip() for cell in cells]
     while len(titles) > 1 and not titles[-1]:
         titles.pop()

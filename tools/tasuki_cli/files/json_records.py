@@ -1,6 +1,7 @@
 """Fits JSON values to the input type. Values are never parsed and printed again, so numbers keep their digits."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import date, datetime, time
 from json.encoder import encode_basestring as quote
@@ -12,13 +13,13 @@ from tasuki_cli.files.cells import cell_encoder
 from tasuki_cli.files.conventions import Conventions, Converter
 from tasuki_cli.files.fields import InputType
 from tasuki_cli.files.options import ReadOptions
-from tasuki_proto import limits
+from tasuki_proto import nesting, payloads
 from tasuki_proto.errors import TasukiError
 
 # JSON has no dates, so people spell them as freely as in a table. Its numbers and booleans need no help.
 _TEMPORAL: dict[str, Any] = {"date": date | None, "date-time": datetime | float | None, "time": time | None}
 _KNOWN_KEYS = 256
-_NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+")|(NaN|-?Infinity)')
+_NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|(NaN|-?Infinity)')
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
@@ -36,7 +37,11 @@ class JsonRecords:
 
     def are_clean(self, records: list[bytes]) -> bool:
         """Says in one call whether well-formed records need no change."""
-        if self._conventions.doubts or max(map(len, records), default=0) > limits.VALUE_BYTES:
+        try:
+            payloads.check_all_bounds("a record", records)
+        except TasukiError:
+            return False
+        if self._conventions.doubts:
             return False
         if not self._type.fields:
             return True
@@ -69,7 +74,7 @@ class JsonRecords:
             problem = str(error).removeprefix("JSON is malformed: ")
             raise TasukiError("file.malformed", f"this is not one JSON value: {problem}, in {text[:200]!r}.") from None
         except RecursionError:
-            raise TasukiError("limit.exceeded", f"the record nests deeper than {limits.NESTING} levels.") from None
+            raise nesting.too_deep("the record") from None
 
     def _fit_members(self, record: bytes) -> bytes:
         members = _decode_members(record)
@@ -86,12 +91,13 @@ class JsonRecords:
 
     def _match(self, keys: tuple[str, ...]) -> list[str]:
         # A key spelt exactly as a field is that field, and its look-alikes stay as they are.
-        names = [key if name in keys else name for key, name in zip(keys, map(self._type.match, keys), strict=True)]
+        spelt, matches = set(keys), map(self._type.match, keys)
+        names = [key if name in spelt else name for key, name in zip(keys, matches, strict=True)]
         if len(set(names)) < len(names):
-            name = next(name for name in names if names.count(name) > 1)
+            name = next(name for name, count in Counter(names).items() if count > 1)
             rivals = " and ".join(repr(key) for key, match in zip(keys, names, strict=True) if match == name)
             raise TasukiError("file.ambiguous", f"the keys {rivals} both mean {name!r}. Rename or remove one.")
-        for key in set(keys) - self._keys.keys():
+        for key in spelt - self._keys.keys():
             # msgspec refuses a field name that needs escaping.
             if len(self._keys) < _KNOWN_KEYS and self._type.match(key) == key and quote(key) == f'"{key}"':
                 self._keys[key], self._checker = msgspec.Raw, None

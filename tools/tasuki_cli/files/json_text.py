@@ -9,7 +9,7 @@ import msgspec
 
 from tasuki_cli.files.json_records import JsonRecords
 from tasuki_cli.files.text import CHUNK_BYTES, fault, read_lines, too_large
-from tasuki_proto import limits
+from tasuki_proto import limits, nesting
 
 _SPACE = re.compile(r"[ \t\n]*")
 _LAST_SEAM = re.compile(r'.*(?:\}(?=\s*,\s*\{)|\](?=\s*,\s*\[)|^[^"\[\]{}]*[^"\[\]{},](?=,))', re.DOTALL)
@@ -116,8 +116,6 @@ class JsonDocument:
             problem = f"this is not JSON. {error.msg.removesuffix(' at')} at {text[error.pos : error.pos + 30]!r}."
             raise fault("file.malformed", self._line + text.count("\n", start, error.pos), problem) from None
         except RecursionError:
-            raise fault(
-                "limit.exceeded", self._line, f"the record nests deeper than {limits.NESTING} levels."
-            ) from None
+            raise fault("limit.exceeded", self._line, nesting.too_deep("the record").message) from None
         may_go_on = text[end - 1].isdigit() and not text[end : end + 3].strip(".eE+-")
         return None if may_go_on and not final else end

@@ -244,7 +244,7 @@ class Admin:
             raise TasukiError("schedule.invalid", "a schedule takes either kind= or relay=.")
         target: dict[str, object]
         if kind is None:
-            target, body = {"relay": relay}, encode(input)
+            target, body = {"relay": relay}, encode(input, what="the input")
         else:
             kind_name, version, body, _ = prepare_start(kind, input)
             target = {"kind": kind_name, "version": version}

@@ -73,7 +73,9 @@ class AsyncTasks(AsyncBase):
 
     async def signal(self, id: str, name: str, payload: object = None, dedupe_id: str | None = None) -> bool:
         """Returns once the signal is on disk; or False, if the task has its outcome or is being aborted."""
-        [answer] = await self._submit(signal_route(name, dedupe_id), encode(payload), texts.checked(id, "a task's id"))
+        [answer] = await self._submit(
+            signal_route(name, dedupe_id), encode(payload, what="a signal's payload"), texts.checked(id, "a task's id")
+        )
         return bool(answer == b"true")
 
     async def entries(self, conversation: str, start: int = 0, follow: bool = False) -> AsyncIterator[Entry]:
@@ -84,7 +86,7 @@ class AsyncTasks(AsyncBase):
 
     async def append(self, conversation: str, kind: str, data: object = None) -> int:
         """Add an entry to a conversation. Returns its offset."""
-        [answer] = await self._submit(append_route(conversation, kind), encode(data), None)
+        [answer] = await self._submit(append_route(conversation, kind), encode(data, what="an entry"), None)
         return int(answer)
 
     async def conversation_state(self, conversation: str, name: str | None = None, type: Any = Any) -> Any:

@@ -56,7 +56,8 @@ def creation(name: str, instance: str, init_values: InitValues | None) -> pb.Cre
     if not (isinstance(nodes, Mapping) and all(isinstance(states, Mapping) for states in nodes.values())):
         raise TasukiError("request.invalid", "init_values is {node: {key: state}}; an unkeyed node's key is None.")
     for node, states in nodes.items():
-        keys, encoded = list(map(key_text, states)), list(map(values.encode, states.values()))
+        keys = list(map(key_text, states))
+        encoded = [values.encode(state, what="a first state") for state in states.values()]
         request.seeds.append(build(pb.Seeds, node=node, keys=keys, states=encoded))
     if (size := request.ByteSize()) > limits.REQUEST_BYTES:
         raise limits.exceeded("all of init_values", size, limits.REQUEST_BYTES)

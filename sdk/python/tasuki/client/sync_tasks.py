@@ -74,7 +74,9 @@ class SyncTasks(SyncBase):
 
     def signal(self, id: str, name: str, payload: object = None, dedupe_id: str | None = None) -> bool:
         """See `Client.signal`."""
-        [answer] = self._submit(signal_route(name, dedupe_id), encode(payload), texts.checked(id, "a task's id"))
+        [answer] = self._submit(
+            signal_route(name, dedupe_id), encode(payload, what="a signal's payload"), texts.checked(id, "a task's id")
+        )
         return bool(answer == b"true")
 
     def entries(self, conversation: str, start: int = 0, follow: bool = False) -> Iterator[Entry]:
@@ -83,7 +85,7 @@ class SyncTasks(SyncBase):
 
     def append(self, conversation: str, kind: str, data: object = None) -> int:
         """See `Client.append`."""
-        [answer] = self._submit(append_route(conversation, kind), encode(data), None)
+        [answer] = self._submit(append_route(conversation, kind), encode(data, what="an entry"), None)
         return int(answer)
 
     def conversation_state(self, conversation: str, name: str | None = None, type: Any = Any) -> Any:
