@@ -70,6 +70,7 @@ CHANGE_BYTES, POINT_BYTES = len('{"@":"kept","value":}\n'), len('{"_tag":"At","s
 
 class Kept(State):
     count: int = 0
+    note: str = ""
 
     @change
     def kept(self, value: Any) -> None:
@@ -230,7 +231,7 @@ DOORS = {
         (
             SIZE,
             "first state",
-            lambda d, s: d.client.create_relay("doer", d.fresh(), {"doer": {None: {"x": s.inside(6)}}}),
+            lambda d, s: d.client.create_relay("doer", d.fresh(), {"doer": {None: {"note": s.inside(9)}}}),
         ),
         (NAME, "id", lambda d, s: d.client.send("echo", 0, id=s.name)),
         (NAME, "id", lambda d, s: d.client.send_many("echo", [0], ids=[s.name])),

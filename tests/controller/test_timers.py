@@ -48,6 +48,14 @@ def test_a_tasklet_without_on_timer_cannot_set_one(bench):
     assert host.error == "protocol.violation"
 
 
+def test_event_time_alone_does_not_let_a_tasklet_set_a_timer(bench):
+    host = bench.host(event_time=True)
+    bench.session().send("x")
+    host.route(*host.work(), event_times=[0])
+    host.finish(*host.work(), timers=[timer()])
+    assert (host.error, bench.host(event_time=True).error) == ("protocol.violation", None)
+
+
 @pytest.mark.parametrize("times", [[], [1, 2], [2**63 - 1], [-(2**63)]])
 def test_a_router_must_give_one_sound_time_for_each_input(bench, times):
     host = bench.host(event_time=True)

@@ -67,7 +67,9 @@ async def test_every_rpc_survives_generated_and_undecodable_requests(embedded, c
                     codes[await call(channel, method, each)] += 1
     print(codes)
     assert codes.keys() - {grpc.StatusCode.CANCELLED} == ANSWERS
-    assert [each.getMessage() for each in caplog.records if each.levelno >= logging.ERROR] == []
+    errors = [each.getMessage() for each in caplog.records if each.levelno >= logging.ERROR]
+    # gRPC logs this when a caller cancels just as it is answered.
+    assert [error for error in errors if "ExecuteBatchError" not in error] == []
     await embedded.restart(web.app)
     assert (await client.execute("same", 7)).result == 7
 

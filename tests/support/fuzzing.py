@@ -4,6 +4,7 @@ The work is a simulator's run, recorded. The core is deterministic, so playing t
 For a long search: `PYTHONPATH=tests python -m support.fuzzing FIRST_SEED SEEDS`.
 """
 
+import json
 import sys
 import traceback
 from collections import Counter, deque
@@ -75,8 +76,10 @@ class Trial:
     def play(self):
         self.play_back()
         self.improvise()
+        self.look_around()
         self.start()
         self.finish()
+        self.look_around()
         check_store(self.disk.data)
 
     def turn(self, events=(), *, audit=True):
@@ -189,6 +192,27 @@ class Trial:
         peer = next(self.peers)
         self.turn([(peer, request), (peer, None)], audit=False)
         return self.heard[peer]
+
+    def look_around(self):
+        """Whatever has been stored can be shown."""
+        targets = []
+        for node in self.world.nodes():
+            names = {"relay": node.relay.name, "node": node.name}
+            targets += [f"{node.relay.name}/{node.name}/{key}" for key in list(node.cells)[:3]]
+            self.ask(admin_pb2.ListCellsRequest(**names))
+        for name, relay in list(self.world.relays.items()):
+            targets.append(name)
+            self.ask(admin_pb2.DescribeRelayRequest(relay=name))
+            for each in self.ask(admin_pb2.ListRunsRequest(relay=name)).runs if relay.wirings else ():
+                targets.append(f"{name}/{each.id}")
+                json.loads(self.ask(client_pb2.GetRunRequest(relay=name, id=each.id)).json or "0")
+        for task in stored(self.disk.data, keys.TASK, TaskRecord):
+            targets.append(task.id)
+            json.loads(self.ask(client_pb2.GetTaskRequest(id=task.id)).json or "0")
+        for request in admin_pb2.GetStatusRequest(), admin_pb2.ListTasksRequest(), admin_pb2.ListHostsRequest():
+            self.ask(request)
+        for target in targets:
+            self.ask(admin_pb2.ExplainRequest(target=target))
 
     def finish(self):
         """Do what `tasuki why` would advise, until nothing is left."""

@@ -1,4 +1,7 @@
-"""Seeded input files and flags, damaged at random. For a long search: `PYTHONPATH=tests python -m support.wild_files N`."""
+"""Seeded input files and flags, damaged at random.
+
+For a long search: `PYTHONPATH=tests python -m support.wild_files SEEDS`.
+"""
 
 import io
 import sys

@@ -123,6 +123,9 @@ def _read_timers(result: pb.Result, node: Node, report: Report) -> None:
     report.fired, ops, items = dict(result.fired), list(result.timers), len(report.value_ends) - 1
     kinds = [pb.TIMER_KIND_WALL, pb.TIMER_KIND_AFTER, pb.TIMER_KIND_CANCEL]
     kinds += [pb.TIMER_KIND_EVENT] if node.settings.tasklet.event_time else []
+    if not node.settings.tasklet.on_timer:
+        # A node that had timers could be served by no host of its own tasklet.
+        kinds = [pb.TIMER_KIND_CANCEL]
     for op in ops:
         if op.kind not in kinds or op.at in report.rejections:
             raise violation("a timer is of a kind that the node does not have, or belongs to a rejected input")

@@ -1,5 +1,6 @@
 """Reads request bodies, as one JSON value or as JSON Lines, and refuses what is not a legal value."""
 
+import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
 
 from aiohttp import web
@@ -42,6 +43,9 @@ async def lines(request: web.Request) -> AsyncGenerator[list[bytes], None]:
             raise
         if values:
             yield values
+        else:
+            # A compressed body always has more to read, so reading alone never lets others run.
+            await asyncio.sleep(0)
 
 
 async def _split(request: web.Request) -> AsyncIterator[list[bytes]]:

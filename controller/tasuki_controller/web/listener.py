@@ -19,6 +19,7 @@ from tasuki_proto.errors import TasukiError
 _BACKLOG = 1024
 # For responses that are being written when the controller stops.
 _GRACE_SECONDS = 0.25
+_CUT_SECONDS = 2.0
 
 log = logging.getLogger("tasuki.controller")
 
@@ -93,6 +94,19 @@ class _Front:
 
 
 class _Connection(web.RequestHandler):
+    async def finish_response(
+        self, request: web.BaseRequest, resp: web.StreamResponse, start_time: float | None
+    ) -> tuple[web.StreamResponse, bool]:
+        """aiohttp reads past what is left of a body, and would hold the loop for seconds if that inflates."""
+        if is_cut := not request.content.is_eof() and "Content-Encoding" in request.headers:
+            resp.force_close()
+        finished = await super().finish_response(request, resp, start_time)
+        if is_cut:
+            # Closing resets the connection, so the sender needs a moment to read the response first.
+            await asyncio.sleep(_CUT_SECONDS)
+            request.content.set_exception(web.RequestPayloadError())
+        return finished
+
     def log_exception(self, *arguments: Any, **options: Any) -> None:
         # aiohttp meets a broken body again as it reads past it, after the response.
         if not isinstance(options.get("exc_info"), web.RequestPayloadError):

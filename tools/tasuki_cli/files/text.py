@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import BinaryIO
@@ -10,6 +11,7 @@ from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 
 CHUNK_BYTES = 128 * limits.KIB
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 def fault(code: str, line: int, problem: str) -> TasukiError:
@@ -25,7 +27,7 @@ def read_text(stream: BinaryIO, encoding: str) -> Iterator[str]:
     """Yields pieces of text in which every line ends with a line feed alone."""
     try:
         "".encode(encoding)
-    except LookupError:
+    except (LookupError, ValueError):
         raise TasukiError("file.encoding", f"--encoding {encoding} is unknown. Try cp1252 or utf-16.") from None
     # Bad bytes become NUL, which no text file holds, so the lines before them are still delivered.
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)("tasuki.nul"), translate=True)
@@ -37,6 +39,9 @@ def read_text(stream: BinaryIO, encoding: str) -> Iterator[str]:
             text, bad, _ = decoder.decode(data, final=not data).partition("\0")
         except UnicodeError:  # UTF-16 reports a missing byte-order mark without asking the handler.
             text, bad = "", "\0"
+        # A few encodings, such as UTF-7, can spell half of a surrogate pair.
+        if not text.isascii() and encoding != "utf-8-sig" and (half := _SURROGATE.search(text)):
+            text, bad = text[: half.start()], "\0"
         yield text.removeprefix("\ufeff") if line == 1 else text
         line += text.count("\n")
         if bad:
