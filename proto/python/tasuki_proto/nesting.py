@@ -1,6 +1,6 @@
 """The limit on how deeply a value nests, judged from its JSON text."""
 
-from itertools import accumulate
+from itertools import accumulate, repeat
 
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
@@ -28,6 +28,13 @@ def is_too_deep(json: bytes) -> bool:
     while brackets and len(outer := brackets.replace(_OPEN + _CLOSE, b"")) < 0.9 * len(brackets):
         brackets, room = outer, room - 1
     return max(accumulate(memoryview(brackets).cast("b")), default=0) > room
+
+
+def is_any_too_deep(texts: list[bytes]) -> bool:
+    """Flat records open nothing after their start, which takes no Python call to see."""
+    if all(max(map(bytes.rfind, texts, repeat(mark)), default=0) < limits.NESTING for mark in b"[{"):
+        return False
+    return any(map(is_too_deep, texts))
 
 
 def too_deep(thing: str) -> TasukiError:

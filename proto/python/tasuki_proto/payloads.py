@@ -1,6 +1,7 @@
 """Checks JSON text that has come from a peer, without building the value."""
 
 from collections import deque
+from itertools import filterfalse
 
 import msgspec
 
@@ -36,8 +37,7 @@ def check_all(thing: str, texts: list[bytes]) -> None:
     check_all_bounds(thing, texts)
     try:
         deque(map(_skim, texts), 0)
-        if not (joined := b"".join(texts)).isascii():
-            joined.decode()
+        deque(map(bytes.decode, filterfalse(bytes.isascii, texts)), 0)
     except (ValueError, RecursionError):
         for text in texts:
             check_json(thing, text)
@@ -46,5 +46,5 @@ def check_all(thing: str, texts: list[bytes]) -> None:
 def check_all_bounds(thing: str, texts: list[bytes]) -> None:
     if (size := max(map(len, texts), default=0)) > limits.VALUE_BYTES:
         raise limits.exceeded(thing, size, limits.VALUE_BYTES)
-    if size > nesting.SHALLOW_BYTES and any(map(nesting.is_too_deep, texts)):
+    if size > nesting.SHALLOW_BYTES and nesting.is_any_too_deep(texts):
         raise nesting.too_deep(thing)
