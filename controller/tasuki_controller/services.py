@@ -11,10 +11,10 @@ from typing import Any, NoReturn, cast
 import grpc
 from google.protobuf import message_factory
 from google.protobuf.descriptor import ServiceDescriptor
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import Message
 
+from tasuki_controller import parsing
 from tasuki_controller.backups import Backups
-from tasuki_controller.core.model import violation
 from tasuki_controller.core.sessions import SESSION_ID_BYTES
 from tasuki_controller.shell import Shell
 from tasuki_proto import transport
@@ -70,7 +70,7 @@ class Services:
         for service in SERVICES:
             methods = {}
             for method in service.methods:
-                parse = partial(_parse, message_factory.GetMessageClass(method.input_type))
+                parse = partial(parsing.parse, message_factory.GetMessageClass(method.input_type))
                 response = message_factory.GetMessageClass(method.output_type)
                 if method.client_streaming:
                     handler = grpc.stream_stream_rpc_method_handler(
@@ -194,14 +194,6 @@ class Services:
         for refusal in response.refusals:
             raise from_wire(refusal.error)
         return list(response.values)
-
-
-def _parse(kind: type[Message], data: bytes) -> Message | TasukiError:
-    """If this raised, gRPC would log a traceback, and give a status that peers retry."""
-    try:
-        return kind.FromString(data)
-    except DecodeError:
-        return violation(f"the message cannot be read as a {kind.DESCRIPTOR.name}")
 
 
 async def _send_backup(backups: Backups, request: Message, context: Context) -> None:

@@ -29,7 +29,9 @@ TAKEN_BYTES = 4 * limits.VALUE_BYTES
 
 def cap(process):
     held = int(re.search(r"VmData:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) * 1024
-    resource.prlimit(process.pid, resource.RLIMIT_DATA, (held + ROOM_BYTES,) * 2)
+    resource.prlimit(
+        process.pid, resource.RLIMIT_DATA, (held + ROOM_BYTES, resource.getrlimit(resource.RLIMIT_DATA)[1])
+    )
 
 
 def cap_command():
@@ -47,7 +49,6 @@ def processes(tmp_path_factory):
         controller = cluster.start_controller("--http", "127.0.0.1:0")
         cluster.http_port = int(controller.wait_for_log(r"http://127.0.0.1:(\d+)")[1])
         cluster.start_host(ROOT / "tests/support/ledger_app.py")
-        cap(controller)
         yield cluster
     finally:
         cluster.close()
@@ -55,6 +56,7 @@ def processes(tmp_path_factory):
 
 @pytest.fixture
 async def capped(processes):
+    cap(processes.controller)
     yield processes
     async with Client(processes.address, connect_seconds=5) as client:
         assert await client.call("ledger", {"payer": "a", "payee": "b", "amount": 1})
@@ -77,13 +79,21 @@ async def test_a_grpc_message_larger_than_the_memory_is_refused(channel, method,
     assert "larger than max" in await call.details()
 
 
-@pytest.mark.parametrize(("byte", "size", "count"), [(b"[", 16 * MIB, 1), (b"0", 48 * MIB, 1), (b"0", 1, 2_000_000)])
+@pytest.mark.parametrize(("byte", "size", "count"), [(b"[", 16 * MIB, 1), (b"0", 32 * MIB, 1), (b"0", 1, 2_000_000)])
 async def test_a_message_that_fits_is_refused_for_what_it_holds(channel, byte, size, count):
     submit = pb.Submit(first_ticket=1, verb=pb.VERB_SEND_MANY, relay="ledger", bodies=[byte * size] * count)
     session = client_pb2_grpc.ClientServiceStub(channel).Session()
     await session.write(pb.SessionRequest(open=size.to_bytes(16), submits=[submit]))
     _, response = await session.read(), await session.read()
     assert (response.refusals[0] if response.refusals else response).error.code == "limit.exceeded"
+
+
+async def test_a_message_of_millions_of_empty_fields_is_refused_before_it_is_parsed(channel):
+    empty_submit = pb.SessionRequest(submits=[{}]).SerializeToString()
+    session = channel.stream_stream("/tasuki.v1.ClientService/Session", None, pb.SessionResponse.FromString)()
+    await session.write(empty_submit * 8_000_000)
+    error = (await session.read()).error
+    assert error.code == "limit.exceeded" and "fields in the message" in error.message
 
 
 async def test_a_client_refuses_what_would_not_fit_a_message(capped, monkeypatch):

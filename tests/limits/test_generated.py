@@ -12,12 +12,14 @@ import pytest
 
 from support import fuzzing, web, wild_files
 from support.commands import Commands
-from support.garbage import METHODS, Garbage
+from support.garbage import METHODS, Garbage, messages_in
 from support.plain_host import PlainHost
-from tasuki_proto import transport
+from tasuki_controller import parsing
+from tasuki_proto import limits, transport
 from tasuki_proto.v1 import host_pb2
 from tasuki_testkit.simulator import workloads
 
+PADDING = b"\xfa\x07\x80\x80\x02" + bytes(2**15)
 ROUNDS = int(os.environ.get("GENERATED_ROUNDS", 6))
 ANSWERS = {grpc.StatusCode.OK, grpc.StatusCode.NOT_FOUND, grpc.StatusCode.FAILED_PRECONDITION}
 
@@ -82,6 +84,19 @@ async def test_bytes_that_are_no_message_are_refused_by_name(embedded):
         stream = channel.stream_stream("/tasuki.v1.HostService/Attach", None, host_pb2.AttachResponse.FromString)()
         await stream.write(b"\xff")
         assert transport.rpc_error(caught.value).code == (await stream.read()).error.code == "protocol.violation"
+
+
+def test_counting_fields_lets_through_what_protobuf_reads_unless_it_has_too_many(monkeypatch):
+    garbage = Garbage(Random(0))
+    for method in METHODS * 10:
+        message = garbage.request(method)
+        data, parts = message.SerializeToString(), list(messages_in(message))
+        # An unknown field makes it large enough to be counted.
+        monkeypatch.setattr(limits, "REQUEST_FIELDS", 10_000)
+        assert isinstance(parsing.parse(type(message), data + PADDING), type(message))
+        if len(parts) > 1:
+            monkeypatch.setattr(limits, "REQUEST_FIELDS", (len(parts) - 2) // 2)
+            assert parsing.parse(type(message), data).code == "limit.exceeded"
 
 
 def test_a_generated_file_gives_legal_values_or_an_error():

@@ -18,6 +18,7 @@ from support.plain_host import PlainHost
 from tasuki_controller.core import keys, records
 from tasuki_controller.core.handlers import HANDLERS
 from tasuki_controller.core.machine import Core
+from tasuki_controller.core.run_records import RunRecord
 from tasuki_controller.core.task_records import Status, TaskRecord
 from tasuki_controller.core.tuning import Tuning
 from tasuki_proto import payloads
@@ -202,8 +203,9 @@ class Trial:
             self.ask(admin_pb2.ListCellsRequest(**names))
         for name, relay in list(self.world.relays.items()):
             targets.append(name)
+            self.ask(admin_pb2.ListRunsRequest(relay=name))
             self.ask(admin_pb2.DescribeRelayRequest(relay=name))
-            for each in self.ask(admin_pb2.ListRunsRequest(relay=name)).runs if relay.wirings else ():
+            for each in self.runs_of(relay):
                 targets.append(f"{name}/{each.id}")
                 json.loads(self.ask(client_pb2.GetRunRequest(relay=name, id=each.id)).json or "0")
         for task in stored(self.disk.data, keys.TASK, TaskRecord):
@@ -239,6 +241,9 @@ class Trial:
             self.now_ms += 0 if self.due else 1000 if round < 3 else YEAR_MS
         raise AssertionError(f"work is stuck: {left[:3]}")
 
+    def runs_of(self, relay):
+        return stored(self.disk.data, keys.owned(keys.RUN, relay.id), RunRecord)
+
     def remedies(self):
         for node in self.world.nodes():
             names = {"relay": node.relay.name, "node": node.name}
@@ -247,8 +252,8 @@ class Trial:
             if node.backlog:
                 yield admin_pb2.ExplainRequest(target="/".join(names.values()))
         for relay in self.world.relays.values():
-            for status in ("running", "unwinding", "stuck") if any(relay.counters.runs[:3]) else ():
-                for each in self.ask(admin_pb2.ListRunsRequest(relay=relay.name, status=status)).runs:
+            for each in self.runs_of(relay):
+                if each.ended_ms is None:
                     yield admin_pb2.ResumeRunRequest(relay=relay.name, id=each.id)
         for task in stored(self.disk.data, keys.TASK, TaskRecord):
             if task.status <= Status.COMPLETING:

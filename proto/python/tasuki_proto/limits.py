@@ -35,6 +35,7 @@ EDGES = 1024
 DEFINITIONS = 4096
 # A message to the controller. It has room for a batch, an attempt, and a task's checkpoints and migrated input.
 REQUEST_BYTES = 128 * MIB
+REQUEST_FIELDS = 4 * 1024 * 1024
 REQUEST_INPUTS = 128 * 1024
 # A message from the controller. This is all that protobuf allows.
 RESPONSE_BYTES = 2048 * MIB - 1

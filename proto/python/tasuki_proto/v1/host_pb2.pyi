@@ -136,7 +136,8 @@ Global___StopKind: _TypeAlias = StopKind  # noqa: Y015
 class AttachRequest(_message.Message):
     """From the host. It sends one about every second, empty if need be.
 
-    It is at most 128 MiB, or gRPC ends the stream with RESOURCE_EXHAUSTED. These rules keep it under that:
+    It is at most 128 MiB, or gRPC ends the stream with RESOURCE_EXHAUSTED, and has at most 2^22 fields and list items.
+    These rules keep it within both:
       - Start a new message once one has passed 2 MiB, and end a `Result` at the item that takes it past 2 MiB.
       - Send snapshots and large states in chunks of that size.
       - Fail an attempt with `limit.exceeded` if its values, changes, timers and acts pass 64 MiB in all, counting 64
