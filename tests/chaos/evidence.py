@@ -20,5 +20,5 @@ def gather(workload, client, directory, gateway):
 
 def anomalies(workload, evidence):
     yield from rules.no_refusals(evidence.ops, getattr(workload, "REFUSALS", ()))
-    yield from rules.stable_keys(evidence.attempts)
     yield from workload.check(evidence.ops, evidence.found)
+    yield from rules.stable_keys(evidence.attempts)

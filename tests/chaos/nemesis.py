@@ -12,7 +12,7 @@ from contextlib import suppress
 import psutil
 
 from chaos import client
-from chaos.plan import LEASE_SECONDS, PROCESS_FAULTS, VICTIMS
+from chaos.plan import HASTY_CLIENT, LEASE_SECONDS, PROCESS_FAULTS, VICTIMS
 from support.cluster import ROOT
 from support.proxy import Proxy
 
@@ -110,8 +110,7 @@ class Nemesis:
             process = self._cluster.start_host("chaos.app", *flags, address=address, wait=False, **self._environment)
         else:
             predecessor, member.sender = member.sender, next(self._senders)
-            # One gives up quickly, so its requests are left in doubt while it lives.
-            patience = 1.5 if member.name == "client1" else 2 * PATIENCE_SECONDS
+            patience = 1.5 if member.name == HASTY_CLIENT else 2 * PATIENCE_SECONDS
             arguments = member.proxy.address, self._history, self._seed, member.sender, predecessor, patience
             program = [sys.executable, "-m", client.__name__]
             process = self._cluster.spawn("client", *arguments, program=program, **self._environment)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 LEASE_SECONDS = 2
 VICTIMS = {"controller": ["controller"], "host": ["host1", "host2", "host3"], "client": ["client1", "client2"]}
+# It gives up on requests quickly, and is the only client to be ended. The other shows if an answer never comes.
+HASTY_CLIENT = "client1"
 # The least and the most seconds that each lasts. A killed process is down for that long.
 PROCESS_FAULTS = {
     "kill": (0, 0.8),
@@ -47,6 +49,8 @@ def faults_of(seed, round, seconds):
         follows = faults and chance.random() < 0.25
         at = chance.choice(faults).at + chance.uniform(0, 1) if follows else chance.uniform(0, seconds)
         victim = chance.choice(VICTIMS[role or chance.choices(list(VICTIMS), [1, 3, 2])[0]])
+        if role == "client" and kind in ("kill", "terminate"):
+            victim = HASTY_CLIENT
         least, most = KINDS[kind]
         faults.append(Fault(at, kind, victim, chance.uniform(least, max(least, min(most, seconds / 4)))))
     return sorted(faults, key=lambda fault: fault.at)

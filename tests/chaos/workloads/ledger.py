@@ -90,7 +90,9 @@ async def step(actor, chance):
     if verb == "send":
         await actor.submit(chance, verb, relay=NAME, value=values[0], id=ids[0])
     elif verb == "call":
-        await actor.submit(chance, verb, relay=NAME, value=values[0], id=ids[0], timeout=chance.choice([None, 1]))
+        # A slow call is likely to be accepted, and not yet answered, when a fault strikes.
+        values[0]["trouble"] = chance.choice(["slow", values[0]["trouble"]])
+        await actor.submit(chance, verb, relay=NAME, value=values[0], id=ids[0], timeout=chance.choice([None, None, 1]))
     elif verb == "send_many":
         await actor.submit(chance, verb, relay=NAME, values=values, ids=ids if has_ids else None)
     elif verb == "drain":
