@@ -95,7 +95,8 @@ def read_what_never_committed(known):
 @doctor("ledger", "stale: state")
 def read_nothing_after_a_call(known):
     known.ops = [op for op in known.ops if op.verb not in ("state", "drain")]
-    add_op(known, "state", None, node="payees", key=answered(known, "call")[0].args["value"]["payee"])
+    call = next(op for op in answered(known, "call") if op.args["output"] == "out")
+    add_op(known, "state", None, node="payees", key=call.args["value"]["payee"])
 
 
 @doctor("ledger", "stale: state")

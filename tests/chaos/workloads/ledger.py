@@ -14,6 +14,7 @@ NAME, STEPS_PER_SECOND = "ledger", 15
 REFUSALS = "ledger.bounced", "host.died"
 # Each node's output, and the field that keys it.
 NODES = {"payers": ("debits", "payer"), "payees": ("out", "payee")}
+SOURCES = {output: node for node, (output, _) in NODES.items()}
 KEYS = 12
 OPTIONS = {"compact_after_bytes": 400, "retry": Retry(5, 0.02), "mailbox_capacity": 16}
 FOREVER_MS = 2**53
@@ -92,7 +93,9 @@ async def step(actor, chance):
     elif verb == "call":
         # A slow call is likely to be accepted, and not yet answered, when a fault strikes.
         values[0]["trouble"] = chance.choice(["slow", values[0]["trouble"]])
-        await actor.submit(chance, verb, relay=NAME, value=values[0], id=ids[0], timeout=chance.choice([None, None, 1]))
+        # An answer from the first node has to be kept until the second has settled.
+        options = {"output": chance.choice(list(SOURCES)), "timeout": chance.choice([None, None, 1])}
+        await actor.submit(chance, verb, relay=NAME, value=values[0], id=ids[0], **options)
     elif verb == "send_many":
         await actor.submit(chance, verb, relay=NAME, values=values, ids=ids if has_ids else None)
     elif verb == "drain":
@@ -179,7 +182,7 @@ def check(ops, found):
         for payer, counts in rules.grouped((d["payer"], d["count"]) for d in debits if d["id"] not in failed).items():
             if counts != sorted(counts):
                 yield f"reordered: the payments from {payer} to {payee}"
-    yield from check_answers(ops, found["records"]["payers"], booked["payees"])
+    yield from check_answers(ops, found["records"]["payers"], booked)
     yield from check_reads(ops, logs, inputs, failed)
 
 
@@ -197,10 +200,14 @@ def check_accounts(node, logs, states, inputs):
     yield from rules.equal_by_key(f"the state of {node}", states, expected)
 
 
-def check_answers(ops, debits, credits):
+def check_answers(ops, debits, booked):
     """What a client was once shown is still there."""
     for op in ops:
-        if op.ok and op.verb == "call" and op.result != [credits.get(op.args["value"]["id"])]:
+        if (
+            op.ok
+            and op.verb == "call"
+            and op.result != [booked[SOURCES[op.args["output"]]].get(op.args["value"]["id"])]
+        ):
             yield f"changed: {op} was answered {op.result}, which is not what the output holds"
         if (
             op.ok
@@ -219,7 +226,8 @@ def check_reads(ops, logs, inputs, failed):
             if count and [op.result["total"]] != [each["total"] for each in logs[node][key][count - 1 : count]]:
                 yield f"changed: {op} read {op.result}, a state that {node} {key} never had"
         elif op.ok and op.verb == "call":
-            facts += [(op, ("payees", each["payee"]), each["count"]) for each in op.result]
+            node = SOURCES[op.args["output"]]
+            facts += [(op, (node, each[NODES[node][1]]), each["count"]) for each in op.result]
         elif op.ok and op.verb == "follow":
             facts += [(op, ("payers", each["key"]), each["value"]["count"]) for each in op.result]
     # A drain shows that all that was acknowledged before it has been applied.
