@@ -6,6 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 FIRST ?= 0
 SEEDS ?= 100
+MINUTES ?= 2
 PEERS ?= .peers
 # Not `?=`: some shells and compilers have a HOST of their own in the environment.
 HOST =
@@ -15,7 +16,7 @@ NODE_MODULES := $(shell node -e 'process.exit(+(parseInt(process.versions.node) 
   echo node_modules/.package-lock.json)
 typescript = $(if $(NODE_MODULES),$(1),@echo 'There is no Node 20 or later, so TypeScript is left out of `make $@`.')
 
-.PHONY: demo test conformance lint proto format-sample simulate bench
+.PHONY: demo test conformance lint proto format-sample simulate chaos bench
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/tasuki run examples/flights.py --input examples/flights.csv
@@ -47,6 +48,9 @@ format-sample: $(VENV)/.dev
 
 simulate: $(VENV)/.installed
 	$(VENV)/bin/python -m tasuki_testkit.simulator --first $(FIRST) --seeds $(SEEDS)
+
+chaos: $(VENV)/.dev
+	PYTHONPATH=tests $(VENV)/bin/python -m chaos --minutes $(MINUTES) $(if $(SEED),--seed $(SEED))
 
 bench: $(VENV)/.dev $(PEERS)/bin/restate-server
 	$(VENV)/bin/python benchmarks/compare.py --home $(PEERS)

@@ -13,6 +13,7 @@ from google.protobuf import message_factory
 from google.protobuf.descriptor import ServiceDescriptor
 from google.protobuf.message import Message
 
+from tasuki_controller import parsing
 from tasuki_controller.backups import Backups
 from tasuki_controller.core.sessions import SESSION_ID_BYTES
 from tasuki_controller.shell import Shell
@@ -42,12 +43,15 @@ _ACCESS_STATUS = {
     "access.unauthenticated": grpc.StatusCode.UNAUTHENTICATED,
     "access.denied": grpc.StatusCode.PERMISSION_DENIED,
 }
+# With more than this waiting to go to a peer, nothing more is read from it until they have gone.
+_UNREAD_MESSAGES = 64
 
 
 class Services:
     def __init__(self, shell: Shell, submit: Submit | None = None) -> None:
         """`submit` carries the unary RPCs that are operations of a session. By default each has one of its own."""
         self._shell = shell
+        self._handling: set[asyncio.Task[Any]] = set()
         self._submit: Submit = submit or self._submit_alone
         self._special: dict[type[Message], Callable[[Any], Awaitable[Message]]] = {
             client_pb2.SendRequest: self._send,
@@ -66,7 +70,7 @@ class Services:
         for service in SERVICES:
             methods = {}
             for method in service.methods:
-                parse = message_factory.GetMessageClass(method.input_type).FromString
+                parse = partial(parsing.parse, message_factory.GetMessageClass(method.input_type))
                 response = message_factory.GetMessageClass(method.output_type)
                 if method.client_streaming:
                     handler = grpc.stream_stream_rpc_method_handler(
@@ -81,41 +85,57 @@ class Services:
                 methods[method.name] = handler
             yield grpc.method_handlers_generic_handler(service.full_name, methods)
 
+    async def ended(self) -> None:
+        """A server that has stopped has only cancelled its handlers. If the loop ends first, gRPC logs tracebacks."""
+        if self._handling:
+            await asyncio.wait(self._handling)
+
     @contextmanager
     def _peer(self) -> Iterator[tuple[int, Inbound]]:
         inbound: Inbound = asyncio.Queue()
         peer = self._shell.connect(inbound.put_nowait)
+        self._handling.add(task := cast(asyncio.Task[Any], asyncio.current_task()))
         try:
             yield peer, inbound
         finally:
+            self._handling.discard(task)
             self._shell.disconnect(peer)
 
     def _stream(self, response: Callable[..., Message]) -> Callable[..., Any]:
         shell = self._shell
 
-        async def read(peer: int, context: Context) -> None:
+        async def read(peer: int, inbound: Inbound, context: Context) -> None:
             while (request := await context.read()) is not grpc.aio.EOF:
+                if isinstance(request, TasukiError):
+                    # The writer ends the stream.
+                    inbound.put_nowait(request)
+                    await asyncio.Future()
                 shell.post(peer, request)
                 await shell.disk_keeps_up.wait()
+                if inbound.qsize() > _UNREAD_MESSAGES:
+                    await inbound.join()
 
         async def write(inbound: Inbound, context: Context) -> None:
             # gRPC raises this when the peer has gone.
             with suppress(grpc.aio.InternalError):
                 while not isinstance(message := await inbound.get(), TasukiError):
                     await context.write(message)
+                    inbound.task_done()
                 await context.write(response(error=to_wire(message)))
 
         async def serve(_: AsyncIterator[Message], context: Context) -> None:
             await context.send_initial_metadata(((transport.ADMITTED_HEADER, "1"),))
             with self._peer() as (peer, inbound):
-                tasks = asyncio.create_task(read(peer, context)), asyncio.create_task(write(inbound, context))
+                tasks = map(asyncio.create_task, (read(peer, inbound, context), write(inbound, context)))
                 await transport.first_to_end(*tasks)
 
         return serve
 
-    async def _unary(self, request: Message, context: Context) -> Any:
+    async def _unary(self, request: Message | TasukiError, context: Context) -> Any:
         traceparent.set(next((str(v) for name, v in context.invocation_metadata() or () if name == "traceparent"), ""))
         try:
+            if isinstance(request, TasukiError):
+                raise request
             return await self.answer(request)
         except TasukiError as error:
             await abort(context, error.code, error.message)
