@@ -1,6 +1,5 @@
 /** How a client or a host uses gRPC: one connection, its streams and unary calls, errors and reconnection delays. */
 
-import type { Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import {
   create,
@@ -62,25 +61,24 @@ export interface Stream<I extends DescMessage> {
   readonly ended: Promise<void>;
 }
 
-export function openChannel(target: Target): Channel {
-  return new Channel(target);
+/** With `ref: false`, neither an open stream nor the wait for a connection keeps the process alive. */
+export function openChannel(target: Target, { ref = true } = {}): Channel {
+  return new Channel(target, ref);
 }
 
 export class Channel {
   readonly #target: Target;
   readonly #client: grpc.Client;
-  #socket: Socket | undefined;
+  readonly #ref: boolean;
   #connecting: Promise<void> | undefined;
   #waiting = 0;
   #wasReached = false;
 
-  constructor(target: Target) {
+  constructor(target: Target, ref: boolean) {
+    this.#ref = ref;
     this.#target = target;
     const plain = target.tls ? grpc.credentials.createFromSecureContext(target.tls) : grpc.credentials.createInsecure();
-    const credentials = showingSockets(plain, (socket) => {
-      this.#socket = socket;
-    });
-    this.#client = new grpc.Client(`dns:${target.address}`, credentials, OPTIONS);
+    this.#client = new grpc.Client(`dns:${target.address}`, ref ? plain : unreferenced(plain), OPTIONS);
   }
 
   get address(): string {
@@ -91,12 +89,6 @@ export class Channel {
     return this.#state(false) === grpc.connectivityState.READY;
   }
 
-  /** Whether an open stream keeps the process alive. It does until told otherwise. */
-  keepProcessAlive(keep: boolean): void {
-    if (keep) this.#socket?.ref();
-    else this.#socket?.unref();
-  }
-
   /**
    * Waits for a connection, or rejects with the signal's reason. Rejects with `access.tls_failed` once that is sure,
    * unless these settings have worked before: then it only warns, so that a botched renewal does not end every host.
@@ -105,7 +97,7 @@ export class Channel {
     signal?.throwIfAborted();
     if (!this.isReady) {
       // Nothing in gRPC keeps the process alive between attempts.
-      const alive = setInterval(() => {}, SILENCE_MS);
+      const alive = this.#ref ? setInterval(() => {}, SILENCE_MS) : undefined;
       this.#waiting += 1;
       this.#connecting ??= this.#connect();
       try {
@@ -255,19 +247,20 @@ export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | undefin
 }
 
 /** grpc-js has no way to `unref` a call, and only credentials see the socket. */
-function showingSockets(credentials: grpc.ChannelCredentials, show: (socket: Socket) => void): grpc.ChannelCredentials {
-  const showing: grpc.ChannelCredentials = Object.create(credentials);
-  showing._createSecureConnector = (...settings) => {
+function unreferenced(credentials: grpc.ChannelCredentials): grpc.ChannelCredentials {
+  const wrapped: grpc.ChannelCredentials = Object.create(credentials);
+  wrapped._createSecureConnector = (...settings) => {
     const connector = credentials._createSecureConnector(...settings);
     const connect = connector.connect.bind(connector);
     connector.connect = async (socket) => {
       const connected = await connect(socket);
-      show(connected.socket);
+      connected.socket.unref();
+      connected.socket.ref = () => connected.socket;
       return connected;
     };
     return connector;
   };
-  return showing;
+  return wrapped;
 }
 
 function pathOf(method: DescMethod): string {

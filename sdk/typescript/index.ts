@@ -1,5 +1,8 @@
 export { TasukiError } from "../../proto/typescript/errors.js";
 export { type App, app } from "./app.js";
+export { type CallOptions, Client, type ReadOptions, type RunOptions, type SendOptions } from "./client/client.js";
+export type { CellState, DeadLetter, OutputRecord, RunOutcome, RunState, TaskState } from "./client/results.js";
+export type { ClientOptions } from "./client/tasks.js";
 export { NonRetryable, type Retry } from "./options.js";
 export {
   type FlowOptions,
@@ -12,6 +15,7 @@ export {
   type StepsOptions,
   steps,
 } from "./relay.js";
+export type { Schema } from "./schemas.js";
 export { copyOf } from "./state/copies.js";
 export type { Change } from "./state/journal.js";
 export type { Frozen, State } from "./state/types.js";

@@ -1,0 +1,279 @@
+/** The client, and its methods for relays and runs. */
+
+import { newId } from "../../../proto/typescript/ids.js";
+import { checkKey } from "../../../proto/typescript/limits.js";
+import { unlessAborted } from "../../../proto/typescript/transport.js";
+import { ClientService, type ReadCellsRequest, Verb } from "../../../proto/typescript/v1/client_pb.js";
+import { checkedText, optionalText } from "../texts.js";
+import { epochMs } from "../times.js";
+import { decode, encode, parse } from "../values.js";
+import { Cursors } from "./cursors.js";
+import {
+  type CellState,
+  type DeadLetter,
+  deadLetterFrom,
+  type OutputRecord,
+  type RunOutcome,
+  type RunState,
+  runFrom,
+  typed,
+} from "./results.js";
+import { type Abortable, checkedOffset, checkedSeconds, nameOf, type RelayName, type Timed } from "./routes.js";
+import { NO_BODY, only, TaskClient, type Typed } from "./tasks.js";
+import { type SendManyOptions, Upload } from "./uploads.js";
+
+const rpc = ClientService.method;
+
+const CALL_SECONDS = 30;
+const CLOSE_MS = 5000;
+
+export interface SendOptions extends Abortable {
+  /** Makes a retry by your program safe. On a steps relay it is the run's id. */
+  id?: string | undefined;
+}
+
+export interface CallOptions<Value> extends SendOptions, Timed, Typed<Value> {
+  /** Default: "out". With null, the call only waits. */
+  output?: string | null | undefined;
+}
+
+export interface RunOptions extends SendOptions {
+  /** In place of the relay's own. */
+  deadlineSeconds?: number | undefined;
+}
+
+export interface ReadOptions<Value> extends Abortable, Typed<Value> {
+  /** Default: "out". */
+  output?: string | undefined;
+  /** Default: the reader's cursor, else the oldest record kept. */
+  start?: number | undefined;
+  /** Wait for more records. Without it, a read ends at the last that existed when it began. */
+  follow?: boolean | undefined;
+  /** Names a cursor, which passes a record when the next is asked for. */
+  reader?: string | undefined;
+}
+
+type Key = string | number | bigint | boolean;
+
+/** Sends inputs and reads results. It reconnects and resends by itself, and never duplicates an input. */
+export class Client extends TaskClient implements AsyncDisposable {
+  readonly #cursors = new Cursors(this.connection);
+  #closed: Promise<void> | undefined;
+
+  /** Resolves once the input is on disk and its mailbox has room. */
+  async send(relay: RelayName, value: unknown, options: SendOptions = {}): Promise<void> {
+    const route = { verb: Verb.SEND, relay: nameOf(relay) };
+    await this.session.submit(route, encode(value, "the input"), optionalText(options.id, "an id"), options.signal);
+  }
+
+  /** Like `send` for each value in turn, but many times faster. Takes an iterable of any length. */
+  async sendMany<Value>(
+    relay: RelayName,
+    values: Iterable<Value> | AsyncIterable<Value>,
+    options: SendManyOptions<Value> = {},
+  ): Promise<void> {
+    await new Upload(this.session, nameOf(relay), options).send(values);
+  }
+
+  /** Sends an input and gives all the values that it causes on an output, within 30 s unless told otherwise. */
+  async call<Value = unknown>(
+    relay: RelayName,
+    value: unknown,
+    { id, output = "out", timeoutSeconds = CALL_SECONDS, schema, signal }: CallOptions<Value> = {},
+  ): Promise<NoInfer<Value>[]> {
+    const route = {
+      verb: Verb.CALL,
+      relay: nameOf(relay),
+      output: output === null ? "" : checkedText(output, "an output's name"),
+      timeoutSeconds: checkedSeconds(timeoutSeconds),
+    };
+    const answer = await this.session.submit(route, encode(value, "the input"), optionalText(id, "an id"), signal);
+    return answer.map((body) => typed(decode(body), schema, "an output"));
+  }
+
+  /** Runs a saga, and waits until it has completed, been undone, or got stuck. Repeating an id joins that run. */
+  async run<Value = unknown>(
+    relay: RelayName,
+    value: unknown,
+    options: RunOptions & Timed & Typed<Value> = {},
+  ): Promise<RunOutcome<NoInfer<Value>>> {
+    const id = optionalText(options.id, "an id") || newId();
+    const answer = await this.#startRun(Verb.RUN, relay, value, id, options, checkedSeconds(options.timeoutSeconds));
+    return runFrom(only(answer), options.schema);
+  }
+
+  /** Gives the run's id, once it is on disk. */
+  async startRun(relay: RelayName, value: unknown, options: RunOptions = {}): Promise<string> {
+    const id = optionalText(options.id, "an id") || newId();
+    await this.#startRun(Verb.START_RUN, relay, value, id, options);
+    return id;
+  }
+
+  #startRun(verb: Verb, relay: RelayName, value: unknown, id: string, options: RunOptions, timeoutSeconds?: number) {
+    const deadlineSeconds = checkedSeconds(options.deadlineSeconds, "deadlineSeconds");
+    const route = { verb, relay: nameOf(relay), deadlineSeconds, timeoutSeconds };
+    return this.session.submit(route, encode(value, "the input"), id, options.signal);
+  }
+
+  /** Waits until a run has completed, been undone, or got stuck. */
+  async waitRun<Value = unknown>(
+    relay: RelayName,
+    id: string,
+    { timeoutSeconds, schema, signal }: Timed & Typed<Value> = {},
+  ): Promise<RunOutcome<NoInfer<Value>>> {
+    const route = { verb: Verb.WAIT_RUN, relay: nameOf(relay), timeoutSeconds: checkedSeconds(timeoutSeconds) };
+    return runFrom(only(await this.session.submit(route, NO_BODY, checkedText(id, "an id"), signal)), schema);
+  }
+
+  /** A run as it stands, or undefined if there is no such run. */
+  async getRun<Value = unknown>(
+    relay: RelayName,
+    id: string,
+    { schema, signal }: Abortable & Typed<Value> = {},
+  ): Promise<RunState<NoInfer<Value>> | undefined> {
+    const request = { relay: nameOf(relay), id: checkedText(id, "an id") };
+    const { json } = await this.connection.ask(rpc.getRun, request, signal);
+    return json ? runFrom(parse(json), schema) : undefined;
+  }
+
+  /** Has a run undone. Gives false if it had completed, which is final. */
+  async cancelRun(relay: RelayName, id: string, { signal }: Abortable = {}): Promise<boolean> {
+    const request = { relay: nameOf(relay), id: checkedText(id, "an id") };
+    return (await this.connection.ask(rpc.cancelRun, request, signal)).cancelled;
+  }
+
+  /** Waits until everything accepted so far has settled, at every node. */
+  async drain(relay: RelayName, { signal }: Abortable = {}): Promise<void> {
+    await this.connection.ask(rpc.drain, { relay: nameOf(relay) }, signal);
+  }
+
+  /** Raises the watermark to a Date or an epoch millisecond, after the inputs accepted so far. */
+  async advance(relay: RelayName, to: Date | number, { signal }: Abortable = {}): Promise<void> {
+    await this.connection.ask(rpc.advance, { relay: nameOf(relay), toMs: BigInt(epochMs(to, "to")) }, signal);
+  }
+
+  /** Reads an output. */
+  async *read<Value = unknown>(
+    relay: RelayName,
+    { output = "out", start, follow = false, reader, schema, signal }: ReadOptions<Value> = {},
+  ): AsyncGenerator<OutputRecord<NoInfer<Value>>, void> {
+    const cursor = {
+      relay: nameOf(relay),
+      output: checkedText(output, "an output's name"),
+      reader: optionalText(reader, "a reader's name"),
+    };
+    const request = { ...cursor, start: start === undefined ? start : checkedOffset(start, "start"), wait: false };
+    await unlessAborted(this.#cursors.store(), signal);
+    for (let end: number | undefined; ; request.wait = !!follow) {
+      const page = await this.connection.ask(rpc.read, request, signal);
+      const [first, unkeyed] = [Number(page.start), new Set(page.unkeyed)];
+      end ??= follow ? Number.POSITIVE_INFINITY : Number(page.end);
+      const bodies = page.values.slice(0, Math.max(0, end - first));
+      for (const [index, body] of bodies.entries()) {
+        signal?.throwIfAborted();
+        const [offset, key] = [first + index, unkeyed.has(index) ? undefined : page.keys[index]];
+        yield { offset, key, value: typed(decode(body), schema, schema ? `the value at offset ${offset}` : "") };
+        if (reader) this.#cursors.move(cursor, offset + 1);
+      }
+      request.start = BigInt(first + bodies.length);
+      if (request.start >= end) return await unlessAborted(this.#cursors.store(), signal);
+    }
+  }
+
+  /** A Cell's committed state, or undefined if there is no such Cell. An unkeyed node needs no key. */
+  async state<State = unknown>(
+    relay: RelayName,
+    node: string,
+    key: Key = "",
+    options: Abortable & Typed<State> = {},
+  ): Promise<NoInfer<State> | undefined> {
+    checkKey("the key", String(key));
+    for await (const cell of this.#cells(relay, node, { case: "key", value: String(key) }, options)) return cell.state;
+    return undefined;
+  }
+
+  /** Every Cell of a node, in order of key. */
+  cells<State = unknown>(
+    relay: RelayName,
+    node: string,
+    options: Abortable & Typed<State> = {},
+  ): AsyncGenerator<CellState<NoInfer<State>>, void> {
+    return this.#cells(relay, node, { case: undefined }, options);
+  }
+
+  async *#cells<State>(
+    relay: RelayName,
+    node: string,
+    from: ReadCellsRequest["from"],
+    options: Abortable & Typed<State>,
+  ) {
+    const request = { relay: nameOf(relay), node: checkedText(node, "a node's name"), from };
+    for (let more = true; more; ) {
+      const page = await this.connection.ask(rpc.readCells, request, options.signal);
+      for (const [index, body] of page.states.entries()) {
+        yield {
+          key: page.keyed ? page.keys[index] : undefined,
+          state: typed(decode(body), options.schema, "the state"),
+        };
+      }
+      request.from = { case: "after", value: page.keys.at(-1) ?? "" };
+      more = page.more;
+    }
+  }
+
+  /** The inputs that failed for good, oldest first. */
+  async *deadLetters(relay: RelayName, { signal }: Abortable = {}): AsyncGenerator<DeadLetter, void> {
+    const request = { relay: nameOf(relay), after: 0n };
+    for (let more = true; more; ) {
+      const page = await this.connection.ask(rpc.listDeadLetters, request, signal);
+      yield* page.deadLetters.map(deadLetterFrom);
+      request.after = page.deadLetters.at(-1)?.id ?? 0n;
+      more = page.more;
+    }
+  }
+
+  /** Sends dead letters, by default all, back to the nodes where they failed. Gives how many. */
+  async redrive(relay: RelayName, ids?: Iterable<number>, { signal }: Abortable = {}): Promise<number> {
+    const chosen = Array.from(ids ?? [], (id) => checkedOffset(id, "a dead letter's id"));
+    let request = { relay: nameOf(relay), ids: chosen, all: ids === undefined, after: 0n, through: 0n };
+    for (let total = 0; ; ) {
+      const { count, more, last, through } = await this.connection.ask(rpc.resolveDeadLetters, request, signal);
+      total += count;
+      if (!more) return total;
+      request = { ...request, ids: request.ids.filter((id) => id > last), after: last, through };
+    }
+  }
+
+  /** Makes another instance of a relay. `initValues` has first states, by node and then by key ("" if unkeyed). */
+  async createRelay(
+    relay: RelayName,
+    instance: string,
+    { initValues = {}, signal }: Abortable & { initValues?: Record<string, Record<string, unknown>> } = {},
+  ): Promise<void> {
+    // A Map would be taken for an empty object.
+    encode(initValues, "initValues", Number.POSITIVE_INFINITY);
+    const seeds = Object.entries(initValues).map(([node, states]) => {
+      return {
+        node,
+        keys: Object.keys(states),
+        states: Object.values(states).map((state) => encode(state, "a state")),
+      };
+    });
+    const request = { relay: nameOf(relay), instance: checkedText(instance, "an instance's name"), seeds };
+    await this.connection.ask(rpc.createRelay, request, signal);
+  }
+
+  /** Stores readers' cursors, and rejects whatever still waits with `client.closed`. */
+  close(): Promise<void> {
+    this.#closed ??= (async () => {
+      await unlessAborted(this.#cursors.store(), AbortSignal.timeout(CLOSE_MS)).catch(() => {});
+      await this.session.close();
+      this.connection.close();
+    })();
+    return this.#closed;
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+}
