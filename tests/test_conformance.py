@@ -10,10 +10,8 @@ from support.cluster import ROOT
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("name", hosts.OWN)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=host.marks) for name, host in hosts.OWN.items()])
 def test_a_host_conforms(name, tmp_path):
-    # Skips here, where that shows, if the host cannot run.
-    hosts.OWN[name]()
     options = "-q", "--maxfail=3", "-p", "no:cacheprovider", f"--basetemp={tmp_path}/cases", f"--host={name}"
     suite = [sys.executable, "-m", "pytest", ROOT / "tests/conformance", *options]
     ran = subprocess.run(suite, capture_output=True, text=True)

@@ -17,9 +17,8 @@ def pytest_addoption(parser):
 
 def pytest_generate_tests(metafunc):
     given = metafunc.config.getoption("host")
-    names = [given] if given else list(hosts.OWN)
-    ids = [name if name in hosts.OWN else "host" for name in names]
-    metafunc.parametrize("rig", names, ids=ids, indirect=True, scope="session")
+    chosen = [hosts.OWN.get(given) or pytest.param(shlex.split(given), id="host")] if given else hosts.OWN.values()
+    metafunc.parametrize("rig", list(chosen), indirect=True, scope="session")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -31,12 +30,17 @@ def pytest_collection_modifyitems(config, items):
     if len(items) < collected or len({item.path for item in items}) < len(list(config.rootpath.glob("case_*.py"))):
         for item in items:
             if item.path.name == "case_coverage.py":
-                item.add_marker(pytest.mark.skip(reason="it needs all the other cases"))
+                item.add_marker(pytest.mark.skip(reason="coverage is judged only when all the cases run"))
+
+
+def pytest_terminal_summary(terminalreporter):
+    for reason in sorted({report.longrepr[2] for report in terminalreporter.stats.get("skipped", ())}):
+        terminalreporter.line(reason)
 
 
 @pytest.fixture(scope="session")
 def rig(request, tmp_path_factory):
-    command = hosts.OWN[request.param]() if request.param in hosts.OWN else shlex.split(request.param)
+    command = request.param
     with Rig(tmp_path_factory.mktemp("rig"), command).running() as running:
         try:
             running.usual_host()

@@ -2,10 +2,18 @@
 
 from pathlib import Path
 
+import pytest
+
+from support import typescript
 from support.cluster import TASUKI
 
 APPS = Path(__file__).parent / "apps"
 
+_VARIABLES = [f"{name}={value}" for name, value in typescript.ENVIRONMENT.items()]
+
 OWN = {
-    "python": lambda: [*TASUKI, "host", APPS / "app.py"],
+    "python": pytest.param([*TASUKI, "host", APPS / "app.py"], id="python"),
+    "typescript": pytest.param(
+        ["env", *_VARIABLES, *typescript.HOST, APPS / "app.ts"], id="typescript", marks=typescript.needs_node
+    ),
 }

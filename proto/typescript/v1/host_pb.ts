@@ -203,6 +203,8 @@ export const HelloSchema: GenMessage<Hello> = /*@__PURE__*/
  */
 export type Assign = Message<"tasuki.v1.Assign"> & {
   /**
+   * Its id. An `Assign` may come again for one, and then replaces the first and the states cached under it.
+   *
    * @generated from field: uint32 node = 1;
    */
   node: number;
@@ -240,7 +242,8 @@ export const AssignSchema: GenMessage<Assign> = /*@__PURE__*/
   messageDesc(file_tasuki_v1_host, 3);
 
 /**
- * Ends a lease on one Cell, whose attempt timed out. Stop it if possible, and discard its state.
+ * Ends a lease on one Cell: its attempt timed out, or the controller refused an item. If the run has been reported as
+ * `RUNNING`, stop it if possible, and discard its state. The Cell's next run is fresh in any case.
  *
  * @generated from message tasuki.v1.Revoke
  */
@@ -405,7 +408,7 @@ export type Work = Message<"tasuki.v1.Work"> & {
   fresh: number[];
 
   /**
-   * By run: the failed attempts of its first input.
+   * By run: the failed attempts of its first item.
    *
    * @generated from field: map<uint32, uint32> failed_attempts = 9;
    */
@@ -477,7 +480,7 @@ export type Work = Message<"tasuki.v1.Work"> & {
   traceparents: { [key: string]: string };
 
   /**
-   * One entry per input, with `event_time`.
+   * One entry per input, with `event_time`. Without it, there are no event timers.
    *
    * @generated from field: repeated sint64 event_times = 15;
    */
@@ -489,7 +492,7 @@ export type Work = Message<"tasuki.v1.Work"> & {
   watermarks: bigint[];
 
   /**
-   * One entry per run.
+   * One entry per run: the event time up to which its timers may fire.
    *
    * @generated from field: repeated sint64 horizons = 17;
    */
@@ -546,7 +549,7 @@ export type Timer = Message<"tasuki.v1.Timer"> & {
   timeMs: bigint;
 
   /**
-   * JSON.
+   * JSON, and `null` if the user gave none. A `CANCEL` needs no payload or time.
    *
    * @generated from field: bytes payload = 5;
    */
@@ -555,7 +558,7 @@ export type Timer = Message<"tasuki.v1.Timer"> & {
   /**
    * With D the SHA-256 of `<cause>-<name>`: a firing's idempotency key is `<store_id>-<node>-t<12 bytes of D in hex>`.
    * The cause is the seq of the input that set the timer. If a firing did, it is that firing's first 8 bytes of D,
-   * big-endian, with the top bit set.
+   * big-endian, with the top bit set. It is written in decimal, and the host works it out for each timer that it sets.
    *
    * @generated from field: uint64 cause = 6;
    */
@@ -596,7 +599,7 @@ export type Result = Message<"tasuki.v1.Result"> & {
   keys: string[];
 
   /**
-   * The change seq that these inputs built on.
+   * The change seq that these inputs built on: that of the `Work`, plus any changes reported with a `RUNNING` stop.
    *
    * @generated from field: repeated uint64 change_seqs = 3;
    */
@@ -674,7 +677,7 @@ export type Result = Message<"tasuki.v1.Result"> & {
   timers: Timer[];
 
   /**
-   * From a router, with `event_time`: one entry per input that is done.
+   * From a router, with `event_time`: one entry per input that is done, and zero for one that is rejected.
    *
    * @generated from field: repeated sint64 event_times = 15;
    */
@@ -872,7 +875,7 @@ export type Inspected = Message<"tasuki.v1.Inspected"> & {
   error?: Error | undefined;
 
   /**
-   * With `history`: JSON, oldest first.
+   * With `history`: JSON for people to read, oldest first, and 16 MiB at most in all.
    *
    * @generated from field: repeated bytes changes = 4;
    */
@@ -1058,7 +1061,7 @@ export const StopKindSchema: GenEnum<StopKind> = /*@__PURE__*/
   enumDesc(file_tasuki_v1_host, 3);
 
 /**
- * Where hosts get work. A host decodes inputs, runs user code, caches Cell state and answers.
+ * Where hosts get work. A host decodes inputs, runs user code, caches Cell state and answers. See docs/protocol.md.
  *
  * @generated from service tasuki.v1.HostService
  */

@@ -143,6 +143,8 @@ export type Reserve = Message<"tasuki.v1.Reserve"> & {
   conversation: string;
 
   /**
+   * The id of its parent. Empty if its conversation owns it.
+   *
    * @generated from field: string owner = 5;
    */
   owner: string;
@@ -220,7 +222,7 @@ export type Reserve = Message<"tasuki.v1.Reserve"> & {
   signalPayload: Uint8Array;
 
   /**
-   * JSON, as in `GetTaskResponse`.
+   * Of the tasks that it waited on and that have ended, in order. Each is the JSON of an `outcome` in `GetTaskResponse`.
    *
    * @generated from field: repeated bytes outcomes = 18;
    */
@@ -319,7 +321,7 @@ export type TaskOp = Message<"tasuki.v1.TaskOp"> & {
   lease: bigint;
 
   /**
-   * Rises within the lease. One that does not is a repeat, and is ignored.
+   * Rises within the lease, from 1. One that does not is a repeat, and is ignored.
    *
    * @generated from field: uint64 serial = 2;
    */
@@ -372,6 +374,8 @@ export type TaskOp = Message<"tasuki.v1.TaskOp"> & {
   last: boolean;
 
   /**
+   * With `RAISED` and `UNFIT`, and with a `COMMIT` of `FAIL` or `ABORTED`.
+   *
    * @generated from field: tasuki.v1.Error error = 11;
    */
   error?: Error | undefined;
@@ -384,11 +388,15 @@ export type TaskOp = Message<"tasuki.v1.TaskOp"> & {
   final: boolean;
 
   /**
+   * With `MEMO` and `READ_STATE`.
+   *
    * @generated from field: string name = 13;
    */
   name: string;
 
   /**
+   * With `READ_ENTRIES`: an offset.
+   *
    * @generated from field: uint64 start = 14;
    */
   start: bigint;
@@ -415,6 +423,8 @@ export type Park = Message<"tasuki.v1.Park"> & {
   on: string[];
 
   /**
+   * The end of a sleep, or a timeout: counted from the commit, or in epoch milliseconds.
+   *
    * @generated from oneof tasuki.v1.Park.limit
    */
   limit: {
@@ -529,12 +539,14 @@ export type Act = Message<"tasuki.v1.Act"> & {
   conversation: string;
 
   /**
+   * With `SIGNAL`: a task takes only one signal with this id.
+   *
    * @generated from field: string dedupe_id = 8;
    */
   dedupeId: string;
 
   /**
-   * With `CALL`.
+   * With `CALL`: the output whose values are the result. Empty for none.
    *
    * @generated from field: string output = 9;
    */
@@ -589,7 +601,7 @@ export type TaskReply = Message<"tasuki.v1.TaskReply"> & {
   error?: Error | undefined;
 
   /**
-   * A name's JSON and version; empty and zero if it is absent.
+   * A name's JSON and version; empty and zero if it is absent. For a `MEMO`, the value that is stored.
    *
    * @generated from field: bytes value = 5;
    */

@@ -307,6 +307,7 @@ class Assign(_message.Message):
     NODE_NAME_FIELD_NUMBER: _builtins.int
     ROUTER_FIELD_NUMBER: _builtins.int
     node: _builtins.int
+    """Its id. An `Assign` may come again for one, and then replaces the first and the states cached under it."""
     handler: _builtins.int
     """An index in `Hello.tasklets`."""
     relay_name: _builtins.str
@@ -332,7 +333,9 @@ Global___Assign: _TypeAlias = Assign  # noqa: Y015
 
 @_typing.final
 class Revoke(_message.Message):
-    """Ends a lease on one Cell, whose attempt timed out. Stop it if possible, and discard its state."""
+    """Ends a lease on one Cell: its attempt timed out, or the controller refused an item. If the run has been reported as
+    `RUNNING`, stop it if possible, and discard its state. The Cell's next run is fresh in any case.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -566,7 +569,7 @@ class Work(_message.Message):
 
     @_builtins.property
     def failed_attempts(self) -> _containers.ScalarMap[_builtins.int, _builtins.int]:
-        """By run: the failed attempts of its first input."""
+        """By run: the failed attempts of its first item."""
 
     @_builtins.property
     def bodies(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
@@ -607,14 +610,14 @@ class Work(_message.Message):
         that it replaces or cancels does not. If the last event timer sent is at the horizon, end the run before any
         that sorts after it.
 
-        One entry per input, with `event_time`.
+        One entry per input, with `event_time`. Without it, there are no event timers.
         """
 
     @_builtins.property
     def watermarks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
     @_builtins.property
     def horizons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """One entry per run."""
+        """One entry per run: the event time up to which its timers may fire."""
 
     @_builtins.property
     def timers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Timer]:
@@ -678,11 +681,11 @@ class Timer(_message.Message):
     kind: Global___TimerKind.ValueType
     time_ms: _builtins.int
     payload: _builtins.bytes
-    """JSON."""
+    """JSON, and `null` if the user gave none. A `CANCEL` needs no payload or time."""
     cause: _builtins.int
     """With D the SHA-256 of `<cause>-<name>`: a firing's idempotency key is `<store_id>-<node>-t<12 bytes of D in hex>`.
     The cause is the seq of the input that set the timer. If a firing did, it is that firing's first 8 bytes of D,
-    big-endian, with the top bit set.
+    big-endian, with the top bit set. It is written in decimal, and the host works it out for each timer that it sets.
     """
     traceparent: _builtins.str
     """Of the attempt that set it, if that was traced. It is to the firing what `Work.traceparents` is to an input. But if
@@ -778,7 +781,7 @@ class Result(_message.Message):
 
     @_builtins.property
     def change_seqs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """The change seq that these inputs built on."""
+        """The change seq that these inputs built on: that of the `Work`, plus any changes reported with a `RUNNING` stop."""
 
     @_builtins.property
     def counts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
@@ -820,7 +823,7 @@ class Result(_message.Message):
 
     @_builtins.property
     def event_times(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """From a router, with `event_time`: one entry per input that is done."""
+        """From a router, with `event_time`: one entry per input that is done, and zero for one that is rejected."""
 
     @_builtins.property
     def skipped(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
@@ -1014,7 +1017,7 @@ class Inspected(_message.Message):
 
     @_builtins.property
     def changes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
-        """With `history`: JSON, oldest first."""
+        """With `history`: JSON for people to read, oldest first, and 16 MiB at most in all."""
 
     def __init__(
         self,

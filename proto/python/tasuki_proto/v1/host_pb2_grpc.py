@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class HostServiceStub:
-    """Where hosts get work. A host decodes inputs, runs user code, caches Cell state and answers.
+    """Where hosts get work. A host decodes inputs, runs user code, caches Cell state and answers. See docs/protocol.md.
     """
 
     def __init__(self, channel):
@@ -43,7 +43,7 @@ class HostServiceStub:
 
 
 class HostServiceServicer:
-    """Where hosts get work. A host decodes inputs, runs user code, caches Cell state and answers.
+    """Where hosts get work. A host decodes inputs, runs user code, caches Cell state and answers. See docs/protocol.md.
     """
 
     def Attach(self, request_iterator, context):
@@ -70,7 +70,7 @@ def add_HostServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class HostService:
-    """Where hosts get work. A host decodes inputs, runs user code, caches Cell state and answers.
+    """Where hosts get work. A host decodes inputs, runs user code, caches Cell state and answers. See docs/protocol.md.
     """
 
     @staticmethod

@@ -27,7 +27,7 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class HostServiceStub:
-    """Where hosts get work. A host decodes inputs, runs user code, caches Cell state and answers."""
+    """Where hosts get work. A host decodes inputs, runs user code, caches Cell state and answers. See docs/protocol.md."""
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -38,14 +38,14 @@ class HostServiceStub:
 
 @_typing.type_check_only
 class HostServiceAsyncStub(HostServiceStub):
-    """Where hosts get work. A host decodes inputs, runs user code, caches Cell state and answers."""
+    """Where hosts get work. A host decodes inputs, runs user code, caches Cell state and answers. See docs/protocol.md."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Attach: _aio.StreamStreamMultiCallable[_host_pb2.AttachRequest, _host_pb2.AttachResponse]  # type: ignore[assignment]
     """One host's whole connection. Every lease ends with the stream, and the host then drops all cached state."""
 
 class HostServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Where hosts get work. A host decodes inputs, runs user code, caches Cell state and answers."""
+    """Where hosts get work. A host decodes inputs, runs user code, caches Cell state and answers. See docs/protocol.md."""
 
     @_abc_1.abstractmethod
     def Attach(

@@ -326,6 +326,7 @@ class Reserve(_message.Message):
     conversation: _builtins.str
     """Empty for the task's own, which is named `task:<id>`."""
     owner: _builtins.str
+    """The id of its parent. Empty if its conversation owns it."""
     background: _builtins.bool
     version: _builtins.int
     """If it is below the host's, migrate, and `ADOPT` the result before running anything."""
@@ -353,7 +354,7 @@ class Reserve(_message.Message):
     """
     @_builtins.property
     def outcomes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
-        """JSON, as in `GetTaskResponse`."""
+        """Of the tasks that it waited on and that have ended, in order. Each is the JSON of an `outcome` in `GetTaskResponse`."""
 
     @_builtins.property
     def memos(self) -> _containers.RepeatedCompositeFieldContainer[Global___NamedValue]: ...
@@ -469,7 +470,7 @@ class TaskOp(_message.Message):
     START_FIELD_NUMBER: _builtins.int
     lease: _builtins.int
     serial: _builtins.int
-    """Rises within the lease. One that does not is a repeat, and is ignored."""
+    """Rises within the lease, from 1. One that does not is a repeat, and is ignored."""
     kind: Global___TaskOpKind.ValueType
     adopted_checkpoint: _builtins.bytes
     """On the first op: what `initial` or `migrate` gave, and the input if it was migrated."""
@@ -482,13 +483,17 @@ class TaskOp(_message.Message):
     final: _builtins.bool
     """With `RAISED`: another attempt would fail in the same way."""
     name: _builtins.str
+    """With `MEMO` and `READ_STATE`."""
     start: _builtins.int
+    """With `READ_ENTRIES`: an offset."""
     @_builtins.property
     def park(self) -> Global___Park: ...
     @_builtins.property
     def effects(self) -> Global___Effects: ...
     @_builtins.property
-    def error(self) -> _common_pb2.Error: ...
+    def error(self) -> _common_pb2.Error:
+        """With `RAISED` and `UNFIT`, and with a `COMMIT` of `FAIL` or `ABORTED`."""
+
     def __init__(
         self,
         *,
@@ -635,8 +640,9 @@ class Act(_message.Message):
     conversation: _builtins.str
     """With `START`, from a Cell. A task starts others in its own."""
     dedupe_id: _builtins.str
+    """With `SIGNAL`: a task takes only one signal with this id."""
     output: _builtins.str
-    """With `CALL`."""
+    """With `CALL`: the output whose values are the result. Empty for none."""
     at: _builtins.int
     """In a `Result`: the index of the item that did it."""
     traceparent: _builtins.str
@@ -681,7 +687,7 @@ class TaskReply(_message.Message):
     serial: _builtins.int
     verdict: Global___Verdict.ValueType
     value: _builtins.bytes
-    """A name's JSON and version; empty and zero if it is absent."""
+    """A name's JSON and version; empty and zero if it is absent. For a `MEMO`, the value that is stored."""
     version: _builtins.int
     @_builtins.property
     def error(self) -> _common_pb2.Error: ...
