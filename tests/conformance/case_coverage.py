@@ -13,4 +13,5 @@ def test_every_field_and_enum_value_has_been_seen(rig):
     enums += [enum for message in messages for enum in message.enum_types]
     fields = {field.full_name for message in messages for field in message.fields}
     values = {value.name for enum in enums for value in enum.values if value.number}
-    assert sorted((fields | values) - rig.wire.seen - OPTIONAL) == []
+    unseen = (fields | values) - rig.wire.seen - OPTIONAL
+    assert not unseen, f"no case has put these on the wire: {', '.join(sorted(unseen))}"

@@ -3,8 +3,6 @@
 import pytest
 
 from conformance.scripts import MIB, TELL, add, do, emit, pick
-from support.cluster import wait_until
-from tasuki import TasukiError
 from tasuki_proto.v1 import host_pb2 as pb
 
 
@@ -185,10 +183,10 @@ def test_a_value_may_be_as_large_as_the_limit_allows(relay):
     assert relay("script").call(emit(text)) == [text]
 
 
-def test_a_value_past_the_limit_fails_its_input_and_not_the_stream(relay):
+@pytest.mark.parametrize(("mib", "count"), [(17, 1), (13, 5)], ids=["value", "attempt"])
+def test_what_is_past_a_limit_fails_its_input_and_not_the_stream(relay, mib, count):
     script = relay("script")
-    with pytest.raises(TasukiError):
-        script.call(["pad", 17, MIB], TELL)
+    script.settle(do(["pad", mib, MIB], *[TELL] * count))
     assert [(letter.code, letter.attempts) for letter in script.dead()] == [("limit.exceeded", 1)]
     assert script.items() == []
 
@@ -206,4 +204,4 @@ def test_a_run_under_suspicion_ends_after_one_item(relay, host, wire):
     host.tap.on_response = die_three_times
     assert timed.settle(do(["event", "t", 0, [emit("fired")]], emit("ran"), time=100)) == ["ran", "fired"]
     lease = wire.all(pb.Work, single=True)[0].lease
-    assert sum(wait_until(lambda: [sum(result.counts) for result in wire.all(pb.Result, lease=lease)])) == 1
+    assert sum(sum(result.counts) for result in wire.all(pb.Result, lease=lease)) == 1

@@ -71,7 +71,7 @@ def test_snapshots_come_between_the_runs_of_a_busy_cell(relay, host):
     assert counted.items() == items
 
 
-def test_a_large_state_travels_in_chunks(relay, host, wire):
+def test_a_large_snapshot_travels_in_chunks(relay, host, wire):
     """Its characters take three bytes, so chunks end inside them."""
     script, items = relay("script"), [letter + "語" * (MIB // 2) for letter in "abc"]
     for item in items:
@@ -79,7 +79,14 @@ def test_a_large_state_travels_in_chunks(relay, host, wire):
     assert script.compact() == 1
     assert len(wire.all(pb.SnapshotChunk)) > 1
     host.reattach()
-    assert script.items() == script.state()["items"] == items
+    assert script.items() == items
+
+
+def test_large_states_are_inspected_in_chunks(relay, client):
+    script, lengths = relay("script"), {"a": 1, "b": 5 * MIB // 2, "c": 5 * MIB}
+    script.settle(*(do(["pad", 1, length], key=key) for key, length in lengths.items()))
+    states = {cell.key: cell.state["items"] for cell in client.cells(script.name, "script")}
+    assert states == {key: ["x" * length] for key, length in lengths.items()}
 
 
 def test_a_state_past_the_limit_keeps_its_log_and_goes_on(relay):

@@ -8,6 +8,8 @@ from conformance.rig import Rig
 from conformance.scripts import Instance, Outside
 from tasuki_proto.v1 import common_pb2
 
+# The first ends the usual host, and the second needs none.
+_LATE = {"case_streams.py": 1, "case_coverage.py": 2}
 _numbers = count()
 
 
@@ -17,14 +19,16 @@ def pytest_addoption(parser):
 
 def pytest_generate_tests(metafunc):
     given = metafunc.config.getoption("host")
-    chosen = [hosts.OWN.get(given) or pytest.param(shlex.split(given), id="host")] if given else hosts.OWN.values()
-    metafunc.parametrize("rig", list(chosen), indirect=True, scope="session")
+    other = pytest.param(lambda _: shlex.split(given), id="host")
+    metafunc.parametrize(
+        "rig", [hosts.OWN.get(given, other)] if given else list(hosts.OWN.values()), indirect=True, scope="session"
+    )
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(config, items):
     """Each host's coverage is judged after its other cases, and only if they all run."""
-    items.sort(key=lambda item: (item.callspec.id.partition("-")[0], item.path.name == "case_coverage.py"))
+    items.sort(key=lambda item: (item.callspec.id.partition("-")[0], _LATE.get(item.path.name, 0)))
     collected = len(items)
     yield
     if len(items) < collected or len({item.path for item in items}) < len(list(config.rootpath.glob("case_*.py"))):
@@ -40,7 +44,7 @@ def pytest_terminal_summary(terminalreporter):
 
 @pytest.fixture(scope="session")
 def rig(request, tmp_path_factory):
-    command = request.param
+    command = request.param(tmp_path_factory.mktemp("host"))
     with Rig(tmp_path_factory.mktemp("rig"), command).running() as running:
         try:
             running.usual_host()

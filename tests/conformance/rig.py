@@ -65,7 +65,8 @@ class Rig(Cluster):
                 self.start_controller()
                 yield self
             finally:
-                self.close()
+                for process in self.processes:
+                    process.kill9()
                 for host in self.hosts:
                     if host.tap:
                         host.tap.close()
