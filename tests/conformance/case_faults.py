@@ -56,8 +56,8 @@ def test_a_revoked_attempt_that_returns_late_changes_nothing(relay, outside, wir
 
 def test_work_from_a_stream_that_has_ended_is_not_reported_on_the_next(host, midway, outside, wire):
     work = midway()
-    with host.away():
-        wire.mark()
+    host.tap.on_request = lambda request: request.HasField("hello") and wire.mark()
+    host.reattach()
     outside.notes(4)
     outside.open()
     work.check_all_is_done_once(attempts=2)

@@ -1,4 +1,4 @@
-"""A host of version 2 takes over from one of version 1, which then comes back."""
+"""A host of version 2 takes over from one of version 1, which then comes back. The second caches nothing."""
 
 from conformance.scripts import REPORT, TELL, add, do, job, parked, pick
 from support.cluster import wait_until
@@ -16,7 +16,7 @@ def test_cells_and_tasks_migrate_or_wait_for_a_host_that_can_read_them(rig, host
 
     with host.away():
         unbegun = client.start("job", job(REPORT, label="unbegun"))
-        newer = rig.launch(CONFORMANCE_VERSION="2").wait_attached()
+        newer = rig.launch(CONFORMANCE_VERSION="2", TASUKI_CACHE_MIB="0").wait_attached()
         assert script.state("snapshot") == {"items": ["A", "B"]}
         script.send(do(TELL, key="unfit"))
         [blocked] = script.parked("blocked")
