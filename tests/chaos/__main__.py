@@ -60,7 +60,10 @@ def main():
 
     directory, began = Path(tempfile.mkdtemp(prefix=f"tasuki-chaos-{options.seed}-")), time.monotonic()
     print(f"seed {options.seed}, for {options.minutes:g} min, in {directory}")
-    report = asyncio.run(Run(directory, options.seed, 60 * options.minutes, print).run())
+    try:
+        report = asyncio.run(Run(directory, options.seed, 60 * options.minutes, print).run())
+    except KeyboardInterrupt:
+        sys.exit(f"Interrupted before the checks. The logs, history and data are in {directory}")
     show(report, time.monotonic() - began)
     if report.anomalies:
         (directory / "anomalies.txt").write_text("\n".join(report.anomalies) + "\n")
