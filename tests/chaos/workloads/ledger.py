@@ -8,7 +8,8 @@ from itertools import accumulate
 
 from chaos import rules
 from chaos.history import NEVER, wall_ms, witness
-from tasuki import Ctx, NonRetryable, Relay, Retry, State, Tasklet, change
+from support.ledger_app import Account
+from tasuki import Ctx, NonRetryable, Relay, Retry, Tasklet
 
 NAME, STEPS_PER_SECOND = "ledger", 15
 REFUSALS = "ledger.bounced", "host.died"
@@ -30,16 +31,6 @@ class Payment:
     bounces_until_ms: int
     count: int = 0
     total: int = 0
-
-
-class Account(State):
-    count: int = 0
-    total: int = 0
-
-    @change
-    def book(self, amount: int) -> None:
-        self.count += 1
-        self.total += amount
 
 
 def book(node, payment, account, ctx):
