@@ -10,7 +10,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).parents[2]
 TASUKI = [sys.executable, "-m", "tasuki_cli"]
 
 
@@ -74,10 +74,11 @@ class Cluster:
         self.processes.append(Process(arguments, log, clean_environment(**environment), program))
         return self.processes[-1]
 
-    def start_controller(self, *flags):
+    def start_controller(self, *flags, wait=True):
         """On a free port the first time, and on the same one after."""
         self.controller = self.spawn("controller", "--data", self.directory / "data", "--listen", self.address, *flags)
-        self.address = self.controller.wait_for_log(r"listening on (\S+),")[1]
+        if wait:
+            self.address = self.controller.wait_for_log(r"listening on (\S+),")[1]
         return self.controller
 
     def start_host(self, app, *flags, address=None, wait=True, **environment):
