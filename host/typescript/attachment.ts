@@ -3,6 +3,7 @@
 import { AsyncResource } from "node:async_hooks";
 import { fromBinary } from "@bufbuild/protobuf";
 import { TasukiError } from "../../proto/typescript/errors.js";
+import { BATCH_BYTES } from "../../proto/typescript/limits.js";
 import { type AttachResponse, AttachResponseSchema } from "../../proto/typescript/v1/host_pb.js";
 import type { Registration } from "../../sdk/typescript/app.js";
 import { Runner } from "./cells/runner.js";
@@ -102,8 +103,8 @@ export class Attachment {
 
   private flush(): void {
     const ops = this.desk.take();
-    // The desk fills a message of its own, and the controller's limit has room for both.
-    if (ops.length) this.outgoing.request().taskOps = ops;
+    // They may fill a message by themselves.
+    if (ops.length) this.outgoing.request(BATCH_BYTES).taskOps = ops;
     for (const message of this.outgoing.take()) this.writer.send(message);
   }
 }

@@ -113,6 +113,8 @@ export class BytesGuard extends Guard<Uint8Array> {
   get(raw: Uint8Array, key: string | symbol): unknown {
     if (key === GUARD) return this;
     if (key === "subarray" || key === "buffer") {
+      // Outside a change they are for reading, which a copy serves as well.
+      if (!this.owner.changing) return key === "buffer" ? raw.slice().buffer : raw.slice.bind(raw);
       throw mutated(`${this.path(key)} would allow writes that nothing records. Call slice() for a copy.`);
     }
     const found = Reflect.get(raw, key);

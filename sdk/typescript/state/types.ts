@@ -21,7 +21,7 @@ export type Thawed<T> =
   T extends Frozen<Date>
     ? Date
     : T extends Frozen<Uint8Array>
-      ? Uint8Array
+      ? Uint8Array<ArrayBuffer>
       : T extends ReadonlyMap<infer K, infer V>
         ? Map<K, Thawed<V>>
         : T extends ReadonlySet<infer V>
@@ -38,7 +38,7 @@ export type Changes<S> = Record<string, (state: S, ...args: never[]) => unknown>
 export interface StateOptions<S, C> {
   /** A new Cell's state: a plain object, and the same each time. The key is empty if the tasklet is unkeyed. */
   initial: (key: string) => S;
-  changes: C;
+  changes: C & Changes<NoInfer<S>>;
   /** The state for a seed. By default, the seed's fields replace those of the initial state. */
   fromJson?: (data: unknown, key: string) => NoInfer<S>;
 }

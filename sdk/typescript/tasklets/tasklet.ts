@@ -109,7 +109,7 @@ export function tasklet<
   Given = unknown,
   Input = unknown,
   S extends object = never,
-  C extends Changes<S> = Changes<S>,
+  C = unknown,
   Emitted = unknown,
   Output = unknown,
   Sent = unknown,

@@ -1,0 +1,100 @@
+/** What the conformance suite cannot ask of every host: the event loop, the command and use in code. */
+
+import { once } from "node:events";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { app, Client, flow, tasklet } from "tasuki";
+import { Host } from "tasuki/host";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { readCommand } from "../../../host/typescript/flags.js";
+import { loadApp } from "../../../host/typescript/loading.js";
+import { Cluster, NODE } from "../support/cluster.js";
+import { refusal } from "./cell.js";
+
+const APP = "tests/typescript/tasklets/app.ts";
+const cluster = new Cluster();
+let client: Client;
+
+const blocking = (key: string, blockMs: number) => ({ key, blockMs, marker: join(cluster.directory, key) });
+
+beforeAll(async () => {
+  await cluster.startController("--lease-seconds", "1");
+  client = new Client({ controller: cluster.address });
+});
+
+afterAll(async () => {
+  await client.close();
+  await cluster.close();
+});
+
+test.concurrent("a handler that blocks the loop for three leases runs once, and a stray promise is only logged", async () => {
+  const host = await cluster.startHost(APP);
+  expect(await client.call("probe", blocking("slow", 3200))).toEqual([host.child.pid]);
+  await host.waitForLog(/nothing awaited this:\n.*ctx was used after/);
+  expect(host.log).toContain("a handler of tasklet 'probe' has blocked the event loop");
+  expect(host.log.match(/began slow|is attached/g)).toEqual(["is attached", "began slow"]);
+  host.child.kill("SIGTERM");
+  expect(await host.ended).toBe(0);
+});
+
+test.concurrent("a process that is stuck past the timeout is replaced, and all end with their parent", async () => {
+  const command = [...NODE, "host/typescript/main.ts", APP, "--processes", "2"];
+  const parent = cluster.spawn(command, { RELAY: "doomed", TIMEOUT_SECONDS: "0.1" });
+  await parent.waitForLog(/is attached[\s\S]*is attached/);
+  expect(await client.call("doomed", blocking("stuck", 1e9))).toHaveLength(1);
+  await parent.waitForLog(/holds the event loop past its timeout[\s\S]*ended with SIGKILL; starting another/);
+  // Its output closes only when its children have gone too.
+  await parent.kill9();
+});
+
+test.concurrent("a refused registration exits with all its problems", async () => {
+  const host = cluster.spawn([...NODE, "host/typescript/main.ts", `${APP}:unfit`]);
+  expect(await host.ended).toBe(1);
+  for (const code of ["topology.empty", "topology.unservable_clock"]) expect(host.log).toContain(code);
+});
+
+test("a host runs in code, between its hooks, and a handler that is cut off is told", async () => {
+  const events: string[] = [];
+  const waiter = tasklet({
+    name: "waiter",
+    keyBy: "key",
+    setup: () => events.push("setup"),
+    teardown: () => events.push("teardown"),
+    async run(input, _state, ctx) {
+      if (ctx.key === "quick") return ctx.emit(input);
+      events.push("waiting");
+      await once(ctx.abortSignal, "abort");
+      events.push(ctx.abortSignal.reason.code);
+    },
+  });
+  {
+    const options = { controller: cluster.address, graceSeconds: 0, logLevel: "error" } as const;
+    await using host = new Host(app(flow("waiter", waiter)), options);
+    void host.run();
+    await host.registered;
+    await client.send("waiter", { key: "slow" });
+    await expect.poll(() => events, { timeout: 60_000 }).toContain("waiting");
+    expect(await client.call("waiter", { key: "quick" })).toEqual([{ key: "quick" }]);
+  }
+  expect(events).toEqual(["setup", "waiting", "host.detached", "teardown"]);
+});
+
+test("a setup that throws ends the host, after the teardown of those before it", async () => {
+  const events: string[] = [];
+  const good = tasklet({ name: "good", run() {}, teardown: () => events.push("teardown") });
+  const bad = tasklet({ name: "bad", run() {}, setup: () => Promise.reject(new Error("no database")) });
+  const host = new Host(app(good, bad), { controller: cluster.address });
+  const failure = { code: "host.setup_failed", message: expect.stringContaining("no database") };
+  for (const each of [host.run(), host.registered]) await expect(each).rejects.toMatchObject(failure);
+  expect(events).toEqual(["teardown"]);
+});
+
+test("a wrong command line or app says what to do", async () => {
+  expect(refusal(() => readCommand(["a.ts", "--max-tasks", "0"]))).toContain("a whole number above 0");
+  expect(refusal(() => readCommand(["a.ts", "--threads", "2"]))).toContain("Unknown option '--threads'");
+  expect(readCommand(["a.ts", "--token", "t"])?.variables).toEqual({ TASUKI_TOKEN: "t", TASUKI_TOKEN_FILE: "" });
+  const path = join(cluster.directory, "broken.mjs");
+  await expect(loadApp(path)).rejects.toMatchObject({ code: "app.not_found" });
+  writeFileSync(path, 'throw new Error("oops");');
+  await expect(loadApp(path)).rejects.toMatchObject({ code: "app.failed", message: expect.stringContaining("oops") });
+});
