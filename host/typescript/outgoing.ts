@@ -1,9 +1,18 @@
 /** The messages that wait to go to the controller. */
 
 import { create, toBinary } from "@bufbuild/protobuf";
+import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 import { BATCH_BYTES } from "../../proto/typescript/limits.js";
-import { type AttachRequest, AttachRequestSchema, SnapshotChunkSchema } from "../../proto/typescript/v1/host_pb.js";
+import {
+  type AttachRequest,
+  AttachRequestSchema,
+  type Inspected,
+  SnapshotChunkSchema,
+  StateChunkSchema,
+} from "../../proto/typescript/v1/host_pb.js";
 import { Draft } from "./cells/draft.js";
+
+const RESULTS = AttachRequestSchema.field.results.number;
 
 interface Message {
   request: AttachRequest;
@@ -38,10 +47,23 @@ export class Outgoing {
   }
 
   addSnapshot(lease: bigint, key: string, snapshot: Uint8Array): void {
-    for (let start = 0; start < snapshot.length; start += BATCH_BYTES) {
-      const [data, last] = [snapshot.subarray(start, start + BATCH_BYTES), start + BATCH_BYTES >= snapshot.length];
+    const chunks = chunksOf(snapshot);
+    for (const data of chunks) {
+      const last = data === chunks.at(-1);
       this.request(data.length).snapshots.push(create(SnapshotChunkSchema, { lease, key, data, last }));
     }
+  }
+
+  addInspected(inspected: Inspected): void {
+    const { id, states, changes } = inspected;
+    if (sizeOf(states) > BATCH_BYTES) {
+      for (const [at, state] of states.entries()) {
+        for (const data of chunksOf(state))
+          this.request(data.length).states.push(create(StateChunkSchema, { id, at, data }));
+        states[at] = new Uint8Array();
+      }
+    }
+    this.request(sizeOf(states) + sizeOf(changes)).inspected.push(inspected);
   }
 
   /** All that is waiting, encoded. */
@@ -49,8 +71,9 @@ export class Outgoing {
     const { messages } = this;
     this.messages = [];
     return messages.map(({ request, drafts }) => {
-      request.results = drafts.map((draft) => draft.result);
-      return toBinary(AttachRequestSchema, request);
+      const writer = new BinaryWriter().raw(toBinary(AttachRequestSchema, request));
+      for (const draft of drafts) writer.tag(RESULTS, WireType.LengthDelimited).bytes(draft.encode());
+      return writer.finish();
     });
   }
 
@@ -65,4 +88,13 @@ export class Outgoing {
     this.bytes += addingBytes;
     return message;
   }
+}
+
+function chunksOf(whole: Uint8Array): Uint8Array[] {
+  const length = Math.ceil(whole.length / BATCH_BYTES);
+  return Array.from({ length }, (_, at) => whole.subarray(at * BATCH_BYTES, (at + 1) * BATCH_BYTES));
+}
+
+function sizeOf(parts: Uint8Array[]): number {
+  return parts.reduce((sum, part) => sum + part.length, 0);
 }

@@ -57,7 +57,7 @@ export function watch(slots: Int32Array, suspects: Suspect[], log: Log, onStuck:
     const running = suspects[Atomics.load(slots, RUNNING) - 1];
     const possible = running ? [running] : suspects.filter((_, at) => Atomics.load(slots, WAITING + at) > 0);
     if (!possible.length) return;
-    const culprit = `a handler of ${possible.map(({ name }) => name).join(" or of ")}`;
+    const culprit = `${running ? "" : "probably "}a handler of ${possible.map(({ name }) => name).join(" or of ")}`;
     if (!hasWarned) {
       const advice = "Await the slow call, or move it to a worker thread.";
       log.warning(`${culprit} has blocked the event loop for 1 s, which stalls all work on this host. ${advice}`);

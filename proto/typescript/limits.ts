@@ -13,7 +13,9 @@ export const NESTING = 128;
 export const TIME_MS = 2 ** 52;
 export const ERROR_CHARACTERS = 16 * KIB;
 /** Everything that one attempt records and emits commits together, so it travels in one message. */
-export const ATTEMPT_BYTES = 1024 * MIB;
+export const ATTEMPT_BYTES = 64 * MIB;
+/** What each value, change, timer or act counts for besides its own size. */
+export const ITEM_BYTES = 64;
 export const MESSAGE_BYTES = 2048 * MIB - 1;
 /** Senders start a new message once one has reached this size. */
 export const BATCH_BYTES = 2 * MIB;

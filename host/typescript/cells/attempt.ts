@@ -3,7 +3,7 @@
 import { inspect } from "node:util";
 import { create } from "@bufbuild/protobuf";
 import { TasukiError } from "../../../proto/typescript/errors.js";
-import { ATTEMPT_BYTES, checkKey, exceeded } from "../../../proto/typescript/limits.js";
+import { ATTEMPT_BYTES, checkKey, exceeded, ITEM_BYTES } from "../../../proto/typescript/limits.js";
 import { type Timer, TimerKind, TimerSchema } from "../../../proto/typescript/v1/host_pb.js";
 import type { Act } from "../../../proto/typescript/v1/task_pb.js";
 import type { Recorder } from "../../../sdk/typescript/state/journal.js";
@@ -19,8 +19,6 @@ import { nextCause, originOf } from "./timers.js";
 
 /** In place of an input's position. */
 export const FIRING = -1;
-/** For the tags, lengths and counts around one change, value, timer or act. */
-const FRAME_BYTES = 8;
 
 /** The effects that most attempts lack. */
 export class Extras {
@@ -102,9 +100,11 @@ export class Attempt implements Ctx, Recorder {
   emit(value: unknown, port = "out"): void {
     this.#checkLive();
     const text = stringify(value, "the emitted value");
-    if (port !== "out") checkName("the port", port);
-    const index = this.addValue(text);
-    if (port !== "out") this.more().ports.push([index, port]);
+    if (port === "out") this.addValue(text);
+    else {
+      checkName("the port", port);
+      this.more().ports.push([this.addValue(text, Buffer.byteLength(port)), port]);
+    }
   }
 
   isConsumed(port: string): boolean {
@@ -169,8 +169,8 @@ export class Attempt implements Ctx, Recorder {
   }
 
   /** Returns its index. */
-  addValue(text: string): number {
-    this.#grow(Buffer.byteLength(text));
+  addValue(text: string, portBytes = 0): number {
+    this.#grow(Buffer.byteLength(text) + portBytes);
     if (this.values) return this.values.push(text) - 1;
     this.values = [text];
     return 0;
@@ -210,8 +210,8 @@ export class Attempt implements Ctx, Recorder {
   }
 
   #grow(bytes: number): void {
-    const size = this.bytes + bytes + FRAME_BYTES;
-    if (size > ATTEMPT_BYTES) throw exceeded("all that this input records and emits", size, ATTEMPT_BYTES);
+    const size = this.bytes + bytes + ITEM_BYTES;
+    if (size > ATTEMPT_BYTES) throw exceeded("all that this attempt emits and records", size, ATTEMPT_BYTES);
     this.bytes = size;
   }
 

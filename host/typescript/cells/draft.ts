@@ -1,6 +1,7 @@
 /** One `Result`, built up run by run. */
 
-import { create } from "@bufbuild/protobuf";
+import { create, toBinary } from "@bufbuild/protobuf";
+import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 import {
   RejectionSchema,
   type Result,
@@ -16,8 +17,14 @@ export interface Stop {
   error?: Problem | undefined;
 }
 
+const [CHANGES, VALUES] = [ResultSchema.field.changes.number, ResultSchema.field.values.number];
+
 export class Draft {
-  readonly result: Result;
+  private readonly result: Result;
+  /** Changes and values go straight from text to the wire. A `Buffer` for each would cost more than a small handler. */
+  private readonly texts = new BinaryWriter();
+  private changes = 0;
+  private values = 0;
 
   constructor(lease: bigint) {
     this.result = create(ResultSchema, { lease });
@@ -32,18 +39,28 @@ export class Draft {
     for (const attempt of done) {
       if (attempt.extras) this.addExtras(attempt.extras, run);
       if (attempt.eventTime !== undefined) result.eventTimes.push(BigInt(attempt.eventTime));
-      if (attempt.changes) for (const change of attempt.changes) result.changes.push(Buffer.from(change));
-      if (attempt.values) for (const value of attempt.values) result.values.push(Buffer.from(value));
-      if (result.ports.length) this.fillPorts(result.values.length);
-      result.changeEnds.push(result.changes.length);
-      result.valueEnds.push(result.values.length);
+      if (attempt.changes) this.changes += this.addTexts(CHANGES, attempt.changes);
+      if (attempt.values) this.values += this.addTexts(VALUES, attempt.values);
+      if (result.ports.length) this.fillPorts(this.values);
+      result.changeEnds.push(this.changes);
+      result.valueEnds.push(this.values);
     }
+  }
+
+  /** Call once. A message's fields may come in any order, so its parts can be joined. */
+  encode(): Uint8Array {
+    return this.texts.raw(toBinary(ResultSchema, this.result)).finish();
+  }
+
+  private addTexts(field: number, texts: string[]): number {
+    for (const text of texts) this.texts.tag(field, WireType.LengthDelimited).string(text);
+    return texts.length;
   }
 
   /** Call before the item's values are added. */
   private addExtras(extras: Extras, run: number): void {
     const { result } = this;
-    const [at, firstValue] = [result.changeEnds.length, result.values.length];
+    const [at, firstValue] = [result.changeEnds.length, this.values];
     for (const [index, port] of extras.ports) {
       this.fillPorts(firstValue + index);
       result.ports.push(port);

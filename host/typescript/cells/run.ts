@@ -1,7 +1,7 @@
 /** One Cell's run of items, one after another. It needs a promise only when a handler returns one. */
 
 import { TasukiError } from "../../../proto/typescript/errors.js";
-import { BATCH_BYTES, exceeded, SNAPSHOT_BYTES } from "../../../proto/typescript/limits.js";
+import { BATCH_BYTES, exceeded, ITEM_BYTES, SNAPSHOT_BYTES } from "../../../proto/typescript/limits.js";
 import { StopKind } from "../../../proto/typescript/v1/host_pb.js";
 import { writeSnapshot } from "../../../sdk/typescript/state/snapshots.js";
 import { type AttemptSpan, CANCELLED } from "../../../sdk/typescript/tracing.js";
@@ -19,8 +19,6 @@ import { openSpan } from "./spans.js";
 
 /** A run that lasts this long reports what it has, and hands the rest back. */
 export const SLOW_MS = 25;
-/** For an item's entries in the columns. */
-const ITEM_BYTES = 8;
 
 /** What all the runs of one stream share. */
 export interface Floor {

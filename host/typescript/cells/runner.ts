@@ -51,9 +51,7 @@ export class Runner implements Floor {
     }
     for (const restore of response.restores) this.keepLogs(restore);
     for (const inspect of response.inspects) {
-      const inspected = answer(this.served.get(inspect.node) as Served, inspect, this.takeLogs(inspect.id));
-      const bytes = inspected.states.reduce((sum, state) => sum + state.length, 0);
-      this.outgoing.request(bytes).inspected.push(inspected);
+      this.outgoing.addInspected(answer(this.served.get(inspect.node) as Served, inspect, this.takeLogs(inspect.id)));
     }
     for (const work of response.work) {
       this.queue.push(new Batch(work, this.served.get(work.node) as Served, this.takeLogs(work.lease), storeId));

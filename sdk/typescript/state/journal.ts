@@ -81,16 +81,13 @@ export class Journal implements Owner {
 
   change(name: string, body: Body, args: unknown[]): unknown {
     if (this.changing) return body(this.state, ...args);
-    const { recorder } = this;
-    if (!recorder) {
+    if (!this.recorder) {
       const message = `state.${name} was called after its handler returned. Finish the work before returning.`;
       throw new TasukiError("ctx.expired", message);
     }
     const line = lineOf(name, args);
     // The body gets what a restore will give it.
-    const result = this.apply(name, body, args.every(isPrimitive) ? args : changeIn(line).args);
-    recorder.record(line);
-    return result;
+    return this.apply(name, body, args.every(isPrimitive) ? args : changeIn(line).args, line);
   }
 
   /** Applies a change from the log. */
@@ -116,7 +113,7 @@ export class Journal implements Owner {
     this.disordered = undefined;
   }
 
-  private apply(name: string, body: Body, args: unknown[]): unknown {
+  private apply(name: string, body: Body, args: unknown[], line?: string): unknown {
     const mark = this.undo.length;
     this.changing = true;
     try {
@@ -129,6 +126,8 @@ export class Journal implements Owner {
         );
       }
       if (this.places) this.fillPlaces(this.places);
+      // This can pass a limit, and the handler may catch that.
+      if (line) this.recorder?.record(line);
       return result;
     } catch (error) {
       this.rollBack(mark);
@@ -177,12 +176,19 @@ export class Journal implements Owner {
   }
 }
 
+const OPENINGS = new Map<string, string>();
+
 /** `["bought","ACME",5]` and a newline. */
 export function lineOf(name: string, args: unknown[]): string {
-  let line = `[${JSON.stringify(name)}`;
+  let line = OPENINGS.get(name);
+  if (line === undefined) {
+    line = `[${JSON.stringify(name)}`;
+    OPENINGS.set(name, line);
+  }
   for (let at = 0; at < args.length; at++) {
     try {
-      line += `,${write(args[at])}`;
+      // A history shows it two levels down.
+      line += `,${write(args[at], 2)}`;
     } catch (error) {
       throw named(error, `in the change ${name}, args[${at}]`);
     }

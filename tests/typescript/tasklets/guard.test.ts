@@ -154,3 +154,10 @@ test("a change is refused if it returns a promise, or comes after its handler", 
   expect(refusal(() => state.later())).toMatch(/^ctx.expired/);
   expect(state.count).toBe(0);
 });
+
+test("a change that cannot be recorded is undone", () => {
+  const { state, journal } = cell(initial, { counted: (state) => state.count++ });
+  journal.recorder = { record: () => expect.unreachable("no room") };
+  expect(() => state.counted()).toThrow("no room");
+  expect(state.count).toBe(0);
+});
