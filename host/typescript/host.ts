@@ -20,7 +20,7 @@ const DEFAULT_TIMEOUT_SECONDS = 300;
 /** The longest that `setTimeout` waits. */
 const LONGEST_MS = 2 ** 31 - 1;
 /** The errors that trying again would not cure. */
-const FINAL = /^(access|topology)\.|^controller\.unavailable$/;
+const FINAL = /^(access|topology)\./;
 
 export interface HostOptions extends TargetOptions, LogOptions {
   /** Shown in messages. Default: the machine's name and the process id. */
