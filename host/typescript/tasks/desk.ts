@@ -4,6 +4,7 @@ import { BATCH_BYTES } from "../../../proto/typescript/limits.js";
 import type { AttachResponse } from "../../../proto/typescript/v1/host_pb.js";
 import { type Reserve, type TaskOp, TaskOpKind } from "../../../proto/typescript/v1/task_pb.js";
 import type { Task } from "../../../sdk/typescript/tasks/task.js";
+import { Log } from "../logs.js";
 import { Link, opOf } from "./link.js";
 import { Reservation } from "./reservation.js";
 import { ServedKind } from "./served.js";
@@ -26,6 +27,7 @@ export class Desk {
   constructor(
     tasks: readonly Task[],
     private readonly wake: () => void,
+    private readonly log = new Log({}),
   ) {
     this.kinds = tasks.map((task) => new ServedKind(task));
   }
@@ -76,7 +78,14 @@ export class Desk {
 
   private begin(order: Reserve, storeId: string): void {
     const link = new Link(order.lease, this.post);
-    const reservation = new Reservation(order, this.kinds[order.kind] as ServedKind, storeId, link, this.ended);
+    const reservation = new Reservation(
+      order,
+      this.kinds[order.kind] as ServedKind,
+      storeId,
+      link,
+      this.log,
+      this.ended,
+    );
     this.reservations.set(order.lease, reservation);
     reservation.draining = this.draining;
     void reservation.live();

@@ -3,7 +3,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { create } from "@bufbuild/protobuf";
 import { TasukiError } from "../../../proto/typescript/errors.js";
-import { ErrorSchema } from "../../../proto/typescript/v1/common_pb.js";
+import { ATTEMPT_BYTES, exceeded } from "../../../proto/typescript/limits.js";
 import {
   type Effects,
   type EntryPage,
@@ -19,7 +19,8 @@ import { Next } from "../../../sdk/typescript/tasks/next.js";
 import { Failure } from "../../../sdk/typescript/tasks/records.js";
 import { shown } from "../../../sdk/typescript/texts.js";
 import { encode, stringify } from "../../../sdk/typescript/values.js";
-import { clip } from "../errors.js";
+import { clip, describe, toWire } from "../errors.js";
+import type { Log } from "../logs.js";
 import { type Link, opOf } from "./link.js";
 import type { Checkpoint, ServedKind } from "./served.js";
 import { PhaseSpans } from "./spans.js";
@@ -48,6 +49,7 @@ export class Holding {
     readonly served: ServedKind,
     readonly storeId: string,
     readonly link: Link,
+    private readonly log: Log,
   ) {
     this.step = order.step;
     if (order.traceparent) this.spans = new PhaseSpans(order, served.spec.name);
@@ -72,6 +74,11 @@ export class Holding {
 
   get isInCommitFunction(): boolean {
     return this.tx !== undefined && within.getStore() === this.tx;
+  }
+
+  /** For what can no longer alter the task. */
+  warn(what: string, error?: unknown): void {
+    this.log.warning(`task ${shown(this.order.id)} ${what}${error === undefined ? "" : `:\n${describe(error)}`}`);
   }
 
   newId(): string {
@@ -145,9 +152,10 @@ export class Holding {
     op.last = last;
     op.effects = effects;
     const checkpoint = next && this.write(next, op);
+    const total = op.park?.on.reduce((sum, name) => sum + Buffer.byteLength(name) + 3, size) ?? size;
+    if (total > ATTEMPT_BYTES) throw exceeded("all that this commit holds and waits on", total, ATTEMPT_BYTES);
     this.spans?.committing(op);
-    const parkSize = op.park?.on.reduce((sum, name) => sum + name.length + 3, 0) ?? 0;
-    return this.link.ask(op, size + parkSize).then(({ verdict }) => {
+    return this.link.ask(op, total).then(({ verdict }) => {
       if (verdict === Verdict.CONFLICT) return verdict;
       this.progressed = verdict === Verdict.PROGRESSED;
       if (next) this.step++;
@@ -163,7 +171,7 @@ export class Holding {
     } else if (next.kind === NextKind.FAIL || next.kind === NextKind.ABORTED) {
       const { code, message, data } = endingOf(next);
       op.value = encode(data, "the error");
-      op.error = create(ErrorSchema, { code, message: clip(message) });
+      op.error = toWire({ code, message });
     } else {
       const checkpoint = this.served.writeCheckpoint(next.value);
       op.value = checkpoint.body;

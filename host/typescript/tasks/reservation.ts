@@ -1,15 +1,13 @@
 /** Runs one task's phases, one after another, for as long as the controller lets it. */
 
-import { create } from "@bufbuild/protobuf";
 import { TasukiError } from "../../../proto/typescript/errors.js";
-import { ErrorSchema } from "../../../proto/typescript/v1/common_pb.js";
 import { type Reserve, TaskOpKind } from "../../../proto/typescript/v1/task_pb.js";
-import { clip, describe, fromHandler, type Report } from "../errors.js";
+import { describe, fromHandler, type Report, toWire } from "../errors.js";
+import type { Log } from "../logs.js";
 import { Holding } from "./holding.js";
 import { type Link, opOf } from "./link.js";
 import { Running } from "./running.js";
 import type { ServedKind } from "./served.js";
-import { warn } from "./watched.js";
 
 /** A promise cannot be stopped. A handler that ignores its signal is forgotten once the controller has gone on. */
 const PATIENCE_MS = 5000;
@@ -26,9 +24,10 @@ export class Reservation extends Holding {
     served: ServedKind,
     storeId: string,
     link: Link,
+    log: Log,
     private readonly ended: (lease: bigint) => void,
   ) {
-    super(order, served, storeId, link);
+    super(order, served, storeId, link, log);
     this.input = order.input;
   }
 
@@ -111,7 +110,7 @@ export class Reservation extends Holding {
       if (writes) await writes;
       if (!link.isOpen) {
         if (!link.cancelled && returned !== undefined)
-          warn(order.id, "returned more after it had parked or ended, which stands");
+          this.warn("returned more after it had parked or ended, which stands");
       } else if (returned !== undefined) {
         await this.commit(returned, true);
       } else if (this.progressed && !order.abort && !this.draining) {
@@ -130,12 +129,12 @@ export class Reservation extends Holding {
     } else if (this.link.wasRefused) {
       this.spans?.fail(fromHandler(error), error);
     } else {
-      warn(this.order.id, "threw after it had parked or ended, which stands", error);
+      this.warn("threw after it had parked or ended, which stands", error);
     }
   }
 
   private giveUp(kind: TaskOpKind, report: Report, thrown?: unknown): void {
-    const error = create(ErrorSchema, { code: report.code, message: clip(report.message) });
+    const error = toWire(report);
     this.spans?.fail(error, thrown);
     this.link.tell({ ...opOf(kind), error, final: report.final });
     this.link.end();

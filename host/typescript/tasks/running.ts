@@ -174,7 +174,7 @@ export class Running implements RunningTask {
   }
 
   #watch<T>(write: Promise<T>): Promise<T> {
-    this.#writes ??= new Writes(this.id, this.#hasReturned);
+    this.#writes ??= new Writes(this.#holding, this.#hasReturned);
     return this.#writes.watch(write);
   }
 

@@ -27,9 +27,9 @@ export class ServedKind {
     this.spec = spec;
     this.options = options;
     this.abort = handlerOf(options.abort ?? (() => Next.aborted()));
-    for (const [tag, phase] of Object.entries(options.phases)) {
-      const schema = options.checkpoints[tag] as Schema;
-      this.phases.set(tag, { schema, handler: handlerOf(phase), thing: `the checkpoint ${tag}` });
+    for (const [tag, schema] of Object.entries(options.checkpoints)) {
+      const handler = handlerOf(options.phases[tag] as Handler);
+      this.phases.set(tag, { schema, handler, thing: `the checkpoint ${tag}` });
     }
   }
 

@@ -2,7 +2,7 @@
 
 import { create } from "@bufbuild/protobuf";
 import { TasukiError } from "../../../proto/typescript/errors.js";
-import { ATTEMPT_BYTES, exceeded } from "../../../proto/typescript/limits.js";
+import { ATTEMPT_BYTES, exceeded, ITEM_BYTES } from "../../../proto/typescript/limits.js";
 import {
   type Act,
   ActKind,
@@ -42,12 +42,12 @@ export class Transaction implements Tx {
 
   append(kind: string, data?: unknown): void {
     const [name, value] = [checkedText(kind, "an entry's kind"), encode(data ?? null, "an entry")];
-    this.add(name.length + value.length);
+    this.add(name, value.length);
     this.entries.push(create(NamedValueSchema, { name, value }));
   }
 
   get<T>(name: string, schema?: Schema): Promise<T | undefined> {
-    this.add(checkedText(name, "a name").length);
+    this.add(checkedText(name, "a name"), 0);
     const getting = this.lookUp(name).then((body) =>
       body.length > 0 ? (read(schema, body, `the value of '${name}'`) as T) : undefined,
     );
@@ -75,7 +75,7 @@ export class Transaction implements Tx {
   }
 
   private write(name: string, body: Uint8Array): void {
-    this.add(name.length + body.length - (this.writes.get(name)?.length ?? 0));
+    this.add(name, body.length - (this.writes.get(name)?.length ?? 0));
     this.writes.set(name, body);
   }
 
@@ -105,16 +105,16 @@ export class Transaction implements Tx {
   }
 
   private act(act: Act): string {
-    this.add(act.id.length + act.name.length + act.dedupeId.length + act.output.length + act.value.length);
+    this.add(act.id + act.name + act.dedupeId + act.output, act.value.length);
     this.acts.push(act);
     return act.id;
   }
 
-  private add(size: number): void {
+  private add(text: string, bytes: number): void {
     if (!this.isOpen) {
       throw new TasukiError("ctx.expired", "tx was used after its function returned. Finish the work before that.");
     }
-    const total = this.size + size + 16;
+    const total = this.size + Buffer.byteLength(text) + bytes + ITEM_BYTES;
     if (total > ATTEMPT_BYTES) throw exceeded("all that this commit holds", total, ATTEMPT_BYTES);
     this.size = total;
   }

@@ -1,6 +1,6 @@
 /** Keeps a write that a handler did not await from failing unseen, or from ending the process. */
 
-import { describe } from "../errors.js";
+import type { Holding } from "./holding.js";
 
 /** A promise that knows whether anything has waited on it, and is never an unhandled rejection. */
 class Watched<T> implements Promise<T> {
@@ -33,7 +33,7 @@ export class Writes {
   private failures: { watched: Watched<unknown>; error: unknown }[] = [];
 
   constructor(
-    private readonly taskId: string,
+    private readonly holding: Holding,
     /** No handler is left to fail. */
     private isFinished: boolean,
   ) {}
@@ -45,7 +45,7 @@ export class Writes {
       (error) => {
         this.unsettled.delete(settled);
         if (watched.isAwaited) return;
-        if (this.isFinished) warn(this.taskId, "made a write that nothing awaited, and it failed", error);
+        if (this.isFinished) this.holding.warn("made a write that nothing awaited, and it failed", error);
         else this.failures.push({ watched, error });
       },
     );
@@ -60,9 +60,4 @@ export class Writes {
     const unseen = this.failures.find((failure) => !failure.watched.isAwaited);
     if (unseen) throw unseen.error;
   }
-}
-
-/** For what can no longer alter the task. */
-export function warn(taskId: string, what: string, error?: unknown): void {
-  console.warn(`task ${JSON.stringify(taskId)} ${what}${error === undefined ? "" : `:\n${describe(error)}`}`);
 }

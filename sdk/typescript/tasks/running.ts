@@ -44,7 +44,7 @@ export interface RunningTask<Input = unknown, Checkpoint = unknown, Checkpoints 
 
   /** One of `results`. Given the task's definition, its result is checked, and has that type. */
   outcome<R>(id: string, kind: Task<never, R>): Outcome<R>;
-  outcome<R = unknown>(id: TaskId<R>): Outcome<R>;
+  outcome<Stored = unknown>(id: TaskId<Stored>): Outcome<AsJson<Stored>>;
   /** Commits go one at a time, in the order called. */
   commit(what: Commit<Checkpoints, Result>): Promise<void>;
   /** Store a value under a name, in a commit of its own, unless it has one. Gives the one that is stored. */
@@ -80,7 +80,7 @@ export interface Tx {
     kind: Task<Input, unknown, Stored> | string,
     input: NoInfer<Input>,
     options?: SpawnOptions,
-  ): TaskId<AsJson<Stored>>;
+  ): TaskId<Stored>;
   abort(id: string): void;
   signal(id: string, name: string, payload?: unknown, options?: { dedupeId?: string }): void;
   /** Give a relay an input. */

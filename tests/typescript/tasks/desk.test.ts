@@ -64,6 +64,13 @@ test("large ops are spread over messages", async () => {
   expect(desk.take()).toEqual([]);
 });
 
+test("a commit past its limit is refused before it is sent", async () => {
+  const { tell } = deskOf(() => (tx) => {
+    for (let count = 0; count < 66_000; count++) tx.append("é".repeat(500));
+  });
+  expect(await tell({ reserves: [order()] })).toMatchObject([{ final: true, error: { code: "limit.exceeded" } }]);
+});
+
 test("in a drain, a phase finishes and no other begins", async () => {
   const entered: number[] = [];
   const { desk, tell, reply } = deskOf(async (task) => {

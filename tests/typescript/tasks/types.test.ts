@@ -41,7 +41,7 @@ test("a phase's types are inferred", () => {
         return async (tx) => {
           expectTypeOf(await tx.get("count", z.number())).toEqualTypeOf<number | undefined>();
           const id = tx.spawn(email, { to: "a" });
-          expectTypeOf(id).toEqualTypeOf<TaskId<{ at: string }>>();
+          expectTypeOf(id).toEqualTypeOf<TaskId<{ at: Date }>>();
           expectTypeOf(task.outcome(id)).toEqualTypeOf<Outcome<{ at: string }>>();
           return Next.wait({ _tag: "Notify", receipt: id, by: "post" }, [id, tx.spawn("other", 1)]);
         };
