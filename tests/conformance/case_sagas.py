@@ -4,20 +4,23 @@ from conformance.scripts import TELL, add, do, emit, pick
 from tasuki_proto.v1 import host_pb2 as pb
 
 
-def test_each_input_knows_its_run(relay, client):
-    saga, ids = relay("saga"), ["r1", "r2", "r3"]
+def run_together(client, saga, inputs):
+    """The runs are named r0, r1 and so on."""
     client.admin.pause_relay(saga.name)
-    for id, key in zip(ids, "aba", strict=True):
-        client.start_run(saga.name, do(emit(do(TELL, key=key)), key=key), id)
+    ids = [client.start_run(saga.name, input, f"r{number}") for number, input in enumerate(inputs)]
     client.admin.resume_relay(saga.name)
-    assert [client.wait_run(saga.name, id).outputs[0]["run_id"] for id in ids] == ids
+    return [client.wait_run(saga.name, id) for id in ids]
+
+
+def test_each_input_knows_its_run(relay, client):
+    outcomes = run_together(client, relay("saga"), [do(emit(do(TELL, key=key)), key=key) for key in "aba"])
+    assert [outcome.outputs[0]["run_id"] for outcome in outcomes] == ["r0", "r1", "r2"]
 
 
 def test_a_stage_may_skip_but_only_by_an_attempt_that_commits(relay, client):
-    saga = relay("saga")
-    assert client.run(saga.name, do(["skip"])).status == "completed"
-    outcome = client.run(saga.name, do(["on", 1, [["skip"], ["fail", "once"]]]))
-    assert (outcome.status, outcome.error.code) == ("compensated", "run.no_output")
+    inputs = do(["on", 1, [["skip"], ["fail", "once"]]], key="a"), do(key="b"), do(["skip"], key="c")
+    outcomes = run_together(client, relay("saga"), inputs)
+    assert [outcome.error and outcome.error.code for outcome in outcomes] == ["run.no_output", "run.no_output", None]
 
 
 def test_compensate_gets_what_the_cell_took_and_gave(relay, client, wire):
