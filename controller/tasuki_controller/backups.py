@@ -5,6 +5,7 @@ import shutil
 import tarfile
 import tempfile
 from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing
 from pathlib import Path
 
 from tasuki_controller import receipt, recovery
@@ -16,27 +17,33 @@ _CHUNK_BYTES = limits.MIB
 _CHECKPOINTS = "checkpoint-"
 
 
-class Backups:
-    def __init__(self, disk: RocksDisk, shard: common_pb2.Shard) -> None:
-        self._disk, self._shard = disk, shard
+class Archives:
+    def __init__(self, disk: RocksDisk) -> None:
+        self._disk = disk
         self._flushing = asyncio.Lock()
         # A crash leaves these, and their links would keep old tables on the disk for ever.
         for stale in disk.directory.parent.glob(f"{_CHECKPOINTS}*"):
             shutil.rmtree(stale, ignore_errors=True)
 
-    async def stream(self) -> AsyncGenerator[admin_pb2.BackupResponse]:
+    async def make(self) -> AsyncGenerator[bytes]:
         """The store as it stands between two turns, with all that was acknowledged before the call."""
-        disk, data = self._disk, self._disk.directory.parent
-        with recovery.explained(data), tempfile.TemporaryDirectory(prefix=_CHECKPOINTS, dir=data) as scratch:
+        disk = self._disk
+        with tempfile.TemporaryDirectory(prefix=_CHECKPOINTS, dir=disk.directory.parent) as scratch:
             directory = Path(scratch, recovery.SHARD)
             async with self._flushing:
                 await asyncio.to_thread(disk.flush)
             disk.checkpoint(directory)
             (directory / receipt.NAME).write_bytes(receipt.encode(disk.batches))
-            yield admin_pb2.BackupResponse(shard=self._shard)
             chunks = _tar(directory)
             while (chunk := await asyncio.to_thread(next, chunks, None)) is not None:
-                yield admin_pb2.BackupResponse(data=chunk)
+                yield chunk
+
+    async def stream(self, shard: common_pb2.Shard) -> AsyncGenerator[admin_pb2.BackupResponse]:
+        yield admin_pb2.BackupResponse(shard=shard)
+        with recovery.explained(self._disk.directory):
+            async with aclosing(self.make()) as chunks:
+                async for chunk in chunks:
+                    yield admin_pb2.BackupResponse(data=chunk)
 
 
 def _tar(directory: Path) -> Iterator[bytes]:

@@ -22,6 +22,8 @@ from tasuki_proto.durable_files import make_private_directory
 from tasuki_proto.errors import TasukiError
 
 SHARD = "shard-0"
+# Where a member of a cluster keeps its stores instead.
+REPLICAS = "replicas"
 
 log = logging.getLogger("tasuki.controller")
 
@@ -32,6 +34,9 @@ def open_disk(data: Path) -> Iterator[RocksDisk]:
     with ExitStack() as stack:
         with explained(data):
             stack.enter_context(owning(data))
+            if (data / REPLICAS).exists():
+                message = f"{data} belongs to a cluster, whose data is in PostgreSQL. Give --log, or another directory."
+                raise TasukiError("cluster.misconfigured", message)
             make_private_directory(directory)
             # A copy may not have kept the mode. `data` itself may be shared, as a mount point often is.
             directory.chmod(0o700)

@@ -35,7 +35,7 @@ class Restored:
 def restore(backup: Path, data: Path) -> Restored:
     if backup.is_dir():
         raise _invalid(backup, "it is a directory. Name a file that `tasuki backup` wrote, or add --salvage")
-    return _build(backup, data, partial(_unpack, backup))
+    return _build(backup, data, partial(unpack, backup))
 
 
 def salvage(damaged: Path, data: Path) -> Restored:
@@ -67,7 +67,7 @@ def _build(source: Path, data: Path, fill: Callable[[Path], int]) -> Restored:
     return restored
 
 
-def _unpack(backup: Path, directory: Path) -> int:
+def unpack(backup: Path, directory: Path) -> int:
     try:
         file = backup.open("rb")
     except OSError as error:

@@ -1,4 +1,4 @@
-"""The `Disk` that RocksDB provides.
+"""A shard's store in RocksDB.
 
 Each batch stores its own number and deletes that of the one before, except that the first stores a zero. So if the
 batches that were recovered are a prefix of those written, two numbers are left: zero, and the length of that prefix.

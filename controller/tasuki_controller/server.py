@@ -1,6 +1,5 @@
 """A whole controller: a disk, the shell, and the gRPC and HTTP servers in front."""
 
-import asyncio
 import ipaddress
 import socket
 from collections.abc import AsyncIterator
@@ -10,12 +9,11 @@ from pathlib import Path
 
 import grpc
 
-from tasuki_controller import discovery, recovery
+from tasuki_controller import discovery, recovery, shards
 from tasuki_controller.access.gate import Gate
 from tasuki_controller.access.interceptor import Interceptor
 from tasuki_controller.access.settings import Access
 from tasuki_controller.access.tls import Tls
-from tasuki_controller.backups import Backups
 from tasuki_controller.core.tuning import Tuning
 from tasuki_controller.metrics import Metrics
 from tasuki_controller.services import Services
@@ -34,8 +32,8 @@ class Controller:
 
     async def wait(self) -> None:
         """Returns when the shell is stopped, and raises if it has failed."""
-        if error := await asyncio.shield(self.shell.stopped):
-            raise error
+        with recovery.explained(Path()):
+            await self.shell.wait()
 
 
 @asynccontextmanager
@@ -60,10 +58,12 @@ async def serve(
         ("grpc.http2.min_ping_interval_without_data_ms", 100),
         ("grpc.http2.max_ping_strikes", 0),
     ]
-    with access.loaded() as (gate, tls), recovery.open_disk(data) as disk:
-        shell = Shell(disk, tuning or Tuning())
+    async with AsyncExitStack() as stack:
+        gate, tls = stack.enter_context(access.loaded())
+        owned = (await stack.enter_async_context(shards.alone(data, tuning or Tuning()))).owned[0]
+        shell = owned.shell
         services = Services(shell)
-        handlers = list(services.handlers(Backups(disk, shell.world.shard())))
+        handlers = list(services.handlers(owned.archives))
         server = grpc.aio.server(handlers=handlers, interceptors=[Interceptor(gate)] if gate else [], options=options)
         await discovery.add(server, shell)
         web, metrics = AsyncExitStack(), Metrics(shell)

@@ -14,7 +14,7 @@ from google.protobuf.descriptor import ServiceDescriptor
 from google.protobuf.message import Message
 
 from tasuki_controller import parsing
-from tasuki_controller.backups import Backups
+from tasuki_controller.backups import Archives
 from tasuki_controller.core.sessions import SESSION_ID_BYTES
 from tasuki_controller.shell import Shell
 from tasuki_proto import transport
@@ -66,7 +66,7 @@ class Services:
         """The response to any unary RPC, by whatever protocol it came. Raises `TasukiError`."""
         return await self._special.get(type(request), self._ask)(request)
 
-    def handlers(self, backups: Backups) -> Iterator[grpc.GenericRpcHandler]:
+    def handlers(self, archives: Archives) -> Iterator[grpc.GenericRpcHandler]:
         for service in SERVICES:
             methods = {}
             for method in service.methods:
@@ -78,7 +78,7 @@ class Services:
                     )
                 elif method.server_streaming:
                     handler = grpc.unary_stream_rpc_method_handler(
-                        partial(_send_backup, backups), parse, response.SerializeToString
+                        partial(_send_backup, archives, self._shell), parse, response.SerializeToString
                     )
                 else:
                     handler = grpc.unary_unary_rpc_method_handler(self._unary, parse, response.SerializeToString)
@@ -196,9 +196,9 @@ class Services:
         return list(response.values)
 
 
-async def _send_backup(backups: Backups, request: Message, context: Context) -> None:
+async def _send_backup(archives: Archives, shell: Shell, request: Message, context: Context) -> None:
     try:
-        async with aclosing(backups.stream()) as responses:
+        async with aclosing(archives.stream(shell.world.shard())) as responses:
             async for response in responses:
                 await context.write(response)
     except TasukiError as error:

@@ -5,11 +5,11 @@ import itertools
 import logging
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from google.protobuf.message import Message
 
-from tasuki_controller.commit import Disk, DiskError, GroupCommit
+from tasuki_controller.commit import CommitLog, DiskError, GroupCommit, LogError
 from tasuki_controller.core.machine import Core, Effect, Event
 from tasuki_controller.core.model import Peer
 from tasuki_controller.core.tuning import Tuning
@@ -20,8 +20,6 @@ from tasuki_proto.v1.client_pb2 import SessionResponse
 
 Deliver = Callable[[Message | TasukiError], None]
 
-# With a sync this quick, the trip to a thread and back costs more than taking turns meanwhile would gain.
-INLINE_SYNC_SECONDS = 0.001
 # Past this many turns behind one sync, streams are not read until the disk catches up.
 MAX_UNSYNCED_TURNS = 64
 QUIET_TURNS = 8
@@ -30,18 +28,15 @@ log = logging.getLogger("tasuki.controller")
 
 
 class Shell:
-    def __init__(self, disk: Disk, tuning: Tuning) -> None:
+    def __init__(self, commits: CommitLog, tuning: Tuning, shard: int = 0, shards: int = 1) -> None:
         self._loop = asyncio.get_running_loop()
-        self._disk = disk
-        try:
-            self._core = Core(disk, _now_ms(), new_store_id(), tuning)
-        except DiskError as error:
-            raise error.reason from None
+        self._log = commits
+        self._core = Core(commits, _now_ms(), new_store_id(), tuning)
         # For reading only, and only on the loop.
         self.world = self._core.world
-        self._commit = GroupCommit(disk)
-        self._syncer = ThreadPoolExecutor(1, "tasuki-sync")
-        self._sync_seconds = self._last_sync_seconds = 1.0
+        self._commit = GroupCommit(commits)
+        self._syncing: asyncio.Future[None] | None = None
+        self._sync_started = 0.0
         self._peers: dict[Peer, Deliver] = {}
         self._peer_numbers = itertools.count()
         self._events: list[Event] = []
@@ -50,7 +45,7 @@ class Shell:
         self.disk_keeps_up = asyncio.Event()
         self.disk_keeps_up.set()
         # Done once the shell has stopped for good, with the error if that was the cause.
-        self.stopped: asyncio.Future[TasukiError | None] = self._loop.create_future()
+        self.stopped: asyncio.Future[Exception | None] = self._loop.create_future()
         self._spans = None
         if tracer := tracing.tracer():
             from tasuki_controller.spans import Spans
@@ -74,11 +69,19 @@ class Shell:
         self._events.append((peer, None))
         self._turn_soon()
 
-    def stop(self, cause: TasukiError | None = None) -> None:
-        """Write and say nothing more. The disk may be closed when this returns."""
+    def stop(self, cause: Exception | None = None) -> None:
+        """Write and say nothing more."""
         if not self.stopped.done():
             self.stopped.set_result(cause)
-            self._syncer.shutdown()
+            if self._syncing:
+                self._syncing.cancel()
+            if self._alarm:
+                self._alarm[1].cancel()
+
+    async def wait(self) -> None:
+        """Returns when it is stopped. If it has failed, raises `DiskError`, `LogError` or `TasukiError`."""
+        if error := await asyncio.shield(self.stopped):
+            raise error
 
     def _turn_soon(self) -> None:
         if not self._turn_is_due:
@@ -125,19 +128,12 @@ class Shell:
         if not (self._commit.is_awaited or self._commit.unsynced_turns >= QUIET_TURNS) or not self._commit.start_sync():
             return
         self.disk_keeps_up.set()
-        if self._sync_seconds < INLINE_SYNC_SECONDS:
-            self._timed_sync()
+        self._sync_started = time.perf_counter()
+        if (waiting := self._log.sync()) is None:
             self._finish_sync()
         else:
-            syncing = self._loop.run_in_executor(self._syncer, self._timed_sync)
-            syncing.add_done_callback(lambda _: self._guarded(self._synced, syncing))
-
-    def _timed_sync(self) -> None:
-        start = time.perf_counter()
-        self._disk.sync()
-        took = self._last_sync_seconds = time.perf_counter() - start
-        # One slow sync moves the work off the loop at once; it takes a few quick ones to bring it back.
-        self._sync_seconds = (min(self._sync_seconds, 4 * INLINE_SYNC_SECONDS) * 3 + took) / 4
+            self._syncing = asyncio.ensure_future(waiting)
+            self._syncing.add_done_callback(partial(self._guarded, self._synced))
 
     def _synced(self, syncing: asyncio.Future[None]) -> None:
         syncing.result()
@@ -145,20 +141,20 @@ class Shell:
         self._sync()
 
     def _finish_sync(self) -> None:
-        self.world.meters.time("sync.duration", (), self._last_sync_seconds * 1000)
+        self.world.meters.time("sync.duration", (), (time.perf_counter() - self._sync_started) * 1000)
         self._deliver(self._commit.finish_sync())
 
     def _deliver(self, effects: list[Effect]) -> None:
         for peer, message in effects:
             if deliver := self._peers.get(peer):
                 if isinstance(message, SessionResponse):
-                    message.quick_sync = self._sync_seconds < INLINE_SYNC_SECONDS
+                    message.quick_sync = self._log.is_quick
                 deliver(message)
 
 
-def _cause(error: Exception) -> TasukiError:
-    if isinstance(error, DiskError):
-        return error.reason
+def _cause(error: Exception) -> Exception:
+    if isinstance(error, DiskError | LogError):
+        return error
     log.error("the controller has failed", exc_info=error)
     message = f"the controller stopped: {error}. All that it acknowledged is stored; fix the cause and restart."
     return TasukiError("storage.failed", message)

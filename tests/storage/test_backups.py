@@ -118,13 +118,13 @@ async def test_a_client_that_outlives_a_restore_learns_what_is_in_doubt_and_goes
 async def test_a_backup_that_a_restart_cuts_short_starts_again(embedded, backup, tmp_path, monkeypatch):
     reached = asyncio.Event()
 
-    async def stall(self):
+    async def stall(self, shard):
         yield admin_pb2.BackupResponse(data=bytes(1_000_000))
         reached.set()
         await asyncio.Future()
 
     with monkeypatch.context() as patch:
-        patch.setattr(backups.Backups, "stream", stall)
+        patch.setattr(backups.Archives, "stream", stall)
         saving = asyncio.create_task(embedded.client.admin.backup(tmp_path / "again.tar"))
         await reached.wait()
     assert not (tmp_path / "again.tar").exists()

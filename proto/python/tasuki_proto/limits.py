@@ -14,6 +14,7 @@ TIME_MS = 2**52
 ERROR_CHARACTERS = 16 * KIB
 MAILBOX_CAPACITY = 1024 * 1024
 CONCURRENCY = 4096
+SHARDS = 256
 # Everything that one attempt records and emits commits together, so it travels in one message.
 ATTEMPT_BYTES = 64 * MIB
 # What each value, change, timer or act counts for besides its own size.

@@ -1,4 +1,4 @@
-"""A `Disk` in memory, which can lose power."""
+"""A `CommitLog` in memory, which can lose power."""
 
 from collections.abc import Callable, Iterator
 
@@ -6,6 +6,8 @@ from tasuki_controller.core.store import Batch
 
 
 class FakeDisk:
+    is_shared = is_quick = False
+
     def __init__(self) -> None:
         # Called as each batch becomes durable.
         self.observers: list[Callable[[Batch], None]] = []

@@ -1,0 +1,1 @@
+"""Several controllers, which share out shards whose commit logs are in PostgreSQL."""

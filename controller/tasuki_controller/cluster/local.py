@@ -1,0 +1,77 @@
+"""A replica's store in RocksDB. Nothing waits for it to be synced, since it can be made again from the log."""
+
+import asyncio
+import logging
+import shutil
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing
+from pathlib import Path
+
+from tasuki_controller import backups, recovery, restoring
+from tasuki_controller.commit import DiskError
+from tasuki_controller.core.store import Batch
+from tasuki_controller.rocks import RocksDisk
+from tasuki_proto.durable_files import make_private_directory, sync_file
+
+log = logging.getLogger("tasuki.controller")
+
+
+class RocksLocal:
+    def __init__(self, home: Path) -> None:
+        """Blocks while RocksDB recovers. `home` is this shard's alone."""
+        self._home, self._directory = home, home / "store"
+        make_private_directory(self._directory)
+        try:
+            recovery.check(self._directory)
+            self._open()
+        except DiskError as error:
+            if not error.evidence:
+                raise
+            log.warning("%s is damaged, and will be rebuilt: %s", self._directory, error.evidence)
+            shutil.rmtree(self._directory)
+            self._open()
+
+    def _open(self) -> None:
+        make_private_directory(self._directory)
+        self.disk = RocksDisk(self._directory)
+        self.archives = backups.Archives(self.disk)
+
+    def get_many(self, keys: list[bytes]) -> list[bytes | None]:
+        return self.disk.get_many(keys)
+
+    def scan(self, start: bytes, end: bytes, descending: bool = False) -> Iterator[tuple[bytes, bytes]]:
+        return self.disk.scan(start, end, descending)
+
+    def write(self, batch: Batch) -> None:
+        self.disk.write(batch)
+
+    async def export(self) -> AsyncIterator[bytes]:
+        async with aclosing(self.archives.make()) as chunks:
+            async for chunk in chunks:
+                yield chunk
+
+    async def replace(self, chunks: AsyncIterator[bytes]) -> None:
+        archive = self._home / "snapshot.tar"
+        try:
+            with archive.open("wb") as file:
+                async for chunk in chunks:
+                    await asyncio.to_thread(file.write, chunk)
+            await asyncio.to_thread(self._unpack, archive)
+        finally:
+            archive.unlink(missing_ok=True)
+
+    def _unpack(self, archive: Path) -> None:
+        scratch = self._home / "unpacking"
+        shutil.rmtree(scratch, ignore_errors=True)
+        make_private_directory(scratch)
+        if archive.stat().st_size:
+            restoring.unpack(archive, scratch)
+        for path in scratch.iterdir():
+            sync_file(path)
+        self.disk.close()
+        shutil.rmtree(self._directory)
+        scratch.rename(self._directory)
+        self._open()
+
+    def close(self) -> None:
+        self.disk.close()

@@ -1,0 +1,108 @@
+"""The cluster's own rows in PostgreSQL: what it is, who is in it, and how each shard stands."""
+
+import secrets
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import msgspec
+
+from tasuki_controller.cluster.postgres import Link
+from tasuki_controller.core import identity, keys
+from tasuki_proto import limits
+from tasuki_proto.errors import TasukiError
+from tasuki_proto.ids import new_store_id
+
+# A snapshot's chunks are compressed already, and compressing entries would cost more CPU than it saved.
+_CREATE = """
+DO $$ BEGIN
+    PERFORM pg_advisory_xact_lock(hashtext('tasuki'));
+    IF to_regclass('tasuki.cluster') IS NOT NULL THEN RETURN; END IF;
+    IF to_regnamespace('tasuki') IS NULL THEN CREATE SCHEMA tasuki; END IF;
+    CREATE TABLE tasuki.cluster (
+        only_row boolean PRIMARY KEY DEFAULT true, format integer, id text, shards integer, secret text
+    );
+    CREATE TABLE tasuki.members (id text PRIMARY KEY, address text, leaving boolean, beats bigint DEFAULT 0);
+    CREATE TABLE tasuki.shards (
+        shard integer PRIMARY KEY, epoch bigint DEFAULT 0, owner text DEFAULT '',
+        tail bigint DEFAULT 0, tail_epoch bigint DEFAULT 0, previous_epoch bigint DEFAULT 0, bytes bigint DEFAULT 0,
+        snapshot bigint DEFAULT 0, snapshot_position bigint DEFAULT 0, snapshot_at_bytes bigint DEFAULT 0,
+        snapshot_chunks integer DEFAULT 0, snapshot_bytes bigint DEFAULT 0
+    ) WITH (fillfactor = 10);
+    CREATE TABLE tasuki.entries (
+        shard integer, position bigint, epoch bigint, previous_epoch bigint, bytes bigint, data bytea,
+        PRIMARY KEY (shard, position)
+    ) WITH (toast_tuple_target = 8160);
+    CREATE TABLE tasuki.chunks (
+        shard integer, snapshot bigint, number integer, data bytea, PRIMARY KEY (shard, snapshot, number)
+    );
+    ALTER TABLE tasuki.entries ALTER data SET STORAGE EXTERNAL;
+    ALTER TABLE tasuki.chunks ALTER data SET STORAGE EXTERNAL;
+    CREATE SEQUENCE tasuki.snapshot_ids;
+END $$
+"""
+_FOUND = """
+WITH made AS (INSERT INTO tasuki.cluster VALUES (true, $1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING shards)
+INSERT INTO tasuki.shards (shard) SELECT generate_series(0, shards - 1) FROM made
+"""
+_BEAT = """
+INSERT INTO tasuki.members VALUES ($1, $2, $3)
+ON CONFLICT (id) DO UPDATE SET beats = members.beats + 1, leaving = $3
+"""
+_LOOK = """
+SELECT (SELECT id FROM tasuki.cluster),
+    (SELECT json_agg(json_build_array(id, address, leaving, beats) ORDER BY id) FROM tasuki.members),
+    (SELECT json_agg(json_build_array(epoch, owner, tail, bytes - snapshot_at_bytes, snapshot_bytes) ORDER BY shard)
+     FROM tasuki.shards)
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Charter:
+    id: str
+    shards: int
+    # What controllers show to each other. Whoever can read it can read all the data anyway.
+    secret: str = field(repr=False)
+
+
+class Member(NamedTuple):
+    id: str
+    address: str
+    leaving: bool
+    beats: int
+
+
+class ShardRow(NamedTuple):
+    epoch: int
+    # The member that claimed it last.
+    owner: str
+    tail: int
+    # What has been logged since the snapshot, and the size of that.
+    log_bytes: int
+    snapshot_bytes: int
+
+
+async def found(link: Link, shards: int | None) -> Charter:
+    """Make the cluster, unless the database has one."""
+    if not 1 <= (shards or 1) <= limits.SHARDS:
+        raise limits.exceeded("the number of shards", shards or 1, limits.SHARDS, "shards")
+    await link.fetch(_CREATE)
+    for (version,) in await link.fetch("SELECT format FROM tasuki.cluster"):
+        identity.check_format(version)
+    await link.fetch(_FOUND, keys.FORMAT_VERSION, new_store_id(), shards or 1, secrets.token_urlsafe(32))
+    charter = Charter(*(await link.fetch("SELECT id, shards, secret FROM tasuki.cluster"))[0])
+    if shards not in (None, charter.shards):
+        message = f"the cluster was made with --shards {charter.shards}, which cannot change. Give that, or none."
+        raise TasukiError("cluster.misconfigured", message)
+    return charter
+
+
+async def beat(link: Link, charter: Charter, me: Member) -> tuple[list[Member], list[ShardRow]]:
+    await link.fetch(_BEAT, me.id, me.address, me.leaving)
+    [(id, members, shards)] = await link.fetch(_LOOK)
+    if id != charter.id:
+        raise TasukiError("cluster.misconfigured", "the database now holds another cluster. Restart to join it.")
+    return msgspec.json.decode(members or "[]", type=list[Member]), msgspec.json.decode(shards, type=list[ShardRow])
+
+
+async def remove(link: Link, *, id: str = "", address: str = "") -> None:
+    await link.fetch("DELETE FROM tasuki.members WHERE id = $1 OR address = $2", id, address)
