@@ -31,7 +31,7 @@ class Shell:
     def __init__(self, commits: CommitLog, tuning: Tuning, shard: int = 0, shards: int = 1) -> None:
         self._loop = asyncio.get_running_loop()
         self._log = commits
-        self._core = Core(commits, _now_ms(), new_store_id(), tuning)
+        self._core = Core(commits, _now_ms(), new_store_id(), tuning, shard=shard, shards=shards)
         # For reading only, and only on the loop.
         self.world = self._core.world
         self._commit = GroupCommit(commits)

@@ -66,13 +66,23 @@ class Turn:
 
 
 class Core:
-    def __init__(self, storage: Storage, now_ms: int, new_store_id: str, tuning: Tuning, *, ticks: bool = True) -> None:
+    def __init__(
+        self,
+        storage: Storage,
+        now_ms: int,
+        new_store_id: str,
+        tuning: Tuning,
+        *,
+        ticks: bool = True,
+        shard: int = 0,
+        shards: int = 1,
+    ) -> None:
         """Recover from `storage`. If it is empty, it becomes the store `new_store_id`.
 
         Without `ticks` it sets no periodic alarms. That is for a clock that jumps, whose owner calls `sweep`.
         """
         store = Store(storage)
-        meta = identity.read(store) or records.Meta(keys.FORMAT_VERSION, new_store_id)
+        meta = identity.read(store) or records.Meta(keys.FORMAT_VERSION, new_store_id, shard)
         meta.epoch += 1
         store.put(keys.META, meta)
         self.world = world = World(store, tuning, meta, now_ms, meta.epoch << _TOKEN_BITS, now_ms)
