@@ -12,7 +12,7 @@ from tasuki_controller.cluster.log import Entry, Fenced, Page, Place
 from tasuki_controller.cluster.postgres import Link
 from tasuki_controller.cluster.postgres_log import PAGE_BYTES, PostgresLog
 from tasuki_controller.commit import LogError
-from tasuki_testkit.simulator.shared_log import MemoryLog
+from tasuki_testkit.simulator.takeover.memory_log import MemoryLog
 
 
 @pytest.fixture(params=["memory", pytest.param("postgres", marks=needs_postgres)])

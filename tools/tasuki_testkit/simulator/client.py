@@ -2,7 +2,7 @@
 
 from functools import partial
 from random import Random
-from typing import Any
+from typing import Any, Protocol
 
 from google.protobuf.message import Message
 
@@ -10,13 +10,16 @@ from tasuki.client.outbox import Outbox
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import client_pb2 as pb
 from tasuki_testkit.simulator.clock import Clock, Future
-from tasuki_testkit.simulator.controller import Controller
 from tasuki_testkit.simulator.history import require
 from tasuki_testkit.simulator.network import End
 
 
+class Reachable(Protocol):
+    def connect(self, name: str, /) -> End: ...
+
+
 class Client:
-    def __init__(self, name: str, clock: Clock, random: Random, controller: Controller) -> None:
+    def __init__(self, name: str, clock: Clock, random: Random, controller: Reachable) -> None:
         self.name, self._clock, self._random, self._controller = name, clock, random, controller
         self.outbox = Outbox(random.randbytes(16))
         self._end: End | None = None
