@@ -1,23 +1,35 @@
 /** What the conformance suite cannot ask of every host: the event loop, the command and use in code. */
 
+import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { writeFileSync } from "node:fs";
+import { copyFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { app, Client, flow, tasklet } from "tasuki";
 import { Host } from "tasuki/host";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { readCommand } from "../../../host/typescript/flags.js";
 import { loadApp } from "../../../host/typescript/loading.js";
-import { Cluster, NODE } from "../support/cluster.js";
+import { Cluster, ROOT } from "../support/cluster.js";
 import { refusal } from "./cell.js";
 
-const APP = "tests/typescript/tasklets/app.ts";
 const cluster = new Cluster();
+const built = (path: string) => join(cluster.directory, path);
+const COMMAND = [process.execPath, built("dist/host/typescript/main.js")];
+const APP = built("app.ts");
 let client: Client;
 
-const blocking = (key: string, blockMs: number) => ({ key, blockMs, marker: join(cluster.directory, key) });
+const start = (args: string[], variables = {}) =>
+  cluster.spawn([...COMMAND, ...args], { TSX_TSCONFIG_PATH: built("tsconfig.json"), ...variables });
+const blocking = (key: string, blockMs: number) => ({ key, blockMs, marker: built(key) });
 
 beforeAll(async () => {
+  // Each process would otherwise compile the source again, on two threads.
+  const tsc = join(ROOT, "node_modules/.bin/tsc");
+  execFileSync(tsc, ["-p", join(ROOT, "tsconfig.build.json"), "--noCheck", "--outDir", built("dist")]);
+  symlinkSync(join(ROOT, "node_modules"), built("node_modules"));
+  copyFileSync(join(ROOT, "package.json"), built("package.json"));
+  copyFileSync(new URL("app.ts", import.meta.url), APP);
+  writeFileSync(built("tsconfig.json"), "{}");
   await cluster.startController("--lease-seconds", "1");
   client = new Client({ controller: cluster.address });
 });
@@ -28,7 +40,8 @@ afterAll(async () => {
 });
 
 test.concurrent("a handler that blocks the loop for three leases runs once, and a stray promise is only logged", async () => {
-  const host = await cluster.startHost(APP);
+  const host = start([APP]);
+  await host.waitForLog(/is attached/);
   expect(await client.call("probe", blocking("slow", 3200))).toEqual([host.child.pid]);
   await host.waitForLog(/nothing awaited this:\n.*ctx was used after/);
   expect(host.log).toContain("a handler of tasklet 'probe' has blocked the event loop");
@@ -38,8 +51,7 @@ test.concurrent("a handler that blocks the loop for three leases runs once, and 
 });
 
 test.concurrent("a process that is stuck past the timeout is replaced, and all end with their parent", async () => {
-  const command = [...NODE, "host/typescript/main.ts", APP, "--processes", "2"];
-  const parent = cluster.spawn(command, { RELAY: "doomed", TIMEOUT_SECONDS: "0.1" });
+  const parent = start([APP, "--processes", "2"], { RELAY: "doomed", TIMEOUT_SECONDS: "0.1" });
   await parent.waitForLog(/is attached[\s\S]*is attached/);
   expect(await client.call("doomed", blocking("stuck", 1e9))).toHaveLength(1);
   await parent.waitForLog(/holds the event loop past its timeout[\s\S]*ended with SIGKILL; starting another/);
@@ -48,7 +60,7 @@ test.concurrent("a process that is stuck past the timeout is replaced, and all e
 });
 
 test.concurrent("a refused registration exits with all its problems", async () => {
-  const host = cluster.spawn([...NODE, "host/typescript/main.ts", `${APP}:unfit`]);
+  const host = start([`${APP}:unfit`]);
   expect(await host.ended).toBe(1);
   for (const code of ["topology.empty", "topology.unservable_clock"]) expect(host.log).toContain(code);
 });
@@ -93,7 +105,7 @@ test("a wrong command line or app says what to do", async () => {
   expect(refusal(() => readCommand(["a.ts", "--max-tasks", "0"]))).toContain("a whole number above 0");
   expect(refusal(() => readCommand(["a.ts", "--threads", "2"]))).toContain("Unknown option '--threads'");
   expect(readCommand(["a.ts", "--token", "t"])?.variables).toEqual({ TASUKI_TOKEN: "t", TASUKI_TOKEN_FILE: "" });
-  const path = join(cluster.directory, "broken.mjs");
+  const path = built("broken.mjs");
   await expect(loadApp(path)).rejects.toMatchObject({ code: "app.not_found" });
   writeFileSync(path, 'throw new Error("oops");');
   await expect(loadApp(path)).rejects.toMatchObject({ code: "app.failed", message: expect.stringContaining("oops") });
