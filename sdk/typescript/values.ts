@@ -95,11 +95,14 @@ function hasToJson(value: unknown): value is { toJSON(): unknown } {
 
 /** Such as "the input at .items[2].price". */
 export function placeIn(thing: string, path: readonly PropertyKey[]): string {
-  const steps = path.map((step) => {
-    if (typeof step !== "string") return `[${String(step)}]`;
-    return /^[A-Za-z_$][\w$]{0,99}$/.test(step) ? `.${step}` : `[${JSON.stringify(step.slice(0, 100))}]`;
-  });
+  const steps = path.map(stepTo);
   return steps.length ? `${thing} at ${steps.join("")}` : thing;
+}
+
+/** Such as ".price" or "[2]". */
+export function stepTo(step: unknown): string {
+  if (typeof step !== "string") return `[${String(step)}]`;
+  return /^[A-Za-z_$][\w$]{0,99}$/.test(step) ? `.${step}` : `[${JSON.stringify(step.slice(0, 100))}]`;
 }
 
 function bufferOf(bytes: Uint8Array): Buffer {

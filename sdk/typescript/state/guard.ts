@@ -6,7 +6,8 @@
  */
 
 import { TasukiError } from "../../../proto/typescript/errors.js";
-import { GUARD, isPrimitive, step } from "./kinds.js";
+import { stepTo } from "../values.js";
+import { GUARD, isPrimitive } from "./kinds.js";
 
 /** What all the guards of one state share. */
 export interface Owner {
@@ -46,7 +47,7 @@ export abstract class Guard<T extends object = object> {
   path(key: unknown = WHOLE): string {
     const { parent } = this;
     const at = Array.isArray(parent?.raw) ? parent.raw.indexOf(this.raw) : -1;
-    return (parent ? parent.path(at < 0 ? this.key : at) : "state") + (key === WHOLE ? "" : step(key));
+    return (parent ? parent.path(at < 0 ? this.key : at) : "state") + (key === WHOLE ? "" : stepTo(key));
   }
 
   /** Call before any write. */

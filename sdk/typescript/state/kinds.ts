@@ -2,6 +2,7 @@
 
 import { TasukiError } from "../../../proto/typescript/errors.js";
 import { NESTING } from "../../../proto/typescript/limits.js";
+import { stepTo } from "../values.js";
 
 export type Kind = "primitive" | "object" | "array" | "Map" | "Set" | "Date" | "Uint8Array";
 export type Fields = Record<string, unknown>;
@@ -22,18 +23,13 @@ export class Misfit extends Error {
 
 /** For a `catch` around the work on one part of a value. */
 export function within(error: unknown, key: unknown): unknown {
-  if (error instanceof Misfit && error.code === "value.invalid") error.path = step(key) + error.path;
+  if (error instanceof Misfit && error.code === "value.invalid") error.path = stepTo(key) + error.path;
   return error;
 }
 
 /** For a `catch` around the work on a whole value. */
 export function named(error: unknown, name: string): unknown {
   return error instanceof Misfit ? new TasukiError(error.code, `${name}${error.path} ${error.message}`) : error;
-}
-
-export function step(key: unknown): string {
-  if (typeof key !== "string") return `[${String(key)}]`;
-  return /^[A-Za-z_$][\w$]{0,99}$/.test(key) ? `.${key}` : `[${JSON.stringify(key.slice(0, 100))}]`;
 }
 
 export function isPrimitive(value: unknown): boolean {

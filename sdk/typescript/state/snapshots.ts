@@ -4,8 +4,9 @@
  */
 
 import { TasukiError } from "../../../proto/typescript/errors.js";
+import { stepTo } from "../values.js";
 import { read, write } from "./codec.js";
-import { type Fields, kindOf, named, setField, step } from "./kinds.js";
+import { type Fields, kindOf, named, setField } from "./kinds.js";
 
 type Outline = Map<string, Outline>;
 
@@ -33,7 +34,7 @@ export function resumed(text: string, initial: Fields): Fields {
   const { state, outline } = readSnapshot(text);
   for (const name of outline.keys()) {
     if (!Object.hasOwn(initial, name)) {
-      throw unreadable(`it has the field state${step(name)}, which the initial state no longer has`, MIGRATE);
+      throw unreadable(`it has the field state${stepTo(name)}, which the initial state no longer has`, MIGRATE);
     }
   }
   addNewFields(state, outline, initial);
@@ -56,10 +57,13 @@ export function completed(data: unknown, initial: Fields, source: string): Field
   for (const [name, value] of Object.entries(data)) {
     const usual = Object.hasOwn(initial, name) ? initial[name] : undefined;
     if (!Object.hasOwn(initial, name) && Object.keys(initial).length) {
-      throw unreadable(`the ${source} has the field state${step(name)}, which the initial state lacks`, advice);
+      throw unreadable(`the ${source} has the field state${stepTo(name)}, which the initial state lacks`, advice);
     }
     if (usual != null && value !== null && sortOf(value) !== sortOf(usual)) {
-      throw unreadable(`the ${source}'s state${step(name)} is of type ${sortOf(value)}, not ${sortOf(usual)}`, advice);
+      throw unreadable(
+        `the ${source}'s state${stepTo(name)} is of type ${sortOf(value)}, not ${sortOf(usual)}`,
+        advice,
+      );
     }
   }
   return { ...initial, ...data };
