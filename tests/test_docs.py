@@ -13,7 +13,7 @@ import sys
 import pytest
 
 from support import typescript
-from support.cluster import ROOT, clean_environment
+from support.cluster import ROOT, clean_environment, output_of
 
 BLOCK = re.compile(r"^```(python|ts|sh|csv)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.MULTILINE | re.DOTALL)
 PAGES = [
@@ -55,11 +55,9 @@ def run_curl(cluster, line):
 
 
 def run_script(cluster, script):
-    program = typescript.NODE if script.suffix == ".ts" else [sys.executable]
-    environment = clean_environment(TASUKI_CONTROLLER=cluster.address, **typescript.ENVIRONMENT)
-    done = subprocess.run([*program, script], cwd=script.parent, env=environment, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, ""), script.read_text()
-    return done.stdout
+    if script.suffix == ".ts":
+        return typescript.run(script, cluster.address)
+    return output_of(sys.executable, script, cwd=script.parent, TASUKI_CONTROLLER=cluster.address)
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -1,6 +1,8 @@
 /** How a client or a host uses gRPC: one connection, its streams and unary calls, errors and reconnection delays. */
 
+import { isIP } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
+import { checkServerIdentity } from "node:tls";
 import {
   create,
   type DescMessage,
@@ -77,8 +79,15 @@ export class Channel {
   constructor(target: Target, ref: boolean) {
     this.#ref = ref;
     this.#target = target;
-    const plain = target.tls ? grpc.credentials.createFromSecureContext(target.tls) : grpc.credentials.createInsecure();
-    this.#client = new grpc.Client(`dns:${target.address}`, ref ? plain : unreferenced(plain), OPTIONS);
+    const { address, host, tls } = target;
+    const credentials = tls
+      ? grpc.credentials.createFromSecureContext(tls, {
+          checkServerIdentity: (_, cert) => checkServerIdentity(host, cert),
+        })
+      : grpc.credentials.createInsecure();
+    // grpc-js would send an IP address as the server's name, which TLS forbids. The certificate must still list it.
+    const options = isIP(host) ? { ...OPTIONS, "grpc.ssl_target_name_override": "tasuki.invalid" } : OPTIONS;
+    this.#client = new grpc.Client(`dns:${address}`, ref ? credentials : unreferenced(credentials), options);
   }
 
   get address(): string {
@@ -225,6 +234,9 @@ export class Channel {
     const [own] = metadata.get(CODE_TRAILER);
     if (own) return new TasukiError(String(own), details);
     if (TRANSIENT.includes(code)) return new Disconnected(details);
+    if (code === grpc.status.RESOURCE_EXHAUSTED) {
+      return new TasukiError("limit.exceeded", `the request is too large (${details}). Split it.`);
+    }
     const message = `${this.address} answered ${grpc.status[code]}: ${details}. Is it a Tasuki controller?`;
     return new TasukiError("controller.unavailable", message);
   }

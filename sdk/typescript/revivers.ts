@@ -65,7 +65,8 @@ export function markZodType({ zodSchema, jsonSchema }: { zodSchema: ZodType; jso
   const { def, bag } = zodSchema._zod;
   const mark = (native: keyof typeof NATIVE, form: object) =>
     Object.assign(jsonSchema, form, def.coerce ? {} : { "x-javascript": native });
-  if (def.type === "bigint") mark("bigint", { type: "integer" });
+  if (def.type === "bigint" || def.values?.every((value) => typeof value === "bigint"))
+    mark("bigint", { type: "integer" });
   if (def.type === "date") mark("Date", { type: "string", format: "date-time" });
   if (bag.Class === Uint8Array || bag.Class === Buffer)
     mark("Uint8Array", { type: "string", contentEncoding: "base64" });

@@ -29,6 +29,13 @@ def wait_until(probe, seconds=30):
     return result
 
 
+def output_of(*command, cwd=None, **environment):
+    """What a command prints. It must succeed, with nothing on stderr."""
+    done = subprocess.run(command, cwd=cwd, env=clean_environment(**environment), capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, ""), f"{command}\n{done.stdout}{done.stderr}"
+    return done.stdout
+
+
 class Process(subprocess.Popen):
     def __init__(self, arguments, log, environment, program=TASUKI):
         self.log_path = log
@@ -74,9 +81,10 @@ class Cluster:
         self.processes.append(Process(arguments, log, clean_environment(**environment), program))
         return self.processes[-1]
 
-    def start_controller(self, *flags, wait=True):
+    def start_controller(self, *flags, wait=True, **environment):
         """On a free port the first time, and on the same one after."""
-        self.controller = self.spawn("controller", "--data", self.directory / "data", "--listen", self.address, *flags)
+        arguments = "controller", "--data", self.directory / "data", "--listen", self.address, *flags
+        self.controller = self.spawn(*arguments, **environment)
         if wait:
             self.address = self.controller.wait_for_log(r"listening on (\S+),")[1]
         return self.controller

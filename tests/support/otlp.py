@@ -26,6 +26,17 @@ def _service(resource):
     return next(each.value.string_value for each in resource.attributes if each.key == "service.name")
 
 
+def _body(request):
+    if length := request.headers["content-length"]:
+        return request.rfile.read(int(length))
+    # Node's exporter sends chunks.
+    body = b""
+    while size := int(request.rfile.readline(), 16):
+        body += request.rfile.read(size + 2)[:size]
+    request.rfile.readline()
+    return body
+
+
 class Receiver:
     def __init__(self):
         self.spans, self.metrics = [], {}
@@ -33,7 +44,7 @@ class Receiver:
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
-                takers[self.path](self.rfile.read(int(self.headers["content-length"])))
+                takers[self.path](_body(self))
                 self.send_response(200)
                 self.send_header("content-length", "0")
                 self.end_headers()

@@ -2,11 +2,10 @@
 
 import json
 import shutil
-import subprocess
 
 import pytest
 
-from support.cluster import ROOT
+from support.cluster import ROOT, output_of
 
 _LOADER = ROOT / "node_modules/tsx/dist/loader.mjs"
 
@@ -28,6 +27,13 @@ def start_host(cluster, app, *flags, address=None, wait=True, **environment):
     return host
 
 
+def run(script, address, *arguments, **environment):
+    """What a script prints, with this controller."""
+    return output_of(
+        *NODE, script, *arguments, cwd=script.parent, TASUKI_CONTROLLER=address, **ENVIRONMENT | environment
+    )
+
+
 def make_project(directory):
     """Lets the TypeScript files in a directory import what the repository's can."""
     (directory / "node_modules").symlink_to(ROOT / "node_modules")
@@ -37,5 +43,4 @@ def make_project(directory):
 
 
 def check_types(directory):
-    done = subprocess.run([ROOT / "node_modules/.bin/tsc", "--noEmit"], cwd=directory, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+    output_of(ROOT / "node_modules/.bin/tsc", "--noEmit", cwd=directory)

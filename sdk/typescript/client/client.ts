@@ -6,7 +6,7 @@ import { unlessAborted } from "../../../proto/typescript/transport.js";
 import { ClientService, type ReadCellsRequest, Verb } from "../../../proto/typescript/v1/client_pb.js";
 import { checkedText, optionalText } from "../texts.js";
 import { epochMs } from "../times.js";
-import { decode, encode, parse } from "../values.js";
+import { decode, encode, parse, stringify } from "../values.js";
 import { Cursors } from "./cursors.js";
 import {
   type CellState,
@@ -19,7 +19,7 @@ import {
   typed,
 } from "./results.js";
 import { type Abortable, checkedOffset, checkedSeconds, nameOf, type RelayName, type Timed } from "./routes.js";
-import { NO_BODY, only, TaskClient, type Typed } from "./tasks.js";
+import { only, TaskClient, type Typed } from "./tasks.js";
 import { type SendManyOptions, Upload } from "./uploads.js";
 
 const rpc = ClientService.method;
@@ -63,7 +63,7 @@ export class Client extends TaskClient implements AsyncDisposable {
   /** Resolves once the input is on disk and its mailbox has room. */
   async send(relay: RelayName, value: unknown, options: SendOptions = {}): Promise<void> {
     const route = { verb: Verb.SEND, relay: nameOf(relay) };
-    await this.session.submit(route, encode(value, "the input"), optionalText(options.id, "an id"), options.signal);
+    await this.session.submit(route, stringify(value, "the input"), optionalText(options.id, "an id"), options.signal);
   }
 
   /** Like `send` for each value in turn, but many times faster. Takes an iterable of any length. */
@@ -87,7 +87,7 @@ export class Client extends TaskClient implements AsyncDisposable {
       output: output === null ? "" : checkedText(output, "an output's name"),
       timeoutSeconds: checkedSeconds(timeoutSeconds),
     };
-    const answer = await this.session.submit(route, encode(value, "the input"), optionalText(id, "an id"), signal);
+    const answer = await this.session.submit(route, stringify(value, "the input"), optionalText(id, "an id"), signal);
     return answer.map((body) => typed(decode(body), schema, "an output"));
   }
 
@@ -112,7 +112,7 @@ export class Client extends TaskClient implements AsyncDisposable {
   #startRun(verb: Verb, relay: RelayName, value: unknown, id: string, options: RunOptions, timeoutSeconds?: number) {
     const deadlineSeconds = checkedSeconds(options.deadlineSeconds, "deadlineSeconds");
     const route = { verb, relay: nameOf(relay), deadlineSeconds, timeoutSeconds };
-    return this.session.submit(route, encode(value, "the input"), id, options.signal);
+    return this.session.submit(route, stringify(value, "the input"), id, options.signal);
   }
 
   /** Waits until a run has completed, been undone, or got stuck. */
@@ -122,7 +122,7 @@ export class Client extends TaskClient implements AsyncDisposable {
     { timeoutSeconds, schema, signal }: Timed & Typed<Value> = {},
   ): Promise<RunOutcome<NoInfer<Value>>> {
     const route = { verb: Verb.WAIT_RUN, relay: nameOf(relay), timeoutSeconds: checkedSeconds(timeoutSeconds) };
-    return runFrom(only(await this.session.submit(route, NO_BODY, checkedText(id, "an id"), signal)), schema);
+    return runFrom(only(await this.session.submit(route, "", checkedText(id, "an id"), signal)), schema);
   }
 
   /** A run as it stands, or undefined if there is no such run. */
@@ -251,7 +251,7 @@ export class Client extends TaskClient implements AsyncDisposable {
     { initValues = {}, signal }: Abortable & { initValues?: Record<string, Record<string, unknown>> } = {},
   ): Promise<void> {
     // A Map would be taken for an empty object.
-    encode(initValues, "initValues", Number.POSITIVE_INFINITY);
+    stringify(initValues, "initValues", Number.POSITIVE_INFINITY);
     const seeds = Object.entries(initValues).map(([node, states]) => {
       return {
         node,

@@ -1,18 +1,28 @@
 /** The client's half of a session, without I/O: numbers operations, batches them, and keeps them until resolved. */
 
 import { randomBytes } from "node:crypto";
-import type { MessageInitShape } from "@bufbuild/protobuf";
+import { create, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
+import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 import { TasukiError } from "../../../proto/typescript/errors.js";
-import { BATCH_BYTES } from "../../../proto/typescript/limits.js";
-import { type SessionRequestSchema, type SessionResponse, Verb } from "../../../proto/typescript/v1/client_pb.js";
+import { BATCH_BYTES, ITEM_BYTES } from "../../../proto/typescript/limits.js";
+import {
+  SessionRequestSchema,
+  type SessionResponse,
+  SubmitSchema,
+  Verb,
+} from "../../../proto/typescript/v1/client_pb.js";
 import { isSameRoute, type Route } from "./routes.js";
 
 // Splitting a batch smaller than this costs more than it gains.
 const SMALLEST_SHARE = 16;
-// What an operation weighs besides its body.
-const OPERATION_BYTES = 64;
+// What a batch counts for besides its bodies. Its names are not weighed, and this bounds their share.
+const ROUTE_BYTES = 256;
 
-export type Request = MessageInitShape<typeof SessionRequestSchema>;
+const SUBMITS = SessionRequestSchema.field.submits.number;
+const BODIES = SubmitSchema.field.bodies.number;
+
+/** JSON, as text or as UTF-8. */
+export type Body = string | Uint8Array;
 
 export interface Waiter {
   resolve(values: Uint8Array[]): void;
@@ -21,17 +31,17 @@ export interface Waiter {
 
 /** Inputs that are sent together. */
 export class Chunk {
-  readonly bodies: Uint8Array[] = [];
+  readonly bodies: Body[] = [];
   readonly ids: string[] = [];
   /** By index in `bodies`. */
   readonly traceparents: Record<number, string> = {};
   bytes = 0;
 
-  add(body: Uint8Array, id: string, traceparent: string): void {
+  add(body: Body, id: string, traceparent: string): void {
     if (traceparent) this.traceparents[this.bodies.length] = traceparent;
     this.bodies.push(body);
     this.ids.push(id);
-    this.bytes += body.length + id.length + OPERATION_BYTES;
+    this.bytes += body.length + id.length + ITEM_BYTES;
   }
 }
 
@@ -48,6 +58,27 @@ export class Batch {
     readonly route: Route,
     readonly chunk: Chunk,
   ) {}
+
+  /** As one of a request's `submits`. Bodies go straight from text, which saves a buffer for each. */
+  writeTo(writer: BinaryWriter): void {
+    const { bodies, ids, traceparents } = this.chunk;
+    const rest = {
+      ...this.route,
+      firstTicket: BigInt(this.firstTicket),
+      ids: ids.some(Boolean) ? ids : [],
+      traceparents,
+    };
+    writer
+      .tag(SUBMITS, WireType.LengthDelimited)
+      .fork()
+      .raw(toBinary(SubmitSchema, create(SubmitSchema, rest)));
+    for (const body of bodies) {
+      writer.tag(BODIES, WireType.LengthDelimited);
+      if (typeof body === "string") writer.string(body);
+      else writer.bytes(body);
+    }
+    writer.join();
+  }
 }
 
 export class Outbox {
@@ -74,7 +105,7 @@ export class Outbox {
   constructor(private readonly waiting: (change: number) => void) {}
 
   /** Queues one operation, and gives its ticket. */
-  add(route: Route, body: Uint8Array, id: string, traceparent: string, waiter: Waiter): number {
+  add(route: Route, body: Body, id: string, traceparent: string, waiter: Waiter): number {
     let batch = this.#open;
     if (
       !batch ||
@@ -127,28 +158,27 @@ export class Outbox {
   }
 
   /** The first message of a new stream. */
-  opening(): Request {
+  opening(): MessageInitShape<typeof SessionRequestSchema> {
     return { open: this.#session, received: this.#received };
   }
 
   /** The next message, if there is anything to send. */
-  take(): Request | undefined {
+  take(): Uint8Array | undefined {
     if (!this.isConnected || !(this.#unsent.length || this.#abandoned.length)) return undefined;
     this.#open = undefined;
-    const submits = [];
+    const writer = new BinaryWriter();
     for (let bytes = 0, tickets = 0; bytes < BATCH_BYTES && tickets < this.#share; this.#taken++) {
       const batch = this.#unsent[this.#taken];
       if (!batch) break;
-      const { bodies, ids, traceparents } = batch.chunk;
-      const firstTicket = BigInt(batch.firstTicket);
-      submits.push({ ...batch.route, firstTicket, bodies, ids: ids.some(Boolean) ? ids : [], traceparents });
+      batch.writeTo(writer);
       batch.wasSent = true;
-      bytes += batch.chunk.bytes;
+      bytes += batch.chunk.bytes + ROUTE_BYTES;
       tickets += batch.waiters.length;
     }
     if (2 * this.#taken >= this.#unsent.length) this.#requeue(this.#unsent.slice(this.#taken));
     // A ticket is abandoned only after it has been submitted.
-    return { received: this.#received, submits, abandoned: this.#unsent.length ? [] : this.#abandoned.splice(0) };
+    const rest = { received: this.#received, abandoned: this.#unsent.length ? [] : this.#abandoned.splice(0) };
+    return writer.raw(toBinary(SessionRequestSchema, create(SessionRequestSchema, rest))).finish();
   }
 
   receive(response: SessionResponse): void {

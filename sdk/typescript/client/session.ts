@@ -12,7 +12,7 @@ import {
 import { currentTraceparent } from "../tracing.js";
 import { onAbort } from "./aborts.js";
 import { type Connection, closed } from "./connection.js";
-import { type Batch, type Chunk, Outbox, type Waiter } from "./outbox.js";
+import { type Batch, type Body, type Chunk, Outbox, type Waiter } from "./outbox.js";
 import { LONGEST_TIMER_MS, type Route, timedOut } from "./routes.js";
 
 const CLOSE_MS = 1000;
@@ -32,7 +32,7 @@ export class Session {
   }
 
   /** Resolves with the operation's answer, which is empty if it is only accepted. */
-  submit(route: Route, body: Uint8Array, id: string, signal?: AbortSignal): Promise<Uint8Array[]> {
+  submit(route: Route, body: Body, id: string, signal?: AbortSignal): Promise<Uint8Array[]> {
     // The controller would refuse the whole batch.
     checkKey("an id", id);
     return this.#queue((waiter) => this.#outbox.add(route, body, id, currentTraceparent(), waiter), signal);

@@ -8,15 +8,13 @@ import { prepareStart } from "../tasks/acts.js";
 import { type AsJson, type Entry, entriesIn, type Outcome, outcomeFrom, type TaskId } from "../tasks/records.js";
 import { Task } from "../tasks/task.js";
 import { checkedText, optionalText } from "../texts.js";
-import { decode, encode, parse } from "../values.js";
+import { decode, parse, stringify } from "../values.js";
 import { Connection } from "./connection.js";
 import { type TaskState, taskFrom, typed } from "./results.js";
 import { type Abortable, checkedOffset, checkedSeconds, type Route, type Timed } from "./routes.js";
 import { Session } from "./session.js";
 
 const rpc = ClientService.method;
-
-export const NO_BODY = new Uint8Array();
 
 export interface ClientOptions extends TargetOptions {
   /** How long a request waits for a controller that has never been reached. Default: 10. */
@@ -101,7 +99,7 @@ export class TaskClient {
     options: Timed & ResultOptions<Result> = {},
   ): Promise<Outcome<NoInfer<Result>>> {
     const route = { verb: Verb.WAIT_TASK, timeoutSeconds: checkedSeconds(options.timeoutSeconds) };
-    const answer = await this.session.submit(route, NO_BODY, checkedText(id, "a task's id"), options.signal);
+    const answer = await this.session.submit(route, "", checkedText(id, "a task's id"), options.signal);
     return outcomeFrom(only(answer), options.schema ?? resultOf(options.kind)) as Outcome<Result>;
   }
 
@@ -128,7 +126,7 @@ export class TaskClient {
   ): Promise<boolean> {
     const dedupeId = optionalText(options.dedupeId, "a dedupeId");
     const route = { verb: Verb.SIGNAL, name: checkedText(name, "a signal's name"), dedupeId };
-    const body = encode(payload, "a signal's payload");
+    const body = stringify(payload, "a signal's payload");
     return only(await this.session.submit(route, body, checkedText(id, "a task's id"), options.signal)) === true;
   }
 
@@ -151,7 +149,7 @@ export class TaskClient {
   /** Adds an entry to a conversation, and gives its offset. */
   async append(conversation: string, kind: string, data: unknown = null, { signal }: Abortable = {}): Promise<number> {
     const route = { verb: Verb.APPEND, conversation: named(conversation), name: checkedText(kind, "an entry's kind") };
-    return only(await this.session.submit(route, encode(data, "an entry"), "", signal)) as number;
+    return only(await this.session.submit(route, stringify(data, "an entry"), "", signal)) as number;
   }
 
   /** One name's value, or undefined if it is absent. */

@@ -6,7 +6,7 @@ import { BATCH_BYTES } from "../../../proto/typescript/limits.js";
 import { unlessAborted } from "../../../proto/typescript/transport.js";
 import { optionalText } from "../texts.js";
 import { currentTraceparent, unsampled } from "../tracing.js";
-import { encode } from "../values.js";
+import { stringify } from "../values.js";
 import { Chunk } from "./outbox.js";
 import type { Abortable } from "./routes.js";
 import type { Session } from "./session.js";
@@ -63,7 +63,7 @@ export class Upload<Value> {
     let parent = this.#traceparent;
     if (parent && this.#count >= TRACED_INPUTS) parent = chunk.bodies.length ? "" : unsampled(parent);
     try {
-      chunk.add(encode(value, "the input"), optionalText(this.options.id?.(value, this.#count), "an id"), parent);
+      chunk.add(stringify(value, "the input"), optionalText(this.options.id?.(value, this.#count), "an id"), parent);
     } catch (error) {
       if (!(error instanceof TasukiError)) throw error;
       throw new TasukiError(error.code, `after ${this.#count} values were sent: ${error.message}`);
