@@ -51,7 +51,9 @@ const NATIVE = {
   Uint8Array(data: unknown) {
     if (typeof data !== "string") return data;
     const bytes = Buffer.from(data, "base64");
-    if (bytes.toString("base64") !== data) throw new Misfit("expected bytes, as a string of base64");
+    // Pydantic writes the alphabet for URLs.
+    if (bytes.toString("base64") !== data.replaceAll("-", "+").replaceAll("_", "/"))
+      throw new Misfit("expected bytes, as a string of base64");
     return bytes;
   },
 };

@@ -13,7 +13,8 @@ APP = """
 import { app, flow, tasklet } from "tasuki";
 import { z } from "zod";
 
-export default app(flow("double", tasklet({ name: "double", input: z.bigint(), run: (n, _, ctx) => ctx.emit(2n * n) })));
+const double = tasklet({ name: "double", input: z.bigint(), run: (n, _, ctx) => ctx.emit(2n * n) });
+export default app(flow("double", double));
 """
 SCRIPT = """
 import { Client } from "tasuki";
@@ -58,8 +59,8 @@ def test_it_works_from_typescript_and_javascript(cluster, tmp_path):
     typescript.check_types(tmp_path)
 
     cluster.start_controller()
-    cluster.spawn(tmp_path / "app.ts", "--controller", cluster.address, program=["node", command]).wait_for_log(
-        "is attached"
-    )
+    # Otherwise tsx takes the repository's, in which "tasuki" is the source.
+    variables = {"TASUKI_CONTROLLER": cluster.address, "TSX_TSCONFIG_PATH": str(tmp_path / "tsconfig.json")}
+    cluster.spawn(tmp_path / "app.ts", program=["node", command], **variables).wait_for_log("is attached")
     printed = output_of("node", "script.js", cwd=tmp_path, TASUKI_CONTROLLER=cluster.address)
     assert printed == "function [ 18014398509481986n ]\n"

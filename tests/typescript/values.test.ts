@@ -117,6 +117,10 @@ describe("schemas", () => {
     expect(() => validate(schema, data, "it")).toThrow(refusal("value.invalid", words));
   });
 
+  test("bytes are read from either alphabet of base64", () => {
+    expect(validate(z.instanceof(Uint8Array), "___-AQ==", "it")).toEqual(Buffer.from([255, 255, 254, 1]));
+  });
+
   test("coercion that the schema asks for is done", () => {
     expect(validate(z.coerce.date(), "2026-03-01T09:30:00.250999Z", "it")).toEqual(when);
   });
