@@ -45,8 +45,9 @@ const OPTIONS: grpc.ChannelOptions = {
   "grpc-node.flow_control_window": 16 * MIB,
 };
 
-// What a broken connection looks like.
-const TRANSIENT = [grpc.status.UNAVAILABLE, grpc.status.CANCELLED, grpc.status.INTERNAL, grpc.status.UNKNOWN];
+const { UNAVAILABLE, CANCELLED, INTERNAL, UNKNOWN, RESOURCE_EXHAUSTED } = grpc.status;
+// What a broken connection looks like. The last is how grpc-js reports being cut off for an unanswered ping.
+const TRANSIENT = [UNAVAILABLE, CANCELLED, INTERNAL, UNKNOWN, RESOURCE_EXHAUSTED];
 
 /** The connection broke, so trying again may work. Any other failure here is a `TasukiError`, and final. */
 export class Disconnected extends Error {
@@ -233,10 +234,10 @@ export class Channel {
   #failure({ code, details, metadata }: grpc.StatusObject): Error {
     const [own] = metadata.get(CODE_TRAILER);
     if (own) return new TasukiError(String(own), details);
-    if (TRANSIENT.includes(code)) return new Disconnected(details);
-    if (code === grpc.status.RESOURCE_EXHAUSTED) {
+    if (code === RESOURCE_EXHAUSTED && details.includes("larger than max")) {
       return new TasukiError("limit.exceeded", `the request is too large (${details}). Split it.`);
     }
+    if (TRANSIENT.includes(code)) return new Disconnected(details);
     const message = `${this.address} answered ${grpc.status[code]}: ${details}. Is it a Tasuki controller?`;
     return new TasukiError("controller.unavailable", message);
   }
