@@ -2,8 +2,11 @@
 
 import { setImmediate as turn } from "node:timers/promises";
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
+import { context, trace } from "@opentelemetry/api";
+import { AsyncLocalStorageContextManager } from "@opentelemetry/context-async-hooks";
+import { InMemorySpanExporter, SimpleSpanProcessor, TracerProvider } from "@opentelemetry/sdk-trace";
 import { Next, type RunningTask, task } from "tasuki";
-import { afterEach, expect, test, vi } from "vitest";
+import { afterEach, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { Desk } from "../../../host/typescript/tasks/desk.js";
 import { AttachResponseSchema } from "../../../proto/typescript/v1/host_pb.js";
@@ -110,4 +113,32 @@ test("with no tracer, acts carry the task's traceparent for its first hundred st
   const { tell } = deskOf(() => (tx) => tx.send("relay", 1));
   const reserves = [99n, 100n].map((step) => order({ lease: step, step, traceparent: TRACEPARENT }));
   expect((await tell({ reserves })).map((op) => op.effects?.acts[0]?.traceparent)).toEqual([TRACEPARENT, ""]);
+});
+
+test("each phase runs inside a span of its own, which its acts carry", async () => {
+  const exporter = new InMemorySpanExporter();
+  trace.setGlobalTracerProvider(new TracerProvider({ spanProcessors: [new SimpleSpanProcessor({ exporter })] }));
+  context.setGlobalContextManager(new AsyncLocalStorageContextManager().enable());
+  onTestFinished(() => {
+    trace.disable();
+    context.disable();
+  });
+  const { tell, reply } = deskOf(async (task) => {
+    await null;
+    if (task.checkpoint.n) throw new Error("second");
+    return (tx) => {
+      tx.send("relay", trace.getActiveSpan()?.spanContext().spanId);
+      return Next.goto({ _tag: "Count", n: 1 });
+    };
+  });
+  const [commit] = await tell({ reserves: [order({ traceparent: TRACEPARENT })] });
+  await reply(commit, Verdict.PROGRESSED);
+  const spans = exporter.getFinishedSpans();
+  const phase = { name: "phase t/Count", parentSpanContext: { spanId: "b".repeat(16) } };
+  expect(spans).toMatchObject([
+    { ...phase, attributes: { "tasuki.step": 0, "tasuki.idempotency_key": "store-k0-0" } },
+    { ...phase, attributes: { "tasuki.step": 1, "error.type": "handler.failed" } },
+  ]);
+  const [act, spanId] = [commit?.effects?.acts[0], spans[0]?.spanContext().spanId];
+  expect([act && decode(act.value), act?.traceparent]).toEqual([spanId, `00-${"a".repeat(32)}-${spanId}-01`]);
 });
