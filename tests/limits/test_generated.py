@@ -27,7 +27,7 @@ ANSWERS = {grpc.StatusCode.OK, grpc.StatusCode.NOT_FOUND, grpc.StatusCode.FAILED
 @pytest.mark.parametrize("workload", workloads.WORKLOADS)
 def test_the_core_survives_damaged_traffic_and_an_honest_host_then_finishes(workload):
     counts = Counter()
-    for trial in fuzzing.trials(workloads.ROTATION.index(workload), 25, counts):
+    for trial in fuzzing.trials(workloads.ROTATION.index(workload), 12, counts):
         trial.play()
     assert counts["error: protocol.violation"] and counts["messages generated"] > 100
 

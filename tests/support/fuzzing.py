@@ -13,7 +13,7 @@ from functools import partial
 from itertools import count
 from random import Random
 
-from support.garbage import METHODS, Garbage
+from support.garbage import BLOBS, METHODS, Garbage
 from support.plain_host import PlainHost
 from tasuki_controller.core import keys, records
 from tasuki_controller.core.handlers import HANDLERS
@@ -67,7 +67,7 @@ class Trial:
         self.life, self.onset = moments[int(len(moments) * random.random() ** 2)]
         self.disk, self.now_ms = FakeDisk(), self.life.started_ms
         self.disk.data, self.disk.durable = dict(self.life.data), dict(self.life.data)
-        self.peers = count(10**9)
+        self.peers, self.misreads = count(10**9), False
         self.start()
 
     def start(self):
@@ -92,7 +92,7 @@ class Trial:
             self.heard[peer] = effect
             if isinstance(effect, TasukiError):
                 self.counts[f"error: {effect.code}"] += 1
-            elif peer in self.hosts and (request := self.hosts[peer].answer(effect)):
+            elif peer in self.hosts and (request := self.answer(self.hosts[peer], effect)):
                 self.due.append((peer, request))
         if audit:
             self.audit(audits.books_balance)
@@ -127,7 +127,7 @@ class Trial:
             return [*self.intrude(), (peer, message)]
         damaged, is_stream = self.garbage.damaged(message), hasattr(message, "hello") or hasattr(message, "submits")
         self.counts["messages damaged"] += 1
-        if move > 0.7 and getattr(message, "task_ops", ()):
+        if move > 0.5 and getattr(message, "task_ops", ()):
             damaged = host_pb2.AttachRequest(task_ops=self.rewritten(self.random.choice(message.task_ops)))
         if move < 0.4 and is_stream:
             return [(peer, message), (peer, self.random.choice((message, damaged)))]
@@ -182,12 +182,48 @@ class Trial:
 
     def improvise(self):
         """The recording has gone stale, so go on with a host that answers what it is really sent."""
-        for _ in range(self.random.randint(0, 25)):
+        said = (message for events, _ in self.life.turns for _, message in events)
+        submits = [each for message in said for each in getattr(message, "submits", ())]
+        self.misreads = True
+        for _ in range(self.random.randint(0, 120)):
             if not self.hosts.keys() & self.world.hosts.keys():
                 self.attach()
-            self.now_ms += self.random.choice((0, 1, 20, 300, 5000))
-            events = self.disturb(*self.due.popleft(), 0.6) if self.due else []
-            self.turn(events + self.intrude() if self.random.random() < 0.7 else events)
+            self.now_ms += self.random.choice((0, 1, 20, 20, 20, 300, 5000))
+            while self.due and self.due[0][0] not in self.world.hosts:
+                self.due.popleft()
+            events = self.disturb(*self.due.popleft(), 0.7) if self.due else self.more_work(submits)
+            self.turn(events + self.intrude() if self.random.random() < 0.2 else events)
+        self.misreads = False
+
+    def more_work(self, submits):
+        if not submits:
+            return []
+        peer = next(self.peers)
+        request = client_pb2.SessionRequest(open=peer.to_bytes(16), submits=[self.random.choice(submits)])
+        if (submit := request.submits[0]).verb not in (client_pb2.VERB_SIGNAL, client_pb2.VERB_WAIT_TASK):
+            submit.ids[:] = [f"{peer}-{index}" for index in range(len(submit.bodies))]
+        submit.ClearField("source")
+        return [(peer, request)]
+
+    def answer(self, host, response):
+        """The answer to work that was not sent has columns that fit each other, which random damage seldom gives."""
+        random = self.random
+        if not self.misreads or random.random() > 0.3:
+            return host.answer(response)
+        if random.random() < 0.4:
+            self.counts["messages damaged"] += bool(response.work or response.reserves)
+            return host.answer(response, random.choice(BLOBS))
+        for work in response.work:
+            self.counts["messages damaged"] += 1
+            run, move = random.randrange(len(work.keys)), random.randrange(3)
+            if move == 0:
+                work.counts[run] = max(0, work.counts[run] + random.choice((-1, 1, 2)))
+            elif move == 1:
+                for column in work.keys, work.counts, work.change_seqs:
+                    column.append(column[run])
+            else:
+                work.snapshot = not work.snapshot
+        return host.answer(response)
 
     def ask(self, request):
         peer = next(self.peers)
@@ -207,10 +243,10 @@ class Trial:
             self.ask(admin_pb2.DescribeRelayRequest(relay=name))
             for each in self.runs_of(relay):
                 targets.append(f"{name}/{each.id}")
-                json.loads(self.ask(client_pb2.GetRunRequest(relay=name, id=each.id)).json or "0")
+                json.loads(self.ask(client_pb2.GetRunRequest(relay=name, id=each.id)).json or "0", parse_int=len)
         for task in stored(self.disk.data, keys.TASK, TaskRecord):
             targets.append(task.id)
-            json.loads(self.ask(client_pb2.GetTaskRequest(id=task.id)).json or "0")
+            json.loads(self.ask(client_pb2.GetTaskRequest(id=task.id)).json or "0", parse_int=len)
         for request in admin_pb2.GetStatusRequest(), admin_pb2.ListTasksRequest(), admin_pb2.ListHostsRequest():
             self.ask(request)
         for target in targets:

@@ -84,7 +84,7 @@ class Garbage:
     def damaged(self, message):
         """A copy, with one to three things changed."""
         copy = type(message).FromString(message.SerializeToString())
-        self._wildness = self.random.choice((0, 0, 1))
+        self._wildness = self.random.choice((0, 1))
         for _ in range(self.random.choice((1, 1, 2, 3))):
             parts = [part for part in messages_in(copy) if part.DESCRIPTOR.fields]
             if parts:
@@ -102,7 +102,7 @@ class Garbage:
 
     def _damage(self, message, field):
         random, held = self.random, getattr(message, field.name)
-        move = random.randrange(6)
+        move = random.randrange(9)
         if move == 0:
             message.ClearField(field.name)
         elif move == 1 or is_map(field) or not (field.is_repeated and held):

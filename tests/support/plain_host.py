@@ -1,4 +1,4 @@
-"""An honest host for any deployment, with no user code: each input is passed on, and each task completes."""
+"""An honest host for any deployment, with no user code: each input emits a value, and each task completes."""
 
 from itertools import accumulate
 
@@ -29,7 +29,7 @@ class PlainHost:
             spec.handler = len(self.hello.tasklets)
             self.hello.tasklets.append(tasklet)
 
-    def answer(self, response):
+    def answer(self, response, value=b'{"key":"k"}'):
         """None if there is nothing to say."""
         request = pb.AttachRequest()
         self._nodes |= {each.node: (self.hello.tasklets[each.handler], each.router) for each in response.assigns}
@@ -38,21 +38,21 @@ class PlainHost:
         for work in response.work:
             for key in work.keys if work.snapshot else ():
                 request.snapshots.add(lease=work.lease, key=key, data=b"state", last=True)
-            request.results.append(self._run(work, *self._nodes[work.node]))
+            request.results.append(self._run(work, value, *self._nodes[work.node]))
         for reserve in response.reserves:
             if not reserve.more:
                 op = request.task_ops.add(lease=reserve.lease, serial=1, kind=task_pb2.TASK_OP_KIND_COMMIT, last=True)
-                op.adopted_checkpoint, op.next, op.value = b'{"_tag":"At"}', task_pb2.NEXT_KIND_COMPLETE, b"null"
+                op.adopted_checkpoint, op.next, op.value = b'{"_tag":"At"}', task_pb2.NEXT_KIND_COMPLETE, value
         return request if request.ByteSize() else None
 
-    def _run(self, work, tasklet, is_router):
+    def _run(self, work, value, tasklet, is_router):
         result = pb.Result(lease=work.lease, keys=work.keys, change_seqs=work.change_seqs)
         for run, count in enumerate(work.counts):
             names = [timer.name for timer in work.timers if timer.at == run]
             result.fired.update(enumerate(names, sum(result.counts) + count))
             result.counts.append(count + len(names))
         items = sum(result.counts)
-        value = (tasklet.cell_keys or ["k"])[0].encode() if is_router else b'{"key":"k"}'
+        value = (tasklet.cell_keys or ["k"])[0].encode() if is_router else value
         emits = not is_router or tasklet.cells_for
         records = bool(tasklet.state_codec) and not is_router
         result.values.extend([value] * items * emits)
