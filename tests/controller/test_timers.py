@@ -48,6 +48,14 @@ def test_a_tasklet_without_on_timer_cannot_set_one(bench):
     assert host.error == "protocol.violation"
 
 
+def test_a_routers_time_for_a_run_that_it_does_not_hold_is_ignored(bench):
+    host = bench.host(event_time=True)
+    bench.session().send("x")
+    runs = {"keys": ["other", ""], "change_seqs": [0, 0], "counts": [1, 1], "change_ends": [0, 0], "value_ends": [0, 0]}
+    host.route(*host.work(), **runs, event_times=[9, 5])
+    assert bench.nodes()["a"].watermark_ms == 5
+
+
 def test_event_time_alone_does_not_let_a_tasklet_set_a_timer(bench):
     host = bench.host(event_time=True)
     bench.session().send("x")

@@ -230,6 +230,7 @@ def _keep_items(report: Report, counts: list[int]) -> None:
     report.timer_ops, report.counts = renumbered(report.timer_ops), counts
     report.input_counts, report.skipped = _input_counts(report), renumbered(report.skipped)
     report.acts = renumbered(report.acts)
+    report.event_times = report.event_times and [report.event_times[index] for index in inputs]
     report.traceparents = renumbered(report.traceparents)
     report.change_ends, changes = _select(report.change_ends, inputs)
     report.value_ends, values = _select(report.value_ends, inputs)
