@@ -51,7 +51,9 @@ const NATIVE = {
   Uint8Array(data: unknown) {
     if (typeof data !== "string") return data;
     const bytes = Buffer.from(data, "base64");
-    if (bytes.toString("base64") !== data) throw new Misfit("expected bytes, as a string of base64");
+    // Pydantic writes the alphabet for URLs.
+    if (bytes.toString("base64") !== data.replaceAll("-", "+").replaceAll("_", "/"))
+      throw new Misfit("expected bytes, as a string of base64");
     return bytes;
   },
 };
@@ -65,7 +67,8 @@ export function markZodType({ zodSchema, jsonSchema }: { zodSchema: ZodType; jso
   const { def, bag } = zodSchema._zod;
   const mark = (native: keyof typeof NATIVE, form: object) =>
     Object.assign(jsonSchema, form, def.coerce ? {} : { "x-javascript": native });
-  if (def.type === "bigint") mark("bigint", { type: "integer" });
+  if (def.type === "bigint" || def.values?.every((value) => typeof value === "bigint"))
+    mark("bigint", { type: "integer" });
   if (def.type === "date") mark("Date", { type: "string", format: "date-time" });
   if (bag.Class === Uint8Array || bag.Class === Buffer)
     mark("Uint8Array", { type: "string", contentEncoding: "base64" });
