@@ -33,7 +33,7 @@ RPCS = table(
     (ADMIN, "ListRelays, PauseRelay, CompactNode, DropNode, DropReader, DeleteRelay, ListRuns, ResumeRun"),
     (ADMIN, "ListCells, DescribeCell, ReadCellHistory, ReleaseCell, DeleteCell"),
     (ADMIN, "ListKinds, ListTasks, ReadTaskTree, RetryTask, DeleteConversation"),
-    (ADMIN, "AddSchedule, ListSchedules, NextTicks, RemoveSchedule"),
+    (ADMIN, "AddSchedule, ListSchedules, NextTicks, RemoveSchedule, ListReturnedLetters, ResolveReturnedLetters"),
     (ANY, "Check, List, Watch, ServerReflectionInfo"),
 )
 ROUTES = table(

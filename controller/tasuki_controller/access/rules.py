@@ -35,6 +35,7 @@ RPCS = {
         GetStatus Explain ListHosts DrainHost ListRelays PauseRelay CompactNode DropReader DeleteRelay ListCells
         DescribeCell ReadCellHistory DeleteCell ListTasks ReadTaskTree ReleaseCell DropNode ListRuns ResumeRun ListKinds
         RetryTask DeleteConversation AddSchedule ListSchedules NextTicks RemoveSchedule Backup
+        ListReturnedLetters ResolveReturnedLetters
         """,
     ),
     # Not public, so that no stranger can have a message read or hold a stream. Probes have /healthz.

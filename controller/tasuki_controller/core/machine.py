@@ -82,7 +82,7 @@ class Core:
         Without `ticks` it sets no periodic alarms. That is for a clock that jumps, whose owner calls `sweep`.
         """
         store = Store(storage)
-        meta = identity.read(store) or records.Meta(keys.FORMAT_VERSION, new_store_id, shard)
+        meta = identity.read(store) or records.Meta(keys.FORMAT_VERSION, new_store_id, shard, shards=shards)
         meta.epoch += 1
         store.put(keys.META, meta)
         self.world = world = World(store, tuning, meta, now_ms, meta.epoch << _TOKEN_BITS, now_ms)

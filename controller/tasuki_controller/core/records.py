@@ -44,6 +44,7 @@ class Meta(Record):
     shard: int = 0
     epoch: int = 0
     last_id: int = 0
+    shards: int = 1
 
 
 class NodeRecord(Record):

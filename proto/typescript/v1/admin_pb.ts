@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tasuki/v1/admin.proto.
  */
 export const file_tasuki_v1_admin: GenFile = /*@__PURE__*/
-  fileDesc("ChV0YXN1a2kvdjEvYWRtaW4ucHJvdG8SCXRhc3VraS52MSIlChREZXNjcmliZVJlbGF5UmVxdWVzdBINCgVyZWxheRgBIAEoCSLWAQoVRGVzY3JpYmVSZWxheVJlc3BvbnNlEh8KBXJlbGF5GAEgASgLMhAudGFzdWtpLnYxLlJlbGF5EiQKBW5vZGVzGAIgAygLMhUudGFzdWtpLnYxLk5vZGVTdGF0dXMSKAoHb3V0cHV0cxgDIAMoCzIXLnRhc3VraS52MS5PdXRwdXRTdGF0dXMSGAoQbGFzdF9kZWFkX2xldHRlchgEIAEoBBIiCgRydW5zGAUgASgLMhQudGFzdWtpLnYxLlJ1bkNvdW50cxIOCgZwYXVzZWQYBiABKAgiZgoJUnVuQ291bnRzEg8KB3J1bm5pbmcYASABKAQSEQoJdW53aW5kaW5nGAIgASgEEg0KBXN0dWNrGAMgASgEEhEKCWNvbXBsZXRlZBgEIAEoBBITCgtjb21wZW5zYXRlZBgFIAEoBCKMBAoKTm9kZVN0YXR1cxIMCgRuYW1lGAEgASgJEiMKB3Rhc2tsZXQYAiABKAsyEi50YXN1a2kudjEuVGFza2xldBINCgVob3N0cxgDIAEoDRINCgVjZWxscxgEIAEoBBIPCgdiYWNrbG9nGAUgASgEEg8KB3NldHRsZWQYBiABKAQSFAoMZGVhZF9sZXR0ZXJzGAcgASgEEhIKCnVuY29uc3VtZWQYCCABKAQSFAoMcGFya2VkX2NlbGxzGAkgASgEEiUKBnBhcmtlZBgKIAMoCzIVLnRhc3VraS52MS5QYXJrZWRDZWxsEhIKCm92ZXJfbGltaXQYCyABKAQSDwoHZXhwaXJlZBgMIAEoBBIRCglzbmFwc2hvdHMYDSABKAQSMQoGYWxlcnRzGA4gAygLMiEudGFzdWtpLnYxLk5vZGVTdGF0dXMuQWxlcnRzRW50cnkSDgoGdGltZXJzGA8gASgEEhkKDHdhdGVybWFya19tcxgQIAEoEkgAiAEBEiIKFWxhdGVzdF9ldmVudF90aW1lcl9tcxgRIAEoEkgBiAEBGj8KC0FsZXJ0c0VudHJ5EgsKA2tleRgBIAEoCRIfCgV2YWx1ZRgCIAEoCzIQLnRhc3VraS52MS5FcnJvcjoCOAFCDwoNX3dhdGVybWFya19tc0IYChZfbGF0ZXN0X2V2ZW50X3RpbWVyX21zIoABCgpQYXJrZWRDZWxsEhAKA2tleRgBIAEoCUgAiAEBEiUKBnJlYXNvbhgCIAEoDjIVLnRhc3VraS52MS5QYXJrUmVhc29uEh8KBWVycm9yGAMgASgLMhAudGFzdWtpLnYxLkVycm9yEhAKCGF0dGVtcHRzGAQgASgNQgYKBF9rZXkinwEKDE91dHB1dFN0YXR1cxIMCgRuYW1lGAEgASgJEg0KBXN0YXJ0GAIgASgEEgsKA2VuZBgDIAEoBBI1CgdjdXJzb3JzGAQgAygLMiQudGFzdWtpLnYxLk91dHB1dFN0YXR1cy5DdXJzb3JzRW50cnkaLgoMQ3Vyc29yc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoBDoCOAEiTAoSUmVsZWFzZUNlbGxSZXF1ZXN0Eg0KBXJlbGF5GAEgASgJEgwKBG5vZGUYAiABKAkSCwoDa2V5GAMgASgJEgwKBHNraXAYBCABKAgiFQoTUmVsZWFzZUNlbGxSZXNwb25zZSIuCg9Ecm9wTm9kZVJlcXVlc3QSDQoFcmVsYXkYASABKAkSDAoEbm9kZRgCIAEoCSISChBEcm9wTm9kZVJlc3BvbnNlImIKD0xpc3RSdW5zUmVxdWVzdBINCgVyZWxheRgBIAEoCRIOCgZzdGF0dXMYAiABKAkSDQoFYWZ0ZXIYAyABKAkSDQoFbGltaXQYBCABKA0SEgoKZGVzY2VuZGluZxgFIAEoCCJFChBMaXN0UnVuc1Jlc3BvbnNlEiMKBHJ1bnMYASADKAsyFS50YXN1a2kudjEuUnVuU3VtbWFyeRIMCgRuZXh0GAIgASgJIooBCgpSdW5TdW1tYXJ5EgoKAmlkGAEgASgJEg4KBnN0YXR1cxgCIAEoCRIVCg1zdGFydGVkX2F0X21zGAMgASgDEhgKC2VuZGVkX2F0X21zGAQgASgDSACIAQESHwoFZXJyb3IYBSABKAsyEC50YXN1a2kudjEuRXJyb3JCDgoMX2VuZGVkX2F0X21zIkoKEFJlc3VtZVJ1blJlcXVlc3QSDQoFcmVsYXkYASABKAkSCgoCaWQYAiABKAkSDAoEc2tpcBgDIAEoCBINCgVub25jZRgEIAEoDCITChFSZXN1bWVSdW5SZXNwb25zZSISChBMaXN0S2luZHNSZXF1ZXN0IjkKEUxpc3RLaW5kc1Jlc3BvbnNlEiQKBWtpbmRzGAEgAygLMhUudGFzdWtpLnYxLktpbmRTdGF0dXMioQEKCktpbmRTdGF0dXMSHQoEa2luZBgBIAEoCzIPLnRhc3VraS52MS5LaW5kEhUKDWhvc3RfdmVyc2lvbnMYAiADKA0SLwoFdGFza3MYAyADKAsyIC50YXN1a2kudjEuS2luZFN0YXR1cy5UYXNrc0VudHJ5GiwKClRhc2tzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgEOgI4ASIeChBSZXRyeVRhc2tSZXF1ZXN0EgoKAmlkGAEgASgJIhMKEVJldHJ5VGFza1Jlc3BvbnNlIjEKGURlbGV0ZUNvbnZlcnNhdGlvblJlcXVlc3QSFAoMY29udmVyc2F0aW9uGAEgASgJIhwKGkRlbGV0ZUNvbnZlcnNhdGlvblJlc3BvbnNlIqgBCghTY2hlZHVsZRIMCgRuYW1lGAEgASgJEgwKBGNyb24YAiABKAkSEAoIdGltZXpvbmUYAyABKAkSDgoEa2luZBgEIAEoCUgAEg8KBXJlbGF5GAUgASgJSAASDAoEanNvbhgGIAEoCRIUCgxjb252ZXJzYXRpb24YByABKAkSDgoGbWlzc2VkGAggASgJEg8KB3ZlcnNpb24YCSABKA1CCAoGdGFyZ2V0IjsKEkFkZFNjaGVkdWxlUmVxdWVzdBIlCghzY2hlZHVsZRgBIAEoCzITLnRhc3VraS52MS5TY2hlZHVsZSIVChNBZGRTY2hlZHVsZVJlc3BvbnNlIiUKFExpc3RTY2hlZHVsZXNSZXF1ZXN0Eg0KBWFmdGVyGAEgASgJIlMKFUxpc3RTY2hlZHVsZXNSZXNwb25zZRIsCglzY2hlZHVsZXMYASADKAsyGS50YXN1a2kudjEuU2NoZWR1bGVTdGF0dXMSDAoEbW9yZRgCIAEoCCKPAQoOU2NoZWR1bGVTdGF0dXMSJQoIc2NoZWR1bGUYASABKAsyEy50YXN1a2kudjEuU2NoZWR1bGUSGQoMbGFzdF90aWNrX21zGAIgASgDSACIAQESGQoMbmV4dF90aWNrX21zGAMgASgDSAGIAQFCDwoNX2xhc3RfdGlja19tc0IPCg1fbmV4dF90aWNrX21zIi8KEE5leHRUaWNrc1JlcXVlc3QSDAoEbmFtZRgBIAEoCRINCgVjb3VudBgCIAEoDSIlChFOZXh0VGlja3NSZXNwb25zZRIQCgh0aWNrc19tcxgBIAMoAyIlChVSZW1vdmVTY2hlZHVsZVJlcXVlc3QSDAoEbmFtZRgBIAEoCSIYChZSZW1vdmVTY2hlZHVsZVJlc3BvbnNlIhIKEEdldFN0YXR1c1JlcXVlc3Qi9AEKEUdldFN0YXR1c1Jlc3BvbnNlEh8KBXNoYXJkGAEgASgLMhAudGFzdWtpLnYxLlNoYXJkEhUKDXN0YXJ0ZWRfYXRfbXMYAiABKAMSDgoGbm93X21zGAMgASgDEg0KBWhvc3RzGAQgASgNEicKBnJlbGF5cxgFIAMoCzIXLnRhc3VraS52MS5SZWxheVN1bW1hcnkSEwoLcmVsYXlfY291bnQYBiABKA0SJAoFa2luZHMYByADKAsyFS50YXN1a2kudjEuS2luZFN0YXR1cxIkCghwcm9ibGVtcxgIIAMoCzISLnRhc3VraS52MS5GaW5kaW5nIiAKDkV4cGxhaW5SZXF1ZXN0Eg4KBnRhcmdldBgBIAEoCSI3Cg9FeHBsYWluUmVzcG9uc2USJAoIZmluZGluZ3MYASADKAsyEi50YXN1a2kudjEuRmluZGluZyKPAQoHRmluZGluZxINCgVjYXVzZRgBIAEoCRIPCgdzdWJqZWN0GAIgASgJEg8KB21lc3NhZ2UYAyABKAkSDgoGcmVtZWR5GAQgASgJEh8KBWVycm9yGAUgASgLMhAudGFzdWtpLnYxLkVycm9yEhUKCHVudGlsX21zGAYgASgDSACIAQFCCwoJX3VudGlsX21zIhIKEExpc3RIb3N0c1JlcXVlc3QiOQoRTGlzdEhvc3RzUmVzcG9uc2USJAoFaG9zdHMYASADKAsyFS50YXN1a2kudjEuSG9zdFN0YXR1cyKXAQoKSG9zdFN0YXR1cxIKCgJpZBgBIAEoCRIMCgRuYW1lGAIgASgJEhcKD2Nvbm5lY3RlZF9hdF9tcxgDIAEoAxIQCghkcmFpbmluZxgEIAEoCBIhCgVub2RlcxgFIAMoCzISLnRhc3VraS52MS5Ib2xkaW5nEiEKBWtpbmRzGAYgAygLMhIudGFzdWtpLnYxLkhvbGRpbmciRwoHSG9sZGluZxIMCgRuYW1lGAEgASgJEg8KB3ZlcnNpb24YAiABKA0SDgoGbGVhc2VkGAMgASgNEg0KBXNsb3RzGAQgASgNIiAKEERyYWluSG9zdFJlcXVlc3QSDAoEaG9zdBgBIAEoCSITChFEcmFpbkhvc3RSZXNwb25zZSIxChFMaXN0UmVsYXlzUmVxdWVzdBINCgVhZnRlchgBIAEoCRINCgVsaW1pdBgCIAEoDSJLChJMaXN0UmVsYXlzUmVzcG9uc2USJwoGcmVsYXlzGAEgAygLMhcudGFzdWtpLnYxLlJlbGF5U3VtbWFyeRIMCgRuZXh0GAIgASgJIocCCgxSZWxheVN1bW1hcnkSDAoEbmFtZRgBIAEoCRINCgVncmFwaBgCIAEoCRINCgVzdGVwcxgDIAEoCBIPCgd2ZXJzaW9uGAQgASgNEg4KBnBhdXNlZBgFIAEoCBINCgVub2RlcxgGIAEoDRIaChJub2Rlc193aXRob3V0X2hvc3QYByABKA0SDQoFY2VsbHMYCCABKAQSDwoHYmFja2xvZxgJIAEoBBIPCgdzZXR0bGVkGAogASgEEhQKDGRlYWRfbGV0dGVycxgLIAEoBBIUCgxwYXJrZWRfY2VsbHMYDCABKAQSIgoEcnVucxgNIAEoCzIULnRhc3VraS52MS5SdW5Db3VudHMiMgoRUGF1c2VSZWxheVJlcXVlc3QSDQoFcmVsYXkYASABKAkSDgoGcGF1c2VkGAIgASgIIhQKElBhdXNlUmVsYXlSZXNwb25zZSJPChJDb21wYWN0Tm9kZVJlcXVlc3QSDQoFcmVsYXkYASABKAkSDAoEbm9kZRgCIAEoCRISCgVhZnRlchgDIAEoCUgAiAEBQggKBl9hZnRlciJEChNDb21wYWN0Tm9kZVJlc3BvbnNlEhEKCWNvbXBhY3RlZBgBIAEoDRIRCgRuZXh0GAIgASgJSACIAQFCBwoFX25leHQiQgoRRHJvcFJlYWRlclJlcXVlc3QSDQoFcmVsYXkYASABKAkSDgoGb3V0cHV0GAIgASgJEg4KBnJlYWRlchgDIAEoCSIUChJEcm9wUmVhZGVyUmVzcG9uc2UiIwoSRGVsZXRlUmVsYXlSZXF1ZXN0Eg0KBXJlbGF5GAEgASgJIhUKE0RlbGV0ZVJlbGF5UmVzcG9uc2UifAoQTGlzdENlbGxzUmVxdWVzdBINCgVyZWxheRgBIAEoCRIMCgRub2RlGAIgASgJEhIKBWFmdGVyGAMgASgJSACIAQESDQoFbGltaXQYBCABKA0SDgoGcHJlZml4GAUgASgJEg4KBnN0YXR1cxgGIAEoCUIICgZfYWZ0ZXIiVgoRTGlzdENlbGxzUmVzcG9uc2USJQoFY2VsbHMYASADKAsyFi50YXN1a2kudjEuQ2VsbFN1bW1hcnkSEQoEbmV4dBgCIAEoCUgAiAEBQgcKBV9uZXh0IqkBCgtDZWxsU3VtbWFyeRIQCgNrZXkYASABKAlIAIgBARIOCgZzdGF0dXMYAiABKAkSEgoKY2hhbmdlX3NlcRgDIAEoBBINCgVieXRlcxgEIAEoBBIPCgdiYWNrbG9nGAUgASgEEg4KBnRpbWVycxgGIAEoDRIWCg5zY2hlbWFfdmVyc2lvbhgHIAEoDRIUCgxhY3RpdmVfYXRfbXMYCCABKANCBgoEX2tleSI/ChNEZXNjcmliZUNlbGxSZXF1ZXN0Eg0KBXJlbGF5GAEgASgJEgwKBG5vZGUYAiABKAkSCwoDa2V5GAMgASgJIrYBChREZXNjcmliZUNlbGxSZXNwb25zZRIkCgRjZWxsGAEgASgLMhYudGFzdWtpLnYxLkNlbGxTdW1tYXJ5Eh8KBWVycm9yGAIgASgLMhAudGFzdWtpLnYxLkVycm9yEhAKCGF0dGVtcHRzGAMgASgNEgwKBGhvc3QYBCABKAkSJwoGdGltZXJzGAUgAygLMhcudGFzdWtpLnYxLlBlbmRpbmdUaW1lchIOCgZpbnB1dHMYBiADKAwiOQoMUGVuZGluZ1RpbWVyEgwKBG5hbWUYASABKAkSDAoEa2luZBgCIAEoCRINCgVhdF9tcxgDIAEoEiJ6ChZSZWFkQ2VsbEhpc3RvcnlSZXF1ZXN0Eg0KBXJlbGF5GAEgASgJEgwKBG5vZGUYAiABKAkSCwoDa2V5GAMgASgJEhAKA3NlcRgEIAEoBEgAiAEBEhIKBWxpbWl0GAUgASgNSAGIAQFCBgoEX3NlcUIICgZfbGltaXQiawoXUmVhZENlbGxIaXN0b3J5UmVzcG9uc2USEQoJZmlyc3Rfc2VxGAEgASgEEhAKCGxhc3Rfc2VxGAIgASgEEgsKA3NlcRgDIAEoBBINCgVzdGF0ZRgEIAEoDBIPCgdjaGFuZ2VzGAUgAygMIj0KEURlbGV0ZUNlbGxSZXF1ZXN0Eg0KBXJlbGF5GAEgASgJEgwKBG5vZGUYAiABKAkSCwoDa2V5GAMgASgJIhQKEkRlbGV0ZUNlbGxSZXNwb25zZSKZAQoQTGlzdFRhc2tzUmVxdWVzdBIMCgRraW5kGAEgASgJEg4KBnN0YXR1cxgCIAEoCRIUCgxjb252ZXJzYXRpb24YAyABKAkSDQoFcm9vdHMYBCABKAgSDQoFYWZ0ZXIYBSABKAwSDQoFbGltaXQYBiABKA0SEgoKZGVzY2VuZGluZxgHIAEoCBIQCghhZnRlcl9pZBgIIAEoCSJIChFMaXN0VGFza3NSZXNwb25zZRIlCgV0YXNrcxgBIAMoCzIWLnRhc3VraS52MS5UYXNrU3VtbWFyeRIMCgRuZXh0GAIgASgMIrACCgtUYXNrU3VtbWFyeRIKCgJpZBgBIAEoCRIMCgRraW5kGAIgASgJEg4KBnN0YXR1cxgDIAEoCRIXCg9jb252ZXJzYXRpb25faWQYBCABKAkSEgoFb3duZXIYBSABKAlIAIgBARIXCg9hYm9ydF9yZXF1ZXN0ZWQYBiABKAgSFQoNc3RhcnRlZF9hdF9tcxgHIAEoAxIYCgtlbmRlZF9hdF9tcxgIIAEoA0gBiAEBEg0KBXBoYXNlGAkgASgJEhAKCGNoaWxkcmVuGAogASgEEhUKDWxpdmVfY2hpbGRyZW4YCyABKAQSHwoFZXJyb3IYDCABKAsyEC50YXN1a2kudjEuRXJyb3ISDQoFZGVwdGgYDSABKA1CCAoGX293bmVyQg4KDF9lbmRlZF9hdF9tcyIwChNSZWFkVGFza1RyZWVSZXF1ZXN0EgoKAmlkGAEgASgJEg0KBWxpbWl0GAIgASgNIksKFFJlYWRUYXNrVHJlZVJlc3BvbnNlEiUKBXRhc2tzGAEgAygLMhYudGFzdWtpLnYxLlRhc2tTdW1tYXJ5EgwKBG1vcmUYAiABKAgiDwoNQmFja3VwUmVxdWVzdCI/Cg5CYWNrdXBSZXNwb25zZRIfCgVzaGFyZBgBIAEoCzIQLnRhc3VraS52MS5TaGFyZBIMCgRkYXRhGAIgASgMKnIKClBhcmtSZWFzb24SGwoXUEFSS19SRUFTT05fVU5TUEVDSUZJRUQQABIYChRQQVJLX1JFQVNPTl9SRVRSWUlORxABEhQKEFBBUktfUkVBU09OX0hFTEQQAhIXChNQQVJLX1JFQVNPTl9CTE9DS0VEEAMy5RAKDEFkbWluU2VydmljZRJGCglHZXRTdGF0dXMSGy50YXN1a2kudjEuR2V0U3RhdHVzUmVxdWVzdBocLnRhc3VraS52MS5HZXRTdGF0dXNSZXNwb25zZRJACgdFeHBsYWluEhkudGFzdWtpLnYxLkV4cGxhaW5SZXF1ZXN0GhoudGFzdWtpLnYxLkV4cGxhaW5SZXNwb25zZRJGCglMaXN0SG9zdHMSGy50YXN1a2kudjEuTGlzdEhvc3RzUmVxdWVzdBocLnRhc3VraS52MS5MaXN0SG9zdHNSZXNwb25zZRJGCglEcmFpbkhvc3QSGy50YXN1a2kudjEuRHJhaW5Ib3N0UmVxdWVzdBocLnRhc3VraS52MS5EcmFpbkhvc3RSZXNwb25zZRI/CgZCYWNrdXASGC50YXN1a2kudjEuQmFja3VwUmVxdWVzdBoZLnRhc3VraS52MS5CYWNrdXBSZXNwb25zZTABEkkKCkxpc3RSZWxheXMSHC50YXN1a2kudjEuTGlzdFJlbGF5c1JlcXVlc3QaHS50YXN1a2kudjEuTGlzdFJlbGF5c1Jlc3BvbnNlEkkKClBhdXNlUmVsYXkSHC50YXN1a2kudjEuUGF1c2VSZWxheVJlcXVlc3QaHS50YXN1a2kudjEuUGF1c2VSZWxheVJlc3BvbnNlEkwKC0NvbXBhY3ROb2RlEh0udGFzdWtpLnYxLkNvbXBhY3ROb2RlUmVxdWVzdBoeLnRhc3VraS52MS5Db21wYWN0Tm9kZVJlc3BvbnNlEkkKCkRyb3BSZWFkZXISHC50YXN1a2kudjEuRHJvcFJlYWRlclJlcXVlc3QaHS50YXN1a2kudjEuRHJvcFJlYWRlclJlc3BvbnNlEkwKC0RlbGV0ZVJlbGF5Eh0udGFzdWtpLnYxLkRlbGV0ZVJlbGF5UmVxdWVzdBoeLnRhc3VraS52MS5EZWxldGVSZWxheVJlc3BvbnNlEkYKCUxpc3RDZWxscxIbLnRhc3VraS52MS5MaXN0Q2VsbHNSZXF1ZXN0GhwudGFzdWtpLnYxLkxpc3RDZWxsc1Jlc3BvbnNlEk8KDERlc2NyaWJlQ2VsbBIeLnRhc3VraS52MS5EZXNjcmliZUNlbGxSZXF1ZXN0Gh8udGFzdWtpLnYxLkRlc2NyaWJlQ2VsbFJlc3BvbnNlElgKD1JlYWRDZWxsSGlzdG9yeRIhLnRhc3VraS52MS5SZWFkQ2VsbEhpc3RvcnlSZXF1ZXN0GiIudGFzdWtpLnYxLlJlYWRDZWxsSGlzdG9yeVJlc3BvbnNlEkkKCkRlbGV0ZUNlbGwSHC50YXN1a2kudjEuRGVsZXRlQ2VsbFJlcXVlc3QaHS50YXN1a2kudjEuRGVsZXRlQ2VsbFJlc3BvbnNlEkYKCUxpc3RUYXNrcxIbLnRhc3VraS52MS5MaXN0VGFza3NSZXF1ZXN0GhwudGFzdWtpLnYxLkxpc3RUYXNrc1Jlc3BvbnNlEk8KDFJlYWRUYXNrVHJlZRIeLnRhc3VraS52MS5SZWFkVGFza1RyZWVSZXF1ZXN0Gh8udGFzdWtpLnYxLlJlYWRUYXNrVHJlZVJlc3BvbnNlElIKDURlc2NyaWJlUmVsYXkSHy50YXN1a2kudjEuRGVzY3JpYmVSZWxheVJlcXVlc3QaIC50YXN1a2kudjEuRGVzY3JpYmVSZWxheVJlc3BvbnNlEkwKC1JlbGVhc2VDZWxsEh0udGFzdWtpLnYxLlJlbGVhc2VDZWxsUmVxdWVzdBoeLnRhc3VraS52MS5SZWxlYXNlQ2VsbFJlc3BvbnNlEkMKCERyb3BOb2RlEhoudGFzdWtpLnYxLkRyb3BOb2RlUmVxdWVzdBobLnRhc3VraS52MS5Ecm9wTm9kZVJlc3BvbnNlEkMKCExpc3RSdW5zEhoudGFzdWtpLnYxLkxpc3RSdW5zUmVxdWVzdBobLnRhc3VraS52MS5MaXN0UnVuc1Jlc3BvbnNlEkYKCVJlc3VtZVJ1bhIbLnRhc3VraS52MS5SZXN1bWVSdW5SZXF1ZXN0GhwudGFzdWtpLnYxLlJlc3VtZVJ1blJlc3BvbnNlEkYKCUxpc3RLaW5kcxIbLnRhc3VraS52MS5MaXN0S2luZHNSZXF1ZXN0GhwudGFzdWtpLnYxLkxpc3RLaW5kc1Jlc3BvbnNlEkYKCVJldHJ5VGFzaxIbLnRhc3VraS52MS5SZXRyeVRhc2tSZXF1ZXN0GhwudGFzdWtpLnYxLlJldHJ5VGFza1Jlc3BvbnNlEmEKEkRlbGV0ZUNvbnZlcnNhdGlvbhIkLnRhc3VraS52MS5EZWxldGVDb252ZXJzYXRpb25SZXF1ZXN0GiUudGFzdWtpLnYxLkRlbGV0ZUNvbnZlcnNhdGlvblJlc3BvbnNlEkwKC0FkZFNjaGVkdWxlEh0udGFzdWtpLnYxLkFkZFNjaGVkdWxlUmVxdWVzdBoeLnRhc3VraS52MS5BZGRTY2hlZHVsZVJlc3BvbnNlElIKDUxpc3RTY2hlZHVsZXMSHy50YXN1a2kudjEuTGlzdFNjaGVkdWxlc1JlcXVlc3QaIC50YXN1a2kudjEuTGlzdFNjaGVkdWxlc1Jlc3BvbnNlEkYKCU5leHRUaWNrcxIbLnRhc3VraS52MS5OZXh0VGlja3NSZXF1ZXN0GhwudGFzdWtpLnYxLk5leHRUaWNrc1Jlc3BvbnNlElUKDlJlbW92ZVNjaGVkdWxlEiAudGFzdWtpLnYxLlJlbW92ZVNjaGVkdWxlUmVxdWVzdBohLnRhc3VraS52MS5SZW1vdmVTY2hlZHVsZVJlc3BvbnNlYgZwcm90bzM", [file_tasuki_v1_common, file_tasuki_v1_task, file_tasuki_v1_topology]);
+  fileDesc("ChV0YXN1a2kvdjEvYWRtaW4ucHJvdG8SCXRhc3VraS52MSIlChREZXNjcmliZVJlbGF5UmVxdWVzdBINCgVyZWxheRgBIAEoCSLWAQoVRGVzY3JpYmVSZWxheVJlc3BvbnNlEh8KBXJlbGF5GAEgASgLMhAudGFzdWtpLnYxLlJlbGF5EiQKBW5vZGVzGAIgAygLMhUudGFzdWtpLnYxLk5vZGVTdGF0dXMSKAoHb3V0cHV0cxgDIAMoCzIXLnRhc3VraS52MS5PdXRwdXRTdGF0dXMSGAoQbGFzdF9kZWFkX2xldHRlchgEIAEoBBIiCgRydW5zGAUgASgLMhQudGFzdWtpLnYxLlJ1bkNvdW50cxIOCgZwYXVzZWQYBiABKAgiZgoJUnVuQ291bnRzEg8KB3J1bm5pbmcYASABKAQSEQoJdW53aW5kaW5nGAIgASgEEg0KBXN0dWNrGAMgASgEEhEKCWNvbXBsZXRlZBgEIAEoBBITCgtjb21wZW5zYXRlZBgFIAEoBCKMBAoKTm9kZVN0YXR1cxIMCgRuYW1lGAEgASgJEiMKB3Rhc2tsZXQYAiABKAsyEi50YXN1a2kudjEuVGFza2xldBINCgVob3N0cxgDIAEoDRINCgVjZWxscxgEIAEoBBIPCgdiYWNrbG9nGAUgASgEEg8KB3NldHRsZWQYBiABKAQSFAoMZGVhZF9sZXR0ZXJzGAcgASgEEhIKCnVuY29uc3VtZWQYCCABKAQSFAoMcGFya2VkX2NlbGxzGAkgASgEEiUKBnBhcmtlZBgKIAMoCzIVLnRhc3VraS52MS5QYXJrZWRDZWxsEhIKCm92ZXJfbGltaXQYCyABKAQSDwoHZXhwaXJlZBgMIAEoBBIRCglzbmFwc2hvdHMYDSABKAQSMQoGYWxlcnRzGA4gAygLMiEudGFzdWtpLnYxLk5vZGVTdGF0dXMuQWxlcnRzRW50cnkSDgoGdGltZXJzGA8gASgEEhkKDHdhdGVybWFya19tcxgQIAEoEkgAiAEBEiIKFWxhdGVzdF9ldmVudF90aW1lcl9tcxgRIAEoEkgBiAEBGj8KC0FsZXJ0c0VudHJ5EgsKA2tleRgBIAEoCRIfCgV2YWx1ZRgCIAEoCzIQLnRhc3VraS52MS5FcnJvcjoCOAFCDwoNX3dhdGVybWFya19tc0IYChZfbGF0ZXN0X2V2ZW50X3RpbWVyX21zIoABCgpQYXJrZWRDZWxsEhAKA2tleRgBIAEoCUgAiAEBEiUKBnJlYXNvbhgCIAEoDjIVLnRhc3VraS52MS5QYXJrUmVhc29uEh8KBWVycm9yGAMgASgLMhAudGFzdWtpLnYxLkVycm9yEhAKCGF0dGVtcHRzGAQgASgNQgYKBF9rZXkinwEKDE91dHB1dFN0YXR1cxIMCgRuYW1lGAEgASgJEg0KBXN0YXJ0GAIgASgEEgsKA2VuZBgDIAEoBBI1CgdjdXJzb3JzGAQgAygLMiQudGFzdWtpLnYxLk91dHB1dFN0YXR1cy5DdXJzb3JzRW50cnkaLgoMQ3Vyc29yc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoBDoCOAEiTAoSUmVsZWFzZUNlbGxSZXF1ZXN0Eg0KBXJlbGF5GAEgASgJEgwKBG5vZGUYAiABKAkSCwoDa2V5GAMgASgJEgwKBHNraXAYBCABKAgiFQoTUmVsZWFzZUNlbGxSZXNwb25zZSIuCg9Ecm9wTm9kZVJlcXVlc3QSDQoFcmVsYXkYASABKAkSDAoEbm9kZRgCIAEoCSISChBEcm9wTm9kZVJlc3BvbnNlImIKD0xpc3RSdW5zUmVxdWVzdBINCgVyZWxheRgBIAEoCRIOCgZzdGF0dXMYAiABKAkSDQoFYWZ0ZXIYAyABKAkSDQoFbGltaXQYBCABKA0SEgoKZGVzY2VuZGluZxgFIAEoCCJFChBMaXN0UnVuc1Jlc3BvbnNlEiMKBHJ1bnMYASADKAsyFS50YXN1a2kudjEuUnVuU3VtbWFyeRIMCgRuZXh0GAIgASgJIooBCgpSdW5TdW1tYXJ5EgoKAmlkGAEgASgJEg4KBnN0YXR1cxgCIAEoCRIVCg1zdGFydGVkX2F0X21zGAMgASgDEhgKC2VuZGVkX2F0X21zGAQgASgDSACIAQESHwoFZXJyb3IYBSABKAsyEC50YXN1a2kudjEuRXJyb3JCDgoMX2VuZGVkX2F0X21zIkoKEFJlc3VtZVJ1blJlcXVlc3QSDQoFcmVsYXkYASABKAkSCgoCaWQYAiABKAkSDAoEc2tpcBgDIAEoCBINCgVub25jZRgEIAEoDCITChFSZXN1bWVSdW5SZXNwb25zZSISChBMaXN0S2luZHNSZXF1ZXN0IjkKEUxpc3RLaW5kc1Jlc3BvbnNlEiQKBWtpbmRzGAEgAygLMhUudGFzdWtpLnYxLktpbmRTdGF0dXMioQEKCktpbmRTdGF0dXMSHQoEa2luZBgBIAEoCzIPLnRhc3VraS52MS5LaW5kEhUKDWhvc3RfdmVyc2lvbnMYAiADKA0SLwoFdGFza3MYAyADKAsyIC50YXN1a2kudjEuS2luZFN0YXR1cy5UYXNrc0VudHJ5GiwKClRhc2tzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgEOgI4ASIeChBSZXRyeVRhc2tSZXF1ZXN0EgoKAmlkGAEgASgJIhMKEVJldHJ5VGFza1Jlc3BvbnNlIjEKGURlbGV0ZUNvbnZlcnNhdGlvblJlcXVlc3QSFAoMY29udmVyc2F0aW9uGAEgASgJIhwKGkRlbGV0ZUNvbnZlcnNhdGlvblJlc3BvbnNlIqgBCghTY2hlZHVsZRIMCgRuYW1lGAEgASgJEgwKBGNyb24YAiABKAkSEAoIdGltZXpvbmUYAyABKAkSDgoEa2luZBgEIAEoCUgAEg8KBXJlbGF5GAUgASgJSAASDAoEanNvbhgGIAEoCRIUCgxjb252ZXJzYXRpb24YByABKAkSDgoGbWlzc2VkGAggASgJEg8KB3ZlcnNpb24YCSABKA1CCAoGdGFyZ2V0IjsKEkFkZFNjaGVkdWxlUmVxdWVzdBIlCghzY2hlZHVsZRgBIAEoCzITLnRhc3VraS52MS5TY2hlZHVsZSIVChNBZGRTY2hlZHVsZVJlc3BvbnNlIiUKFExpc3RTY2hlZHVsZXNSZXF1ZXN0Eg0KBWFmdGVyGAEgASgJIlMKFUxpc3RTY2hlZHVsZXNSZXNwb25zZRIsCglzY2hlZHVsZXMYASADKAsyGS50YXN1a2kudjEuU2NoZWR1bGVTdGF0dXMSDAoEbW9yZRgCIAEoCCKPAQoOU2NoZWR1bGVTdGF0dXMSJQoIc2NoZWR1bGUYASABKAsyEy50YXN1a2kudjEuU2NoZWR1bGUSGQoMbGFzdF90aWNrX21zGAIgASgDSACIAQESGQoMbmV4dF90aWNrX21zGAMgASgDSAGIAQFCDwoNX2xhc3RfdGlja19tc0IPCg1fbmV4dF90aWNrX21zIi8KEE5leHRUaWNrc1JlcXVlc3QSDAoEbmFtZRgBIAEoCRINCgVjb3VudBgCIAEoDSIlChFOZXh0VGlja3NSZXNwb25zZRIQCgh0aWNrc19tcxgBIAMoAyIlChVSZW1vdmVTY2hlZHVsZVJlcXVlc3QSDAoEbmFtZRgBIAEoCSIYChZSZW1vdmVTY2hlZHVsZVJlc3BvbnNlIhIKEEdldFN0YXR1c1JlcXVlc3QiuQIKEUdldFN0YXR1c1Jlc3BvbnNlEh8KBXNoYXJkGAEgASgLMhAudGFzdWtpLnYxLlNoYXJkEhUKDXN0YXJ0ZWRfYXRfbXMYAiABKAMSDgoGbm93X21zGAMgASgDEg0KBWhvc3RzGAQgASgNEicKBnJlbGF5cxgFIAMoCzIXLnRhc3VraS52MS5SZWxheVN1bW1hcnkSEwoLcmVsYXlfY291bnQYBiABKA0SJAoFa2luZHMYByADKAsyFS50YXN1a2kudjEuS2luZFN0YXR1cxIkCghwcm9ibGVtcxgIIAMoCzISLnRhc3VraS52MS5GaW5kaW5nEikKCG91dGJveGVzGAkgAygLMhcudGFzdWtpLnYxLk91dGJveFN0YXR1cxIYChByZXR1cm5lZF9sZXR0ZXJzGAogASgEImAKDE91dGJveFN0YXR1cxIOCgZzZW5kZXIYASABKA0SCgoCdG8YAiABKA0SDwoHbGV0dGVycxgDIAEoBBINCgVieXRlcxgEIAEoBBIUCgxvbGRlc3RfYXRfbXMYBSABKAMiOgoaTGlzdFJldHVybmVkTGV0dGVyc1JlcXVlc3QSDQoFYWZ0ZXIYASABKAkSDQoFbGltaXQYAiABKA0iVwobTGlzdFJldHVybmVkTGV0dGVyc1Jlc3BvbnNlEioKB2xldHRlcnMYASADKAsyGS50YXN1a2kudjEuUmV0dXJuZWRMZXR0ZXISDAoEbmV4dBgCIAEoCSKiAQoOUmV0dXJuZWRMZXR0ZXISCgoCaWQYASABKAkSDgoGc2VuZGVyGAIgASgJEg4KBmFjdGlvbhgDIAEoCRIOCgZ0YXJnZXQYBCABKAkSDAoEbmFtZRgFIAEoCRINCgV2YWx1ZRgGIAEoDBIfCgVlcnJvchgHIAEoCzIQLnRhc3VraS52MS5FcnJvchIWCg5yZXR1cm5lZF9hdF9tcxgIIAEoAyI7Ch1SZXNvbHZlUmV0dXJuZWRMZXR0ZXJzUmVxdWVzdBILCgNpZHMYASADKAkSDQoFcmV0cnkYAiABKAgiMgoeUmVzb2x2ZVJldHVybmVkTGV0dGVyc1Jlc3BvbnNlEhAKCHJlc29sdmVkGAEgASgNIiAKDkV4cGxhaW5SZXF1ZXN0Eg4KBnRhcmdldBgBIAEoCSI3Cg9FeHBsYWluUmVzcG9uc2USJAoIZmluZGluZ3MYASADKAsyEi50YXN1a2kudjEuRmluZGluZyKPAQoHRmluZGluZxINCgVjYXVzZRgBIAEoCRIPCgdzdWJqZWN0GAIgASgJEg8KB21lc3NhZ2UYAyABKAkSDgoGcmVtZWR5GAQgASgJEh8KBWVycm9yGAUgASgLMhAudGFzdWtpLnYxLkVycm9yEhUKCHVudGlsX21zGAYgASgDSACIAQFCCwoJX3VudGlsX21zIhIKEExpc3RIb3N0c1JlcXVlc3QiOQoRTGlzdEhvc3RzUmVzcG9uc2USJAoFaG9zdHMYASADKAsyFS50YXN1a2kudjEuSG9zdFN0YXR1cyKXAQoKSG9zdFN0YXR1cxIKCgJpZBgBIAEoCRIMCgRuYW1lGAIgASgJEhcKD2Nvbm5lY3RlZF9hdF9tcxgDIAEoAxIQCghkcmFpbmluZxgEIAEoCBIhCgVub2RlcxgFIAMoCzISLnRhc3VraS52MS5Ib2xkaW5nEiEKBWtpbmRzGAYgAygLMhIudGFzdWtpLnYxLkhvbGRpbmciRwoHSG9sZGluZxIMCgRuYW1lGAEgASgJEg8KB3ZlcnNpb24YAiABKA0SDgoGbGVhc2VkGAMgASgNEg0KBXNsb3RzGAQgASgNIiAKEERyYWluSG9zdFJlcXVlc3QSDAoEaG9zdBgBIAEoCSITChFEcmFpbkhvc3RSZXNwb25zZSIxChFMaXN0UmVsYXlzUmVxdWVzdBINCgVhZnRlchgBIAEoCRINCgVsaW1pdBgCIAEoDSJLChJMaXN0UmVsYXlzUmVzcG9uc2USJwoGcmVsYXlzGAEgAygLMhcudGFzdWtpLnYxLlJlbGF5U3VtbWFyeRIMCgRuZXh0GAIgASgJIocCCgxSZWxheVN1bW1hcnkSDAoEbmFtZRgBIAEoCRINCgVncmFwaBgCIAEoCRINCgVzdGVwcxgDIAEoCBIPCgd2ZXJzaW9uGAQgASgNEg4KBnBhdXNlZBgFIAEoCBINCgVub2RlcxgGIAEoDRIaChJub2Rlc193aXRob3V0X2hvc3QYByABKA0SDQoFY2VsbHMYCCABKAQSDwoHYmFja2xvZxgJIAEoBBIPCgdzZXR0bGVkGAogASgEEhQKDGRlYWRfbGV0dGVycxgLIAEoBBIUCgxwYXJrZWRfY2VsbHMYDCABKAQSIgoEcnVucxgNIAEoCzIULnRhc3VraS52MS5SdW5Db3VudHMiMgoRUGF1c2VSZWxheVJlcXVlc3QSDQoFcmVsYXkYASABKAkSDgoGcGF1c2VkGAIgASgIIhQKElBhdXNlUmVsYXlSZXNwb25zZSJPChJDb21wYWN0Tm9kZVJlcXVlc3QSDQoFcmVsYXkYASABKAkSDAoEbm9kZRgCIAEoCRISCgVhZnRlchgDIAEoCUgAiAEBQggKBl9hZnRlciJEChNDb21wYWN0Tm9kZVJlc3BvbnNlEhEKCWNvbXBhY3RlZBgBIAEoDRIRCgRuZXh0GAIgASgJSACIAQFCBwoFX25leHQiQgoRRHJvcFJlYWRlclJlcXVlc3QSDQoFcmVsYXkYASABKAkSDgoGb3V0cHV0GAIgASgJEg4KBnJlYWRlchgDIAEoCSIUChJEcm9wUmVhZGVyUmVzcG9uc2UiIwoSRGVsZXRlUmVsYXlSZXF1ZXN0Eg0KBXJlbGF5GAEgASgJIhUKE0RlbGV0ZVJlbGF5UmVzcG9uc2UifAoQTGlzdENlbGxzUmVxdWVzdBINCgVyZWxheRgBIAEoCRIMCgRub2RlGAIgASgJEhIKBWFmdGVyGAMgASgJSACIAQESDQoFbGltaXQYBCABKA0SDgoGcHJlZml4GAUgASgJEg4KBnN0YXR1cxgGIAEoCUIICgZfYWZ0ZXIiVgoRTGlzdENlbGxzUmVzcG9uc2USJQoFY2VsbHMYASADKAsyFi50YXN1a2kudjEuQ2VsbFN1bW1hcnkSEQoEbmV4dBgCIAEoCUgAiAEBQgcKBV9uZXh0IqkBCgtDZWxsU3VtbWFyeRIQCgNrZXkYASABKAlIAIgBARIOCgZzdGF0dXMYAiABKAkSEgoKY2hhbmdlX3NlcRgDIAEoBBINCgVieXRlcxgEIAEoBBIPCgdiYWNrbG9nGAUgASgEEg4KBnRpbWVycxgGIAEoDRIWCg5zY2hlbWFfdmVyc2lvbhgHIAEoDRIUCgxhY3RpdmVfYXRfbXMYCCABKANCBgoEX2tleSI/ChNEZXNjcmliZUNlbGxSZXF1ZXN0Eg0KBXJlbGF5GAEgASgJEgwKBG5vZGUYAiABKAkSCwoDa2V5GAMgASgJIrYBChREZXNjcmliZUNlbGxSZXNwb25zZRIkCgRjZWxsGAEgASgLMhYudGFzdWtpLnYxLkNlbGxTdW1tYXJ5Eh8KBWVycm9yGAIgASgLMhAudGFzdWtpLnYxLkVycm9yEhAKCGF0dGVtcHRzGAMgASgNEgwKBGhvc3QYBCABKAkSJwoGdGltZXJzGAUgAygLMhcudGFzdWtpLnYxLlBlbmRpbmdUaW1lchIOCgZpbnB1dHMYBiADKAwiOQoMUGVuZGluZ1RpbWVyEgwKBG5hbWUYASABKAkSDAoEa2luZBgCIAEoCRINCgVhdF9tcxgDIAEoEiJ6ChZSZWFkQ2VsbEhpc3RvcnlSZXF1ZXN0Eg0KBXJlbGF5GAEgASgJEgwKBG5vZGUYAiABKAkSCwoDa2V5GAMgASgJEhAKA3NlcRgEIAEoBEgAiAEBEhIKBWxpbWl0GAUgASgNSAGIAQFCBgoEX3NlcUIICgZfbGltaXQiawoXUmVhZENlbGxIaXN0b3J5UmVzcG9uc2USEQoJZmlyc3Rfc2VxGAEgASgEEhAKCGxhc3Rfc2VxGAIgASgEEgsKA3NlcRgDIAEoBBINCgVzdGF0ZRgEIAEoDBIPCgdjaGFuZ2VzGAUgAygMIj0KEURlbGV0ZUNlbGxSZXF1ZXN0Eg0KBXJlbGF5GAEgASgJEgwKBG5vZGUYAiABKAkSCwoDa2V5GAMgASgJIhQKEkRlbGV0ZUNlbGxSZXNwb25zZSKZAQoQTGlzdFRhc2tzUmVxdWVzdBIMCgRraW5kGAEgASgJEg4KBnN0YXR1cxgCIAEoCRIUCgxjb252ZXJzYXRpb24YAyABKAkSDQoFcm9vdHMYBCABKAgSDQoFYWZ0ZXIYBSABKAwSDQoFbGltaXQYBiABKA0SEgoKZGVzY2VuZGluZxgHIAEoCBIQCghhZnRlcl9pZBgIIAEoCSJIChFMaXN0VGFza3NSZXNwb25zZRIlCgV0YXNrcxgBIAMoCzIWLnRhc3VraS52MS5UYXNrU3VtbWFyeRIMCgRuZXh0GAIgASgMIrACCgtUYXNrU3VtbWFyeRIKCgJpZBgBIAEoCRIMCgRraW5kGAIgASgJEg4KBnN0YXR1cxgDIAEoCRIXCg9jb252ZXJzYXRpb25faWQYBCABKAkSEgoFb3duZXIYBSABKAlIAIgBARIXCg9hYm9ydF9yZXF1ZXN0ZWQYBiABKAgSFQoNc3RhcnRlZF9hdF9tcxgHIAEoAxIYCgtlbmRlZF9hdF9tcxgIIAEoA0gBiAEBEg0KBXBoYXNlGAkgASgJEhAKCGNoaWxkcmVuGAogASgEEhUKDWxpdmVfY2hpbGRyZW4YCyABKAQSHwoFZXJyb3IYDCABKAsyEC50YXN1a2kudjEuRXJyb3ISDQoFZGVwdGgYDSABKA1CCAoGX293bmVyQg4KDF9lbmRlZF9hdF9tcyIwChNSZWFkVGFza1RyZWVSZXF1ZXN0EgoKAmlkGAEgASgJEg0KBWxpbWl0GAIgASgNIksKFFJlYWRUYXNrVHJlZVJlc3BvbnNlEiUKBXRhc2tzGAEgAygLMhYudGFzdWtpLnYxLlRhc2tTdW1tYXJ5EgwKBG1vcmUYAiABKAgiDwoNQmFja3VwUmVxdWVzdCI/Cg5CYWNrdXBSZXNwb25zZRIfCgVzaGFyZBgBIAEoCzIQLnRhc3VraS52MS5TaGFyZBIMCgRkYXRhGAIgASgMKnIKClBhcmtSZWFzb24SGwoXUEFSS19SRUFTT05fVU5TUEVDSUZJRUQQABIYChRQQVJLX1JFQVNPTl9SRVRSWUlORxABEhQKEFBBUktfUkVBU09OX0hFTEQQAhIXChNQQVJLX1JFQVNPTl9CTE9DS0VEEAMyuhIKDEFkbWluU2VydmljZRJGCglHZXRTdGF0dXMSGy50YXN1a2kudjEuR2V0U3RhdHVzUmVxdWVzdBocLnRhc3VraS52MS5HZXRTdGF0dXNSZXNwb25zZRJACgdFeHBsYWluEhkudGFzdWtpLnYxLkV4cGxhaW5SZXF1ZXN0GhoudGFzdWtpLnYxLkV4cGxhaW5SZXNwb25zZRJGCglMaXN0SG9zdHMSGy50YXN1a2kudjEuTGlzdEhvc3RzUmVxdWVzdBocLnRhc3VraS52MS5MaXN0SG9zdHNSZXNwb25zZRJGCglEcmFpbkhvc3QSGy50YXN1a2kudjEuRHJhaW5Ib3N0UmVxdWVzdBocLnRhc3VraS52MS5EcmFpbkhvc3RSZXNwb25zZRI/CgZCYWNrdXASGC50YXN1a2kudjEuQmFja3VwUmVxdWVzdBoZLnRhc3VraS52MS5CYWNrdXBSZXNwb25zZTABEkkKCkxpc3RSZWxheXMSHC50YXN1a2kudjEuTGlzdFJlbGF5c1JlcXVlc3QaHS50YXN1a2kudjEuTGlzdFJlbGF5c1Jlc3BvbnNlEkkKClBhdXNlUmVsYXkSHC50YXN1a2kudjEuUGF1c2VSZWxheVJlcXVlc3QaHS50YXN1a2kudjEuUGF1c2VSZWxheVJlc3BvbnNlEkwKC0NvbXBhY3ROb2RlEh0udGFzdWtpLnYxLkNvbXBhY3ROb2RlUmVxdWVzdBoeLnRhc3VraS52MS5Db21wYWN0Tm9kZVJlc3BvbnNlEkkKCkRyb3BSZWFkZXISHC50YXN1a2kudjEuRHJvcFJlYWRlclJlcXVlc3QaHS50YXN1a2kudjEuRHJvcFJlYWRlclJlc3BvbnNlEkwKC0RlbGV0ZVJlbGF5Eh0udGFzdWtpLnYxLkRlbGV0ZVJlbGF5UmVxdWVzdBoeLnRhc3VraS52MS5EZWxldGVSZWxheVJlc3BvbnNlEkYKCUxpc3RDZWxscxIbLnRhc3VraS52MS5MaXN0Q2VsbHNSZXF1ZXN0GhwudGFzdWtpLnYxLkxpc3RDZWxsc1Jlc3BvbnNlEk8KDERlc2NyaWJlQ2VsbBIeLnRhc3VraS52MS5EZXNjcmliZUNlbGxSZXF1ZXN0Gh8udGFzdWtpLnYxLkRlc2NyaWJlQ2VsbFJlc3BvbnNlElgKD1JlYWRDZWxsSGlzdG9yeRIhLnRhc3VraS52MS5SZWFkQ2VsbEhpc3RvcnlSZXF1ZXN0GiIudGFzdWtpLnYxLlJlYWRDZWxsSGlzdG9yeVJlc3BvbnNlEkkKCkRlbGV0ZUNlbGwSHC50YXN1a2kudjEuRGVsZXRlQ2VsbFJlcXVlc3QaHS50YXN1a2kudjEuRGVsZXRlQ2VsbFJlc3BvbnNlEkYKCUxpc3RUYXNrcxIbLnRhc3VraS52MS5MaXN0VGFza3NSZXF1ZXN0GhwudGFzdWtpLnYxLkxpc3RUYXNrc1Jlc3BvbnNlEk8KDFJlYWRUYXNrVHJlZRIeLnRhc3VraS52MS5SZWFkVGFza1RyZWVSZXF1ZXN0Gh8udGFzdWtpLnYxLlJlYWRUYXNrVHJlZVJlc3BvbnNlElIKDURlc2NyaWJlUmVsYXkSHy50YXN1a2kudjEuRGVzY3JpYmVSZWxheVJlcXVlc3QaIC50YXN1a2kudjEuRGVzY3JpYmVSZWxheVJlc3BvbnNlEkwKC1JlbGVhc2VDZWxsEh0udGFzdWtpLnYxLlJlbGVhc2VDZWxsUmVxdWVzdBoeLnRhc3VraS52MS5SZWxlYXNlQ2VsbFJlc3BvbnNlEkMKCERyb3BOb2RlEhoudGFzdWtpLnYxLkRyb3BOb2RlUmVxdWVzdBobLnRhc3VraS52MS5Ecm9wTm9kZVJlc3BvbnNlEkMKCExpc3RSdW5zEhoudGFzdWtpLnYxLkxpc3RSdW5zUmVxdWVzdBobLnRhc3VraS52MS5MaXN0UnVuc1Jlc3BvbnNlEkYKCVJlc3VtZVJ1bhIbLnRhc3VraS52MS5SZXN1bWVSdW5SZXF1ZXN0GhwudGFzdWtpLnYxLlJlc3VtZVJ1blJlc3BvbnNlEkYKCUxpc3RLaW5kcxIbLnRhc3VraS52MS5MaXN0S2luZHNSZXF1ZXN0GhwudGFzdWtpLnYxLkxpc3RLaW5kc1Jlc3BvbnNlEkYKCVJldHJ5VGFzaxIbLnRhc3VraS52MS5SZXRyeVRhc2tSZXF1ZXN0GhwudGFzdWtpLnYxLlJldHJ5VGFza1Jlc3BvbnNlEmEKEkRlbGV0ZUNvbnZlcnNhdGlvbhIkLnRhc3VraS52MS5EZWxldGVDb252ZXJzYXRpb25SZXF1ZXN0GiUudGFzdWtpLnYxLkRlbGV0ZUNvbnZlcnNhdGlvblJlc3BvbnNlEkwKC0FkZFNjaGVkdWxlEh0udGFzdWtpLnYxLkFkZFNjaGVkdWxlUmVxdWVzdBoeLnRhc3VraS52MS5BZGRTY2hlZHVsZVJlc3BvbnNlElIKDUxpc3RTY2hlZHVsZXMSHy50YXN1a2kudjEuTGlzdFNjaGVkdWxlc1JlcXVlc3QaIC50YXN1a2kudjEuTGlzdFNjaGVkdWxlc1Jlc3BvbnNlEkYKCU5leHRUaWNrcxIbLnRhc3VraS52MS5OZXh0VGlja3NSZXF1ZXN0GhwudGFzdWtpLnYxLk5leHRUaWNrc1Jlc3BvbnNlElUKDlJlbW92ZVNjaGVkdWxlEiAudGFzdWtpLnYxLlJlbW92ZVNjaGVkdWxlUmVxdWVzdBohLnRhc3VraS52MS5SZW1vdmVTY2hlZHVsZVJlc3BvbnNlEmQKE0xpc3RSZXR1cm5lZExldHRlcnMSJS50YXN1a2kudjEuTGlzdFJldHVybmVkTGV0dGVyc1JlcXVlc3QaJi50YXN1a2kudjEuTGlzdFJldHVybmVkTGV0dGVyc1Jlc3BvbnNlEm0KFlJlc29sdmVSZXR1cm5lZExldHRlcnMSKC50YXN1a2kudjEuUmVzb2x2ZVJldHVybmVkTGV0dGVyc1JlcXVlc3QaKS50YXN1a2kudjEuUmVzb2x2ZVJldHVybmVkTGV0dGVyc1Jlc3BvbnNlYgZwcm90bzM", [file_tasuki_v1_common, file_tasuki_v1_task, file_tasuki_v1_topology]);
 
 /**
  * Names the relay.
@@ -1032,6 +1032,18 @@ export type GetStatusResponse = Message<"tasuki.v1.GetStatusResponse"> & {
    * @generated from field: repeated tasuki.v1.Finding problems = 8;
    */
   problems: Finding[];
+
+  /**
+   * Those that have letters waiting.
+   *
+   * @generated from field: repeated tasuki.v1.OutboxStatus outboxes = 9;
+   */
+  outboxes: OutboxStatus[];
+
+  /**
+   * @generated from field: uint64 returned_letters = 10;
+   */
+  returnedLetters: bigint;
 };
 
 /**
@@ -1040,6 +1052,214 @@ export type GetStatusResponse = Message<"tasuki.v1.GetStatusResponse"> & {
  */
 export const GetStatusResponseSchema: GenMessage<GetStatusResponse> = /*@__PURE__*/
   messageDesc(file_tasuki_v1_admin, 33);
+
+/**
+ * The letters from one shard that another has not confirmed.
+ *
+ * @generated from message tasuki.v1.OutboxStatus
+ */
+export type OutboxStatus = Message<"tasuki.v1.OutboxStatus"> & {
+  /**
+   * @generated from field: uint32 sender = 1;
+   */
+  sender: number;
+
+  /**
+   * @generated from field: uint32 to = 2;
+   */
+  to: number;
+
+  /**
+   * @generated from field: uint64 letters = 3;
+   */
+  letters: bigint;
+
+  /**
+   * @generated from field: uint64 bytes = 4;
+   */
+  bytes: bigint;
+
+  /**
+   * When the first of them was written.
+   *
+   * @generated from field: int64 oldest_at_ms = 5;
+   */
+  oldestAtMs: bigint;
+};
+
+/**
+ * Describes the message tasuki.v1.OutboxStatus.
+ * Use `create(OutboxStatusSchema)` to create a new message.
+ */
+export const OutboxStatusSchema: GenMessage<OutboxStatus> = /*@__PURE__*/
+  messageDesc(file_tasuki_v1_admin, 34);
+
+/**
+ * Selects a page of returned letters.
+ *
+ * @generated from message tasuki.v1.ListReturnedLettersRequest
+ */
+export type ListReturnedLettersRequest = Message<"tasuki.v1.ListReturnedLettersRequest"> & {
+  /**
+   * The last response's `next`.
+   *
+   * @generated from field: string after = 1;
+   */
+  after: string;
+
+  /**
+   * At most, and by default, 1,000.
+   *
+   * @generated from field: uint32 limit = 2;
+   */
+  limit: number;
+};
+
+/**
+ * Describes the message tasuki.v1.ListReturnedLettersRequest.
+ * Use `create(ListReturnedLettersRequestSchema)` to create a new message.
+ */
+export const ListReturnedLettersRequestSchema: GenMessage<ListReturnedLettersRequest> = /*@__PURE__*/
+  messageDesc(file_tasuki_v1_admin, 35);
+
+/**
+ * A page of returned letters.
+ *
+ * @generated from message tasuki.v1.ListReturnedLettersResponse
+ */
+export type ListReturnedLettersResponse = Message<"tasuki.v1.ListReturnedLettersResponse"> & {
+  /**
+   * @generated from field: repeated tasuki.v1.ReturnedLetter letters = 1;
+   */
+  letters: ReturnedLetter[];
+
+  /**
+   * The id of the last. Empty on the last page.
+   *
+   * @generated from field: string next = 2;
+   */
+  next: string;
+};
+
+/**
+ * Describes the message tasuki.v1.ListReturnedLettersResponse.
+ * Use `create(ListReturnedLettersResponseSchema)` to create a new message.
+ */
+export const ListReturnedLettersResponseSchema: GenMessage<ListReturnedLettersResponse> = /*@__PURE__*/
+  messageDesc(file_tasuki_v1_admin, 36);
+
+/**
+ * Something that a commit did to another shard, and that could not be done there.
+ *
+ * @generated from message tasuki.v1.ReturnedLetter
+ */
+export type ReturnedLetter = Message<"tasuki.v1.ReturnedLetter"> & {
+  /**
+   * Unique in the cluster.
+   *
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * What sent it: `cell:RELAY/NODE/KEY`, `task:ID` or `schedule:NAME`.
+   *
+   * @generated from field: string sender = 2;
+   */
+  sender: string;
+
+  /**
+   * `start`, `signal`, `abort` or `send`.
+   *
+   * @generated from field: string action = 3;
+   */
+  action: string;
+
+  /**
+   * The id of a task, or the name of a relay.
+   *
+   * @generated from field: string target = 4;
+   */
+  target: string;
+
+  /**
+   * The kind to start, or the name of the signal.
+   *
+   * @generated from field: string name = 5;
+   */
+  name: string;
+
+  /**
+   * The input or the payload, as JSON.
+   *
+   * @generated from field: bytes value = 6;
+   */
+  value: Uint8Array;
+
+  /**
+   * @generated from field: tasuki.v1.Error error = 7;
+   */
+  error?: Error | undefined;
+
+  /**
+   * @generated from field: int64 returned_at_ms = 8;
+   */
+  returnedAtMs: bigint;
+};
+
+/**
+ * Describes the message tasuki.v1.ReturnedLetter.
+ * Use `create(ReturnedLetterSchema)` to create a new message.
+ */
+export const ReturnedLetterSchema: GenMessage<ReturnedLetter> = /*@__PURE__*/
+  messageDesc(file_tasuki_v1_admin, 37);
+
+/**
+ * Names returned letters. An id that names none is passed over.
+ *
+ * @generated from message tasuki.v1.ResolveReturnedLettersRequest
+ */
+export type ResolveReturnedLettersRequest = Message<"tasuki.v1.ResolveReturnedLettersRequest"> & {
+  /**
+   * At most 1,000.
+   *
+   * @generated from field: repeated string ids = 1;
+   */
+  ids: string[];
+
+  /**
+   * Send them again, in this order. Otherwise, delete them.
+   *
+   * @generated from field: bool retry = 2;
+   */
+  retry: boolean;
+};
+
+/**
+ * Describes the message tasuki.v1.ResolveReturnedLettersRequest.
+ * Use `create(ResolveReturnedLettersRequestSchema)` to create a new message.
+ */
+export const ResolveReturnedLettersRequestSchema: GenMessage<ResolveReturnedLettersRequest> = /*@__PURE__*/
+  messageDesc(file_tasuki_v1_admin, 38);
+
+/**
+ * They are no longer kept as returned letters. One that fails again comes back under a new id.
+ *
+ * @generated from message tasuki.v1.ResolveReturnedLettersResponse
+ */
+export type ResolveReturnedLettersResponse = Message<"tasuki.v1.ResolveReturnedLettersResponse"> & {
+  /**
+   * @generated from field: uint32 resolved = 1;
+   */
+  resolved: number;
+};
+
+/**
+ * Describes the message tasuki.v1.ResolveReturnedLettersResponse.
+ * Use `create(ResolveReturnedLettersResponseSchema)` to create a new message.
+ */
+export const ResolveReturnedLettersResponseSchema: GenMessage<ResolveReturnedLettersResponse> = /*@__PURE__*/
+  messageDesc(file_tasuki_v1_admin, 39);
 
 /**
  * Names something to explain.
@@ -1061,7 +1281,7 @@ export type ExplainRequest = Message<"tasuki.v1.ExplainRequest"> & {
  * Use `create(ExplainRequestSchema)` to create a new message.
  */
 export const ExplainRequestSchema: GenMessage<ExplainRequest> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 34);
+  messageDesc(file_tasuki_v1_admin, 40);
 
 /**
  * At least one finding. Each is about the target, or about something that the one before it waits for.
@@ -1080,7 +1300,7 @@ export type ExplainResponse = Message<"tasuki.v1.ExplainResponse"> & {
  * Use `create(ExplainResponseSchema)` to create a new message.
  */
 export const ExplainResponseSchema: GenMessage<ExplainResponse> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 35);
+  messageDesc(file_tasuki_v1_admin, 41);
 
 /**
  * One reason why something is as it is.
@@ -1091,7 +1311,7 @@ export type Finding = Message<"tasuki.v1.Finding"> & {
   /**
    * `no_host`, `paused`, `retrying`, `held`, `blocked`, `mailbox_full`, `backlog_full`, `slow`, `dead_letters`,
    * `no_snapshot`, `stuck`, `faulted`, `rate_limit`, `max_running`, `children`, `signal`, `timer`, `call`, `queued`,
-   * `running`, `ended` or `idle`.
+   * `running`, `ended`, `idle`, `outbox` or `returned_letters`.
    *
    * @generated from field: string cause = 1;
    */
@@ -1136,7 +1356,7 @@ export type Finding = Message<"tasuki.v1.Finding"> & {
  * Use `create(FindingSchema)` to create a new message.
  */
 export const FindingSchema: GenMessage<Finding> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 36);
+  messageDesc(file_tasuki_v1_admin, 42);
 
 /**
  * Asks for every host.
@@ -1151,7 +1371,7 @@ export type ListHostsRequest = Message<"tasuki.v1.ListHostsRequest"> & {
  * Use `create(ListHostsRequestSchema)` to create a new message.
  */
 export const ListHostsRequestSchema: GenMessage<ListHostsRequest> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 37);
+  messageDesc(file_tasuki_v1_admin, 43);
 
 /**
  * Hosts, in the order that they connected.
@@ -1170,7 +1390,7 @@ export type ListHostsResponse = Message<"tasuki.v1.ListHostsResponse"> & {
  * Use `create(ListHostsResponseSchema)` to create a new message.
  */
 export const ListHostsResponseSchema: GenMessage<ListHostsResponse> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 38);
+  messageDesc(file_tasuki_v1_admin, 44);
 
 /**
  * One connected host.
@@ -1216,7 +1436,7 @@ export type HostStatus = Message<"tasuki.v1.HostStatus"> & {
  * Use `create(HostStatusSchema)` to create a new message.
  */
 export const HostStatusSchema: GenMessage<HostStatus> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 39);
+  messageDesc(file_tasuki_v1_admin, 45);
 
 /**
  * What a host holds of one node or kind.
@@ -1258,7 +1478,7 @@ export type Holding = Message<"tasuki.v1.Holding"> & {
  * Use `create(HoldingSchema)` to create a new message.
  */
 export const HoldingSchema: GenMessage<Holding> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 40);
+  messageDesc(file_tasuki_v1_admin, 46);
 
 /**
  * Names a host.
@@ -1279,7 +1499,7 @@ export type DrainHostRequest = Message<"tasuki.v1.DrainHostRequest"> & {
  * Use `create(DrainHostRequestSchema)` to create a new message.
  */
 export const DrainHostRequestSchema: GenMessage<DrainHostRequest> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 41);
+  messageDesc(file_tasuki_v1_admin, 47);
 
 /**
  * The host has been told.
@@ -1294,7 +1514,7 @@ export type DrainHostResponse = Message<"tasuki.v1.DrainHostResponse"> & {
  * Use `create(DrainHostResponseSchema)` to create a new message.
  */
 export const DrainHostResponseSchema: GenMessage<DrainHostResponse> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 42);
+  messageDesc(file_tasuki_v1_admin, 48);
 
 /**
  * Selects a page of relays.
@@ -1322,7 +1542,7 @@ export type ListRelaysRequest = Message<"tasuki.v1.ListRelaysRequest"> & {
  * Use `create(ListRelaysRequestSchema)` to create a new message.
  */
 export const ListRelaysRequestSchema: GenMessage<ListRelaysRequest> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 43);
+  messageDesc(file_tasuki_v1_admin, 49);
 
 /**
  * A page of relays.
@@ -1348,7 +1568,7 @@ export type ListRelaysResponse = Message<"tasuki.v1.ListRelaysResponse"> & {
  * Use `create(ListRelaysResponseSchema)` to create a new message.
  */
 export const ListRelaysResponseSchema: GenMessage<ListRelaysResponse> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 44);
+  messageDesc(file_tasuki_v1_admin, 50);
 
 /**
  * A relay instance, summed over its nodes.
@@ -1431,7 +1651,7 @@ export type RelaySummary = Message<"tasuki.v1.RelaySummary"> & {
  * Use `create(RelaySummarySchema)` to create a new message.
  */
 export const RelaySummarySchema: GenMessage<RelaySummary> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 45);
+  messageDesc(file_tasuki_v1_admin, 51);
 
 /**
  * Names a relay to pause or resume.
@@ -1455,7 +1675,7 @@ export type PauseRelayRequest = Message<"tasuki.v1.PauseRelayRequest"> & {
  * Use `create(PauseRelayRequestSchema)` to create a new message.
  */
 export const PauseRelayRequestSchema: GenMessage<PauseRelayRequest> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 46);
+  messageDesc(file_tasuki_v1_admin, 52);
 
 /**
  * The setting is on disk. What was running finishes.
@@ -1470,7 +1690,7 @@ export type PauseRelayResponse = Message<"tasuki.v1.PauseRelayResponse"> & {
  * Use `create(PauseRelayResponseSchema)` to create a new message.
  */
 export const PauseRelayResponseSchema: GenMessage<PauseRelayResponse> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 47);
+  messageDesc(file_tasuki_v1_admin, 53);
 
 /**
  * Selects a page of a node's Cells.
@@ -1501,7 +1721,7 @@ export type CompactNodeRequest = Message<"tasuki.v1.CompactNodeRequest"> & {
  * Use `create(CompactNodeRequestSchema)` to create a new message.
  */
 export const CompactNodeRequestSchema: GenMessage<CompactNodeRequest> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 48);
+  messageDesc(file_tasuki_v1_admin, 54);
 
 /**
  * What one page did.
@@ -1527,7 +1747,7 @@ export type CompactNodeResponse = Message<"tasuki.v1.CompactNodeResponse"> & {
  * Use `create(CompactNodeResponseSchema)` to create a new message.
  */
 export const CompactNodeResponseSchema: GenMessage<CompactNodeResponse> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 49);
+  messageDesc(file_tasuki_v1_admin, 55);
 
 /**
  * Names a reader.
@@ -1556,7 +1776,7 @@ export type DropReaderRequest = Message<"tasuki.v1.DropReaderRequest"> & {
  * Use `create(DropReaderRequestSchema)` to create a new message.
  */
 export const DropReaderRequestSchema: GenMessage<DropReaderRequest> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 50);
+  messageDesc(file_tasuki_v1_admin, 56);
 
 /**
  * The output has no such cursor now.
@@ -1571,7 +1791,7 @@ export type DropReaderResponse = Message<"tasuki.v1.DropReaderResponse"> & {
  * Use `create(DropReaderResponseSchema)` to create a new message.
  */
 export const DropReaderResponseSchema: GenMessage<DropReaderResponse> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 51);
+  messageDesc(file_tasuki_v1_admin, 57);
 
 /**
  * Names a relay instance.
@@ -1590,7 +1810,7 @@ export type DeleteRelayRequest = Message<"tasuki.v1.DeleteRelayRequest"> & {
  * Use `create(DeleteRelayRequestSchema)` to create a new message.
  */
 export const DeleteRelayRequestSchema: GenMessage<DeleteRelayRequest> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 52);
+  messageDesc(file_tasuki_v1_admin, 58);
 
 /**
  * The relay is gone.
@@ -1605,7 +1825,7 @@ export type DeleteRelayResponse = Message<"tasuki.v1.DeleteRelayResponse"> & {
  * Use `create(DeleteRelayResponseSchema)` to create a new message.
  */
 export const DeleteRelayResponseSchema: GenMessage<DeleteRelayResponse> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 53);
+  messageDesc(file_tasuki_v1_admin, 59);
 
 /**
  * Selects a page of Cells.
@@ -1657,7 +1877,7 @@ export type ListCellsRequest = Message<"tasuki.v1.ListCellsRequest"> & {
  * Use `create(ListCellsRequestSchema)` to create a new message.
  */
 export const ListCellsRequestSchema: GenMessage<ListCellsRequest> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 54);
+  messageDesc(file_tasuki_v1_admin, 60);
 
 /**
  * A page of Cells, which may be short or empty though there are more.
@@ -1683,7 +1903,7 @@ export type ListCellsResponse = Message<"tasuki.v1.ListCellsResponse"> & {
  * Use `create(ListCellsResponseSchema)` to create a new message.
  */
 export const ListCellsResponseSchema: GenMessage<ListCellsResponse> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 55);
+  messageDesc(file_tasuki_v1_admin, 61);
 
 /**
  * A Cell without its state.
@@ -1749,7 +1969,7 @@ export type CellSummary = Message<"tasuki.v1.CellSummary"> & {
  * Use `create(CellSummarySchema)` to create a new message.
  */
 export const CellSummarySchema: GenMessage<CellSummary> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 56);
+  messageDesc(file_tasuki_v1_admin, 62);
 
 /**
  * Names a Cell.
@@ -1778,7 +1998,7 @@ export type DescribeCellRequest = Message<"tasuki.v1.DescribeCellRequest"> & {
  * Use `create(DescribeCellRequestSchema)` to create a new message.
  */
 export const DescribeCellRequestSchema: GenMessage<DescribeCellRequest> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 57);
+  messageDesc(file_tasuki_v1_admin, 63);
 
 /**
  * A Cell as it stands.
@@ -1830,7 +2050,7 @@ export type DescribeCellResponse = Message<"tasuki.v1.DescribeCellResponse"> & {
  * Use `create(DescribeCellResponseSchema)` to create a new message.
  */
 export const DescribeCellResponseSchema: GenMessage<DescribeCellResponse> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 58);
+  messageDesc(file_tasuki_v1_admin, 64);
 
 /**
  * A timer that has not fired.
@@ -1861,7 +2081,7 @@ export type PendingTimer = Message<"tasuki.v1.PendingTimer"> & {
  * Use `create(PendingTimerSchema)` to create a new message.
  */
 export const PendingTimerSchema: GenMessage<PendingTimer> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 59);
+  messageDesc(file_tasuki_v1_admin, 65);
 
 /**
  * Selects the changes up to one.
@@ -1904,7 +2124,7 @@ export type ReadCellHistoryRequest = Message<"tasuki.v1.ReadCellHistoryRequest">
  * Use `create(ReadCellHistoryRequestSchema)` to create a new message.
  */
 export const ReadCellHistoryRequestSchema: GenMessage<ReadCellHistoryRequest> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 60);
+  messageDesc(file_tasuki_v1_admin, 66);
 
 /**
  * Part of a Cell's past. Changes are numbered from 1, and seq 0 is its first state.
@@ -1949,7 +2169,7 @@ export type ReadCellHistoryResponse = Message<"tasuki.v1.ReadCellHistoryResponse
  * Use `create(ReadCellHistoryResponseSchema)` to create a new message.
  */
 export const ReadCellHistoryResponseSchema: GenMessage<ReadCellHistoryResponse> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 61);
+  messageDesc(file_tasuki_v1_admin, 67);
 
 /**
  * Names a Cell.
@@ -1978,7 +2198,7 @@ export type DeleteCellRequest = Message<"tasuki.v1.DeleteCellRequest"> & {
  * Use `create(DeleteCellRequestSchema)` to create a new message.
  */
 export const DeleteCellRequestSchema: GenMessage<DeleteCellRequest> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 62);
+  messageDesc(file_tasuki_v1_admin, 68);
 
 /**
  * The Cell's state is gone.
@@ -1993,7 +2213,7 @@ export type DeleteCellResponse = Message<"tasuki.v1.DeleteCellResponse"> & {
  * Use `create(DeleteCellResponseSchema)` to create a new message.
  */
 export const DeleteCellResponseSchema: GenMessage<DeleteCellResponse> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 63);
+  messageDesc(file_tasuki_v1_admin, 69);
 
 /**
  * Selects tasks. They come in the byte order of their ids; pending and blocked ones, in the order of their lines.
@@ -2057,7 +2277,7 @@ export type ListTasksRequest = Message<"tasuki.v1.ListTasksRequest"> & {
  * Use `create(ListTasksRequestSchema)` to create a new message.
  */
 export const ListTasksRequestSchema: GenMessage<ListTasksRequest> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 64);
+  messageDesc(file_tasuki_v1_admin, 70);
 
 /**
  * A page of tasks, which may be short or empty though there are more.
@@ -2083,7 +2303,7 @@ export type ListTasksResponse = Message<"tasuki.v1.ListTasksResponse"> & {
  * Use `create(ListTasksResponseSchema)` to create a new message.
  */
 export const ListTasksResponseSchema: GenMessage<ListTasksResponse> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 65);
+  messageDesc(file_tasuki_v1_admin, 71);
 
 /**
  * A task without its values.
@@ -2170,7 +2390,7 @@ export type TaskSummary = Message<"tasuki.v1.TaskSummary"> & {
  * Use `create(TaskSummarySchema)` to create a new message.
  */
 export const TaskSummarySchema: GenMessage<TaskSummary> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 66);
+  messageDesc(file_tasuki_v1_admin, 72);
 
 /**
  * Names the top of a tree.
@@ -2196,7 +2416,7 @@ export type ReadTaskTreeRequest = Message<"tasuki.v1.ReadTaskTreeRequest"> & {
  * Use `create(ReadTaskTreeRequestSchema)` to create a new message.
  */
 export const ReadTaskTreeRequestSchema: GenMessage<ReadTaskTreeRequest> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 67);
+  messageDesc(file_tasuki_v1_admin, 73);
 
 /**
  * Each task comes before its children, which come in the order spawned.
@@ -2222,7 +2442,7 @@ export type ReadTaskTreeResponse = Message<"tasuki.v1.ReadTaskTreeResponse"> & {
  * Use `create(ReadTaskTreeResponseSchema)` to create a new message.
  */
 export const ReadTaskTreeResponseSchema: GenMessage<ReadTaskTreeResponse> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 68);
+  messageDesc(file_tasuki_v1_admin, 74);
 
 /**
  * Asks for a backup.
@@ -2237,7 +2457,7 @@ export type BackupRequest = Message<"tasuki.v1.BackupRequest"> & {
  * Use `create(BackupRequestSchema)` to create a new message.
  */
 export const BackupRequestSchema: GenMessage<BackupRequest> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 69);
+  messageDesc(file_tasuki_v1_admin, 75);
 
 /**
  * Part of a backup. It is whole only if the stream ends without an error.
@@ -2265,7 +2485,7 @@ export type BackupResponse = Message<"tasuki.v1.BackupResponse"> & {
  * Use `create(BackupResponseSchema)` to create a new message.
  */
 export const BackupResponseSchema: GenMessage<BackupResponse> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_admin, 70);
+  messageDesc(file_tasuki_v1_admin, 76);
 
 /**
  * Why a Cell is parked.
@@ -2591,6 +2811,26 @@ export const AdminService: GenService<{
     methodKind: "unary";
     input: typeof RemoveScheduleRequestSchema;
     output: typeof RemoveScheduleResponseSchema;
+  },
+  /**
+   * Reads a page of the letters that another shard could not carry out, in the byte order of their ids.
+   *
+   * @generated from rpc tasuki.v1.AdminService.ListReturnedLetters
+   */
+  listReturnedLetters: {
+    methodKind: "unary";
+    input: typeof ListReturnedLettersRequestSchema;
+    output: typeof ListReturnedLettersResponseSchema;
+  },
+  /**
+   * Sends returned letters again, or deletes them.
+   *
+   * @generated from rpc tasuki.v1.AdminService.ResolveReturnedLetters
+   */
+  resolveReturnedLetters: {
+    methodKind: "unary";
+    input: typeof ResolveReturnedLettersRequestSchema;
+    output: typeof ResolveReturnedLettersResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_tasuki_v1_admin, 0);

@@ -10,7 +10,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tasuki/v1/common.proto.
  */
 export const file_tasuki_v1_common: GenFile = /*@__PURE__*/
-  fileDesc("ChZ0YXN1a2kvdjEvY29tbW9uLnByb3RvEgl0YXN1a2kudjEiJgoFRXJyb3ISDAoEY29kZRgBIAEoCRIPCgdtZXNzYWdlGAIgASgJIjcKBVNoYXJkEhAKCHN0b3JlX2lkGAEgASgJEg0KBWluZGV4GAIgASgNEg0KBWVwb2NoGAMgASgEYgZwcm90bzM");
+  fileDesc("ChZ0YXN1a2kvdjEvY29tbW9uLnByb3RvEgl0YXN1a2kudjEiJgoFRXJyb3ISDAoEY29kZRgBIAEoCRIPCgdtZXNzYWdlGAIgASgJIkYKBVNoYXJkEhAKCHN0b3JlX2lkGAEgASgJEg0KBWluZGV4GAIgASgNEg0KBWVwb2NoGAMgASgEEg0KBWNvdW50GAQgASgNYgZwcm90bzM");
 
 /**
  * A failure. Unary RPCs put the code in the trailer `tasuki-code` and the message in the status.
@@ -64,6 +64,13 @@ export type Shard = Message<"tasuki.v1.Shard"> & {
    * @generated from field: uint64 epoch = 3;
    */
   epoch: bigint;
+
+  /**
+   * How many shards there are. It never changes.
+   *
+   * @generated from field: uint32 count = 4;
+   */
+  count: number;
 };
 
 /**

@@ -134,4 +134,5 @@ class World:
         return f"{self.meta.store_id}-{origin}"
 
     def shard(self) -> common_pb2.Shard:
-        return common_pb2.Shard(store_id=self.meta.store_id, index=self.meta.shard, epoch=self.meta.epoch)
+        meta = self.meta
+        return common_pb2.Shard(store_id=meta.store_id, index=meta.shard, epoch=meta.epoch, count=meta.shards)

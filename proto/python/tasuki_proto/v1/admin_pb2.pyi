@@ -1041,10 +1041,13 @@ class GetStatusResponse(_message.Message):
     RELAY_COUNT_FIELD_NUMBER: _builtins.int
     KINDS_FIELD_NUMBER: _builtins.int
     PROBLEMS_FIELD_NUMBER: _builtins.int
+    OUTBOXES_FIELD_NUMBER: _builtins.int
+    RETURNED_LETTERS_FIELD_NUMBER: _builtins.int
     started_at_ms: _builtins.int
     now_ms: _builtins.int
     hosts: _builtins.int
     relay_count: _builtins.int
+    returned_letters: _builtins.int
     @_builtins.property
     def shard(self) -> _common_pb2.Shard: ...
     @_builtins.property
@@ -1057,6 +1060,10 @@ class GetStatusResponse(_message.Message):
     def problems(self) -> _containers.RepeatedCompositeFieldContainer[Global___Finding]:
         """Up to 50 things that will not move, or are failing."""
 
+    @_builtins.property
+    def outboxes(self) -> _containers.RepeatedCompositeFieldContainer[Global___OutboxStatus]:
+        """Those that have letters waiting."""
+
     def __init__(
         self,
         *,
@@ -1068,14 +1075,200 @@ class GetStatusResponse(_message.Message):
         relay_count: _builtins.int = ...,
         kinds: _abc.Iterable[Global___KindStatus] | None = ...,
         problems: _abc.Iterable[Global___Finding] | None = ...,
+        outboxes: _abc.Iterable[Global___OutboxStatus] | None = ...,
+        returned_letters: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["shard", b"shard"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["hosts", b"hosts", "kinds", b"kinds", "now_ms", b"now_ms", "problems", b"problems", "relay_count", b"relay_count", "relays", b"relays", "shard", b"shard", "started_at_ms", b"started_at_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["hosts", b"hosts", "kinds", b"kinds", "now_ms", b"now_ms", "outboxes", b"outboxes", "problems", b"problems", "relay_count", b"relay_count", "relays", b"relays", "returned_letters", b"returned_letters", "shard", b"shard", "started_at_ms", b"started_at_ms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetStatusResponse: _TypeAlias = GetStatusResponse  # noqa: Y015
+
+@_typing.final
+class OutboxStatus(_message.Message):
+    """The letters from one shard that another has not confirmed."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SENDER_FIELD_NUMBER: _builtins.int
+    TO_FIELD_NUMBER: _builtins.int
+    LETTERS_FIELD_NUMBER: _builtins.int
+    BYTES_FIELD_NUMBER: _builtins.int
+    OLDEST_AT_MS_FIELD_NUMBER: _builtins.int
+    sender: _builtins.int
+    to: _builtins.int
+    letters: _builtins.int
+    bytes: _builtins.int
+    oldest_at_ms: _builtins.int
+    """When the first of them was written."""
+    def __init__(
+        self,
+        *,
+        sender: _builtins.int = ...,
+        to: _builtins.int = ...,
+        letters: _builtins.int = ...,
+        bytes: _builtins.int = ...,
+        oldest_at_ms: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bytes", b"bytes", "letters", b"letters", "oldest_at_ms", b"oldest_at_ms", "sender", b"sender", "to", b"to"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OutboxStatus: _TypeAlias = OutboxStatus  # noqa: Y015
+
+@_typing.final
+class ListReturnedLettersRequest(_message.Message):
+    """Selects a page of returned letters."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AFTER_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    after: _builtins.str
+    """The last response's `next`."""
+    limit: _builtins.int
+    """At most, and by default, 1,000."""
+    def __init__(
+        self,
+        *,
+        after: _builtins.str = ...,
+        limit: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "limit", b"limit"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListReturnedLettersRequest: _TypeAlias = ListReturnedLettersRequest  # noqa: Y015
+
+@_typing.final
+class ListReturnedLettersResponse(_message.Message):
+    """A page of returned letters."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LETTERS_FIELD_NUMBER: _builtins.int
+    NEXT_FIELD_NUMBER: _builtins.int
+    next: _builtins.str
+    """The id of the last. Empty on the last page."""
+    @_builtins.property
+    def letters(self) -> _containers.RepeatedCompositeFieldContainer[Global___ReturnedLetter]: ...
+    def __init__(
+        self,
+        *,
+        letters: _abc.Iterable[Global___ReturnedLetter] | None = ...,
+        next: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["letters", b"letters", "next", b"next"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListReturnedLettersResponse: _TypeAlias = ListReturnedLettersResponse  # noqa: Y015
+
+@_typing.final
+class ReturnedLetter(_message.Message):
+    """Something that a commit did to another shard, and that could not be done there."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    SENDER_FIELD_NUMBER: _builtins.int
+    ACTION_FIELD_NUMBER: _builtins.int
+    TARGET_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    RETURNED_AT_MS_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """Unique in the cluster."""
+    sender: _builtins.str
+    """What sent it: `cell:RELAY/NODE/KEY`, `task:ID` or `schedule:NAME`."""
+    action: _builtins.str
+    """`start`, `signal`, `abort` or `send`."""
+    target: _builtins.str
+    """The id of a task, or the name of a relay."""
+    name: _builtins.str
+    """The kind to start, or the name of the signal."""
+    value: _builtins.bytes
+    """The input or the payload, as JSON."""
+    returned_at_ms: _builtins.int
+    @_builtins.property
+    def error(self) -> _common_pb2.Error: ...
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        sender: _builtins.str = ...,
+        action: _builtins.str = ...,
+        target: _builtins.str = ...,
+        name: _builtins.str = ...,
+        value: _builtins.bytes = ...,
+        error: _common_pb2.Error | None = ...,
+        returned_at_ms: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "error", b"error", "id", b"id", "name", b"name", "returned_at_ms", b"returned_at_ms", "sender", b"sender", "target", b"target", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReturnedLetter: _TypeAlias = ReturnedLetter  # noqa: Y015
+
+@_typing.final
+class ResolveReturnedLettersRequest(_message.Message):
+    """Names returned letters. An id that names none is passed over."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IDS_FIELD_NUMBER: _builtins.int
+    RETRY_FIELD_NUMBER: _builtins.int
+    retry: _builtins.bool
+    """Send them again, in this order. Otherwise, delete them."""
+    @_builtins.property
+    def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """At most 1,000."""
+
+    def __init__(
+        self,
+        *,
+        ids: _abc.Iterable[_builtins.str] | None = ...,
+        retry: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ids", b"ids", "retry", b"retry"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResolveReturnedLettersRequest: _TypeAlias = ResolveReturnedLettersRequest  # noqa: Y015
+
+@_typing.final
+class ResolveReturnedLettersResponse(_message.Message):
+    """They are no longer kept as returned letters. One that fails again comes back under a new id."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESOLVED_FIELD_NUMBER: _builtins.int
+    resolved: _builtins.int
+    def __init__(
+        self,
+        *,
+        resolved: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["resolved", b"resolved"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResolveReturnedLettersResponse: _TypeAlias = ResolveReturnedLettersResponse  # noqa: Y015
 
 @_typing.final
 class ExplainRequest(_message.Message):
@@ -1138,7 +1331,7 @@ class Finding(_message.Message):
     cause: _builtins.str
     """`no_host`, `paused`, `retrying`, `held`, `blocked`, `mailbox_full`, `backlog_full`, `slow`, `dead_letters`,
     `no_snapshot`, `stuck`, `faulted`, `rate_limit`, `max_running`, `children`, `signal`, `timer`, `call`, `queued`,
-    `running`, `ended` or `idle`.
+    `running`, `ended`, `idle`, `outbox` or `returned_letters`.
     """
     subject: _builtins.str
     """What it is about, as a target to explain."""

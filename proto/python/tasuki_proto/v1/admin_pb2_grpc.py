@@ -175,6 +175,16 @@ class AdminServiceStub:
                 request_serializer=tasuki_dot_v1_dot_admin__pb2.RemoveScheduleRequest.SerializeToString,
                 response_deserializer=tasuki_dot_v1_dot_admin__pb2.RemoveScheduleResponse.FromString,
                 _registered_method=True)
+        self.ListReturnedLetters = channel.unary_unary(
+                '/tasuki.v1.AdminService/ListReturnedLetters',
+                request_serializer=tasuki_dot_v1_dot_admin__pb2.ListReturnedLettersRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_admin__pb2.ListReturnedLettersResponse.FromString,
+                _registered_method=True)
+        self.ResolveReturnedLetters = channel.unary_unary(
+                '/tasuki.v1.AdminService/ResolveReturnedLetters',
+                request_serializer=tasuki_dot_v1_dot_admin__pb2.ResolveReturnedLettersRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_admin__pb2.ResolveReturnedLettersResponse.FromString,
+                _registered_method=True)
 
 
 class AdminServiceServicer:
@@ -377,6 +387,20 @@ class AdminServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListReturnedLetters(self, request, context):
+        """Reads a page of the letters that another shard could not carry out, in the byte order of their ids.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ResolveReturnedLetters(self, request, context):
+        """Sends returned letters again, or deletes them.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AdminServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -519,6 +543,16 @@ def add_AdminServiceServicer_to_server(servicer, server):
                     servicer.RemoveSchedule,
                     request_deserializer=tasuki_dot_v1_dot_admin__pb2.RemoveScheduleRequest.FromString,
                     response_serializer=tasuki_dot_v1_dot_admin__pb2.RemoveScheduleResponse.SerializeToString,
+            ),
+            'ListReturnedLetters': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListReturnedLetters,
+                    request_deserializer=tasuki_dot_v1_dot_admin__pb2.ListReturnedLettersRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_admin__pb2.ListReturnedLettersResponse.SerializeToString,
+            ),
+            'ResolveReturnedLetters': grpc.unary_unary_rpc_method_handler(
+                    servicer.ResolveReturnedLetters,
+                    request_deserializer=tasuki_dot_v1_dot_admin__pb2.ResolveReturnedLettersRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_admin__pb2.ResolveReturnedLettersResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -1278,6 +1312,60 @@ class AdminService:
             '/tasuki.v1.AdminService/RemoveSchedule',
             tasuki_dot_v1_dot_admin__pb2.RemoveScheduleRequest.SerializeToString,
             tasuki_dot_v1_dot_admin__pb2.RemoveScheduleResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListReturnedLetters(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.AdminService/ListReturnedLetters',
+            tasuki_dot_v1_dot_admin__pb2.ListReturnedLettersRequest.SerializeToString,
+            tasuki_dot_v1_dot_admin__pb2.ListReturnedLettersResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ResolveReturnedLetters(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.AdminService/ResolveReturnedLetters',
+            tasuki_dot_v1_dot_admin__pb2.ResolveReturnedLettersRequest.SerializeToString,
+            tasuki_dot_v1_dot_admin__pb2.ResolveReturnedLettersResponse.FromString,
             options,
             channel_credentials,
             insecure,

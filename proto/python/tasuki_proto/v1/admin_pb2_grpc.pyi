@@ -89,6 +89,10 @@ class AdminServiceStub:
     """Says when a schedule will next tick."""
     RemoveSchedule: _grpc.UnaryUnaryMultiCallable[_admin_pb2.RemoveScheduleRequest, _admin_pb2.RemoveScheduleResponse]
     """Removes a schedule. What it has started goes on."""
+    ListReturnedLetters: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListReturnedLettersRequest, _admin_pb2.ListReturnedLettersResponse]
+    """Reads a page of the letters that another shard could not carry out, in the byte order of their ids."""
+    ResolveReturnedLetters: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ResolveReturnedLettersRequest, _admin_pb2.ResolveReturnedLettersResponse]
+    """Sends returned letters again, or deletes them."""
 
 @_typing.type_check_only
 class AdminServiceAsyncStub(AdminServiceStub):
@@ -151,6 +155,10 @@ class AdminServiceAsyncStub(AdminServiceStub):
     """Says when a schedule will next tick."""
     RemoveSchedule: _aio.UnaryUnaryMultiCallable[_admin_pb2.RemoveScheduleRequest, _admin_pb2.RemoveScheduleResponse]  # type: ignore[assignment]
     """Removes a schedule. What it has started goes on."""
+    ListReturnedLetters: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListReturnedLettersRequest, _admin_pb2.ListReturnedLettersResponse]  # type: ignore[assignment]
+    """Reads a page of the letters that another shard could not carry out, in the byte order of their ids."""
+    ResolveReturnedLetters: _aio.UnaryUnaryMultiCallable[_admin_pb2.ResolveReturnedLettersRequest, _admin_pb2.ResolveReturnedLettersResponse]  # type: ignore[assignment]
+    """Sends returned letters again, or deletes them."""
 
 class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
     """For operators and tools."""
@@ -378,5 +386,21 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.RemoveScheduleResponse, _abc.Awaitable[_admin_pb2.RemoveScheduleResponse]]:
         """Removes a schedule. What it has started goes on."""
+
+    @_abc_1.abstractmethod
+    def ListReturnedLetters(
+        self,
+        request: _admin_pb2.ListReturnedLettersRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.ListReturnedLettersResponse, _abc.Awaitable[_admin_pb2.ListReturnedLettersResponse]]:
+        """Reads a page of the letters that another shard could not carry out, in the byte order of their ids."""
+
+    @_abc_1.abstractmethod
+    def ResolveReturnedLetters(
+        self,
+        request: _admin_pb2.ResolveReturnedLettersRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.ResolveReturnedLettersResponse, _abc.Awaitable[_admin_pb2.ResolveReturnedLettersResponse]]:
+        """Sends returned letters again, or deletes them."""
 
 def add_AdminServiceServicer_to_server(servicer: AdminServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -51,21 +51,25 @@ class Shard(_message.Message):
     STORE_ID_FIELD_NUMBER: _builtins.int
     INDEX_FIELD_NUMBER: _builtins.int
     EPOCH_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
     store_id: _builtins.str
     """Random, and fixed when the data directory is made."""
     index: _builtins.int
     epoch: _builtins.int
     """Rises each time a controller takes the shard over, which includes every restart."""
+    count: _builtins.int
+    """How many shards there are. It never changes."""
     def __init__(
         self,
         *,
         store_id: _builtins.str = ...,
         index: _builtins.int = ...,
         epoch: _builtins.int = ...,
+        count: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["epoch", b"epoch", "index", b"index", "store_id", b"store_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "epoch", b"epoch", "index", b"index", "store_id", b"store_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

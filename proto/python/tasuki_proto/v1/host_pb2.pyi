@@ -271,8 +271,11 @@ class Hello(_message.Message):
     TASKLETS_FIELD_NUMBER: _builtins.int
     RELAYS_FIELD_NUMBER: _builtins.int
     KINDS_FIELD_NUMBER: _builtins.int
+    CHECK_ONLY_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """For people to read. It need not be unique."""
+    check_only: _builtins.bool
+    """Register nothing. The answer is the `error` that registering would give, or a `welcome`; then close the stream."""
     @_builtins.property
     def tasklets(self) -> _containers.RepeatedCompositeFieldContainer[_topology_pb2.Tasklet]: ...
     @_builtins.property
@@ -286,10 +289,11 @@ class Hello(_message.Message):
         tasklets: _abc.Iterable[_topology_pb2.Tasklet] | None = ...,
         relays: _abc.Iterable[_topology_pb2.Relay] | None = ...,
         kinds: _abc.Iterable[_task_pb2.Kind] | None = ...,
+        check_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["kinds", b"kinds", "name", b"name", "relays", b"relays", "tasklets", b"tasklets"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["check_only", b"check_only", "kinds", b"kinds", "name", b"name", "relays", b"relays", "tasklets", b"tasklets"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
