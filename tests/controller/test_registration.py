@@ -75,3 +75,24 @@ def test_a_host_with_an_outdated_key_rule_gets_no_work(bench):
     assert old.work() == []
     new.finish_all()
     assert bench.output() == list("abcdefgh")
+
+
+def test_a_node_goes_back_to_an_earlier_codec_only_if_the_later_one_stored_nothing(bench):
+    first = bench.host(nodes="a")
+    bench.host(nodes="a", state_codec="other").leave()
+    bench.session().send("x")
+    [work] = first.work()
+
+    second = bench.host(nodes="a", state_codec="other")
+    first.finish(work)
+    second.finish_all()
+    second.leave()
+    bench.session().send("x")
+    assert first.work() == [] and bench.nodes()["a"].cells == 1
+
+
+def test_a_join_that_cannot_take_its_input_is_refused_in_any_language(bench):
+    hello = bench.hello("abc")
+    hello.relays[0].steps = True
+    hello.relays[0].nodes[2].after.add(node="a", port="out")
+    assert "a stage after several runs once" in bench.ask(host_pb2.AttachRequest(hello=hello)).message

@@ -102,6 +102,8 @@ def detach(world: World, host: Host, *, frozen: bool = False) -> None:
             elif not host.draining:
                 isolation.strike(world, node, cell)
             cells.wake(world, node, cell)
+    for node in [node for relay in world.relays.values() for node in relay.nodes.values() if not node.seats]:
+        registry.fall_back(world, node)
 
 
 def cut_off_silent(world: World) -> None:

@@ -7,7 +7,7 @@ from tasuki_controller.core.model import Host, Node, Relay, World
 from tasuki_controller.core.runs import ledger
 from tasuki_controller.core.settings import Settings
 from tasuki_controller.core.tasks import kinds
-from tasuki_proto import topology
+from tasuki_proto import joins, topology
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import topology_pb2 as pb
 
@@ -30,6 +30,20 @@ def register(world: World, host: Host) -> None:
                     break
         if changed:
             graphs.save(world, relay)
+
+
+def fall_back(world: World, node: Node) -> None:
+    """A node's last host has gone. If that stored nothing, an earlier one with another codec can serve it again."""
+    for host in world.hosts.values():
+        tasklet = None if host.draining else _offer(world, host, node)
+        if tasklet is None or tasklet.state_codec == node.settings.tasklet.state_codec:
+            continue
+        if not any(_definition_problems(world, node, Settings.of(tasklet, world.tuning))):
+            graphs.define(world, node, tasklet)
+            graphs.save(world, node.relay)
+            for stage in node.relay.stages:
+                placement.reseat(world, stage)
+            return
 
 
 def _is_current(world: World, graph: pb.Relay) -> bool:
@@ -68,6 +82,7 @@ def _problems(world: World, host: Host) -> Iterator[TasukiError]:
                 yield topology.invalid(f"node {spec.name!r}", f"its handler is not the tasklet {spec.tasklet!r}")
             elif spec.HasField("handler"):
                 yield from topology.stage_problems(graph, hello.tasklets[spec.handler])
+                yield from joins.problems(spec.name, hello.tasklets[spec.handler], spec.after if graph.steps else ())
 
     for relay in world.relays.values():
         graph = declared.get(relay.graph.name, relay.graph)

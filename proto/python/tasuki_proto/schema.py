@@ -1,4 +1,4 @@
-"""Finds a key field in an input's JSON Schema, which decides how the key is spelt."""
+"""What an input's JSON Schema says of its fields, such as how a key is spelt."""
 
 from collections.abc import Sequence
 from enum import Enum
@@ -9,6 +9,8 @@ from typing import Any
 import msgspec
 
 Schema = dict[str, Any]
+
+_UNREADABLE = AttributeError, KeyError, TypeError, RecursionError, msgspec.DecodeError
 
 
 class KeyType(Enum):
@@ -26,9 +28,19 @@ def key_type(input_schema: str, path: Sequence[str]) -> KeyType:
         for name in path:
             found = _fields(root, found, name)
         types = {_spelling(schema) for schema in found}
-    except (AttributeError, KeyError, TypeError, RecursionError, msgspec.DecodeError) as error:
+    except _UNREADABLE as error:
         raise ValueError(f"the input's JSON Schema cannot be read: {error!r}") from None
     return types.pop() if len(types) == 1 else KeyType.TEXT
+
+
+def takes_fields(input_schema: str, names: Sequence[str]) -> bool:
+    """False only when the schema shows that no input can be an object with just these fields."""
+    try:
+        root = msgspec.json.decode(input_schema or "{}", type=Schema)
+        objects = [each for each in _choices(root, [root]) if "object" in each.get("type", "object")]
+        return any(set(each.get("required", ())) <= set(names) for each in objects)
+    except _UNREADABLE:
+        return True
 
 
 def _choices(root: Schema, schemas: list[Schema]) -> list[Schema]:

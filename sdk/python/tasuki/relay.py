@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from tasuki import joins
 from tasuki.definition import Definition, define
-from tasuki_proto import topology
+from tasuki_proto import joins, topology
 from tasuki_proto.v1 import topology_pb2 as pb
 
 
