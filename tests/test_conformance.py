@@ -10,7 +10,7 @@ from support.cluster import ROOT
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("name", [pytest.param(name, marks=host.marks) for name, host in hosts.OWN.items()])
+@pytest.mark.parametrize("name", list(map(hosts.parameter, hosts.OWN)))
 def test_a_host_conforms(name, tmp_path):
     options = "-q", "--maxfail=3", "-p", "no:cacheprovider", f"--basetemp={tmp_path}/cases", f"--host={name}"
     suite = [sys.executable, "-m", "pytest", ROOT / "tests/conformance", *options]

@@ -1,12 +1,12 @@
 """The life of a stream: registration, credentials, pulses and refusals."""
 
 import grpc
+import trustme
 from google.protobuf import text_format
 
 from conformance.hosts import APPS
 from conformance.scripts import add
 from support.cluster import wait_until
-from support.secured import WRONG, Authority
 from tasuki_proto import schema
 from tasuki_proto.v1 import host_pb2 as pb
 
@@ -65,10 +65,14 @@ def test_a_host_whose_registration_is_refused_exits_and_says_why(host):
 
 def test_a_host_uses_mutual_tls_and_exits_if_its_token_is_refused(rig, tmp_path):
     """Only a host that has got through the handshake can learn what the controller thinks of its token."""
-    authority = Authority(tmp_path, "ca")
-    (cert, key), (client_cert, client_key) = authority.issue("server", "127.0.0.1"), authority.issue("client")
-    tls = grpc.ssl_server_credentials([(key.read_bytes(), cert.read_bytes())], authority.path.read_bytes(), True)
-    files = {"TASUKI_CA": authority.path, "TASUKI_CLIENT_CERT": client_cert, "TASUKI_CLIENT_KEY": client_key}
-    host = rig.launch(tls=tls, TASUKI_TOKEN=WRONG, **files)
+    ca, wrong = trustme.CA(), "tasuki_" + "0" * 64
+    server, client = ca.issue_cert("127.0.0.1"), ca.issue_cert("host")
+    pair = server.private_key_pem.bytes(), server.cert_chain_pems[0].bytes()
+    tls = grpc.ssl_server_credentials([pair], ca.cert_pem.bytes(), require_client_auth=True)
+    pems = {"CA": ca.cert_pem, "CLIENT_CERT": client.cert_chain_pems[0], "CLIENT_KEY": client.private_key_pem}
+    for name, pem in pems.items():
+        pem.write_to_path(tmp_path / name)
+    files = {f"TASUKI_{name}": tmp_path / name for name in pems}
+    host = rig.launch(tls=tls, TASUKI_TOKEN=wrong, **files)
     assert host.wait(30) != 0
-    assert "access.unauthenticated" in host.log and WRONG not in host.log
+    assert "access.unauthenticated" in host.log and wrong not in host.log

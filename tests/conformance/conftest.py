@@ -1,4 +1,3 @@
-import shlex
 from itertools import count
 
 import pytest
@@ -19,9 +18,8 @@ def pytest_addoption(parser):
 
 def pytest_generate_tests(metafunc):
     given = metafunc.config.getoption("host")
-    other = pytest.param(lambda _: shlex.split(given), id="host")
     metafunc.parametrize(
-        "rig", [hosts.OWN.get(given, other)] if given else list(hosts.OWN.values()), indirect=True, scope="session"
+        "rig", list(map(hosts.parameter, [given] if given else hosts.OWN)), indirect=True, scope="session"
     )
 
 
@@ -44,13 +42,15 @@ def pytest_terminal_summary(terminalreporter):
 
 @pytest.fixture(scope="session")
 def rig(request, tmp_path_factory):
-    command = request.param(tmp_path_factory.mktemp("host"))
+    command = hosts.command(request.param, tmp_path_factory.mktemp("host"))
     with Rig(tmp_path_factory.mktemp("rig"), command).running() as running:
         try:
             running.usual_host()
         except (AssertionError, OSError) as error:
             logs = "".join(host.log for host in running.hosts)
-            pytest.fail(f"{shlex.join(map(str, command))} did not attach: {error}\n{logs}", pytrace=False)
+            pytest.exit(
+                f"the host {request.param!r} did not attach: {str(error).splitlines()[0]}\n{logs}", returncode=1
+            )
         yield running
 
 

@@ -1,6 +1,7 @@
 """The commands that serve the conformance app with Tasuki's own hosts."""
 
 import json
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -30,7 +31,14 @@ def compiled_typescript(directory):
 
 
 # Each is given a directory of its own, and gives the command.
-OWN = {
-    "python": pytest.param(python, id="python"),
-    "typescript": pytest.param(compiled_typescript, id="typescript", marks=typescript.needs_node),
-}
+OWN = {"python": python, "typescript": compiled_typescript}
+
+
+def parameter(name):
+    """For the name of one of those, or any other command."""
+    marks = [typescript.needs_node] if name == "typescript" else []
+    return pytest.param(name, id=name if name in OWN else "host", marks=marks)
+
+
+def command(name, directory):
+    return OWN[name](directory) if name in OWN else shlex.split(name)
