@@ -159,6 +159,7 @@ async def test_a_wait_on_a_child_that_waits_on_a_signal(embedded, tasuki):
     await client.start("errand", {"children": [{}, {"signal": "-go on"}]}, id="t")
     await tasks_reach(client, waiting=2, completed=1)
     assert [finding.cause for finding in await client.admin.why("t")] == ["children", "signal"]
+    assert "2 tasks parked" in (await cause_of(client, "errand", "parked")).message
     assert len((await tasuki.follow("t", "task tree")).stdout.splitlines()) == 3
     await tasuki.follow("t", "task signal")
     assert (await client.wait("t")).status == "completed"

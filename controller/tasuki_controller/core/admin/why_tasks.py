@@ -36,6 +36,9 @@ def about_kind(world: World, kind: Kind) -> Findings:
         yield _held_back(kind, subject, f"{count(pending, 'task')} waiting")
     if kind.running:
         yield finding("running", subject, f"{count(kind.running, 'task')} running.")
+    if counts[Status.WAITING]:
+        message = f"{count(counts[Status.WAITING], 'task')} parked, for a signal, a time, a retry or other tasks."
+        yield finding("parked", subject, message, f"See {_listing(kind, 'waiting')}.")
     if counts[Status.FAULTED]:
         message = f"{count(counts[Status.FAULTED], 'task')} faulted, in all."
         yield finding("faulted", subject, message, f"See {_listing(kind, 'faulted')}.")
