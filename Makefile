@@ -16,13 +16,16 @@ NODE_MODULES := $(shell node -e 'process.exit(+(parseInt(process.versions.node) 
   echo node_modules/.package-lock.json)
 typescript = $(if $(NODE_MODULES),$(1),@echo 'There is no Node 20 or later, so TypeScript is left out of `make $@`.')
 
-.PHONY: demo test conformance lint proto format-sample simulate chaos bench
+.PHONY: demo test test-slow conformance lint proto format-sample simulate chaos bench
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/tasuki run examples/flights.py --input examples/flights.csv
 
 test: $(VENV)/.dev $(NODE_MODULES)
-	$(VENV)/bin/pytest -q -n 4 --dist worksteal
+	$(VENV)/bin/pytest -q -n 4 --dist worksteal -m 'not slow'
+
+test-slow: $(VENV)/.dev $(NODE_MODULES)
+	$(VENV)/bin/pytest -q -n 3 --dist worksteal -m slow
 	$(call typescript,npm run --silent build && npm test --silent)
 
 conformance: $(VENV)/.dev $(NODE_MODULES)

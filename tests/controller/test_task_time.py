@@ -124,6 +124,7 @@ def test_a_commit_that_is_sent_twice_applies_once(bench):
     assert bench.ask(client_pb2.ReadEntriesRequest(conversation="task:x")).page.kinds == ["note"]
 
 
+@pytest.mark.slow
 def test_storage_levels_off_while_an_old_parent_still_waits_for_its_children(bench):
     host, session = task_host(bench, retention_seconds=60), bench.session()
     start(session, ["parent"])

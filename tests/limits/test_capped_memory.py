@@ -20,7 +20,10 @@ from tasuki_proto.limits import MIB
 from tasuki_proto.v1 import client_pb2 as pb
 from tasuki_proto.v1 import client_pb2_grpc
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux caps another process's memory")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="only Linux caps another process's memory"),
+]
 
 ROOM_BYTES = 320 * MIB
 # A refusal is quick if no more than this was taken first, with what pipes and sockets hold.

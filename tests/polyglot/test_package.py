@@ -4,6 +4,8 @@ import json
 import os
 import shutil
 
+import pytest
+
 from support import typescript
 from support.cluster import ROOT, output_of
 
@@ -43,6 +45,7 @@ def install_into(project):
     return package / manifest["bin"]["tasuki-host"]
 
 
+@pytest.mark.slow
 def test_it_works_from_typescript_and_javascript(cluster, tmp_path):
     command = install_into(tmp_path)
     options = {"strict": True, "module": "nodenext", "target": "es2023", "types": ["node"]}

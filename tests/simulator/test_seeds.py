@@ -3,6 +3,8 @@ import subprocess
 import sys
 from collections import Counter
 
+import pytest
+
 from tasuki_testkit.simulator import __main__ as command
 from tasuki_testkit.simulator import checks, scenario
 from tasuki_testkit.simulator.history import require
@@ -100,6 +102,7 @@ def test_the_promises_hold_through_every_fault_and_rare_path():
     assert [name for name in expected if not counts[name]] == []
 
 
+@pytest.mark.slow
 def test_a_seed_gives_the_same_run_whatever_the_hash_seed_and_whatever_ran_before():
     seeds = range(5, -1, -1)
     digests = [simulate(seed).digest for seed in reversed(seeds)][::-1]

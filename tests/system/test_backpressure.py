@@ -3,6 +3,7 @@
 from collections import Counter
 
 import psutil
+import pytest
 
 from support.cluster import wait_until
 from support.jobs import in_background
@@ -13,6 +14,7 @@ INPUTS = 100_000
 PADDING = "x" * 2000
 
 
+@pytest.mark.slow
 def test_a_flood_on_one_key_takes_bounded_memory_loses_nothing_and_starves_nobody(jobs, cluster):
     host = jobs.start()
     processes = [psutil.Process(process.pid) for process in (cluster.controller, host)]

@@ -91,6 +91,7 @@ loop.run_until_complete(client.close())
     assert jobs.totals("def") == {"a": 2}
 
 
+@pytest.mark.slow
 def test_both_clients_share_a_process_quietly(script, jobs):
     script("""
         def blocking():

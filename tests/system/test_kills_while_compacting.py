@@ -2,6 +2,8 @@ import threading
 from collections import defaultdict
 from pathlib import Path
 
+import pytest
+
 from support.cluster import wait_until
 from support.jobs import in_background
 from tasuki import SyncClient
@@ -18,6 +20,7 @@ def send_until(client, done):
     return sent
 
 
+@pytest.mark.slow
 def test_totals_are_exact_through_kills_with_routing_snapshots_deletions_and_seeds(cluster):
     cluster.start_controller()
     hosts = [cluster.start_host(APP, wait=False), cluster.start_host(APP)]

@@ -2,12 +2,15 @@
 
 from itertools import islice
 
+import pytest
+
 from support.cluster import wait_until
 from support.jobs import in_background
 from tasuki import SyncClient
 from tasuki_proto import transport
 
 
+@pytest.mark.slow
 def test_hosts_and_clients_outlast_ten_controller_restarts(jobs, cluster):
     host = jobs.start()
     followed = in_background(lambda: list(islice(jobs.client.read("def", follow=True), 10)))

@@ -108,6 +108,7 @@ async def place_through_kills(cluster, client, port, orders, chance):
     return open_runs
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(300)
 async def test_every_order_is_charged_once_and_then_shipped_or_refunded(cluster):
     seed, started = int(os.environ.get("KILLS_SEED", random.randrange(2**32))), time.monotonic()

@@ -43,6 +43,7 @@ def archive(cluster):
         yield Archive(cluster, client)
 
 
+@pytest.mark.slow
 def test_a_cell_grown_to_50_mb_in_small_changes_compacts_restores_and_migrates(archive):
     archive.start_host()
     archive.add(*range(50_000))

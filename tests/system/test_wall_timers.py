@@ -1,5 +1,7 @@
 from pathlib import Path
 
+import pytest
+
 from support.cluster import wait_until
 from support.timing import wall_ms
 from tasuki import SyncClient
@@ -28,6 +30,7 @@ def test_a_timer_fires_once_and_not_early_after_everything_was_down(cluster):
         assert name == "kept" and due == scheduled <= fired
 
 
+@pytest.mark.slow
 def test_of_100_000_timers_due_together_only_the_one_that_blocks_waits(cluster):
     gate = cluster.directory / "gate"
     cluster.start_controller()

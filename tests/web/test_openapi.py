@@ -35,6 +35,7 @@ async def test_a_run_that_was_undone_is_as_documented(api):
     assert response.json()["status"] == "compensated"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", schemathesis.GenerationMode, ids=lambda mode: mode.value)
 async def test_responses_are_as_documented(api, mode):
     await api.post("/v1/relays/saga/run", 1, key="known")

@@ -1,5 +1,6 @@
 """The commands and their flags."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -182,6 +183,8 @@ credentials.add_flags(cli)
 
 
 def main() -> None:
+    # With the default, collections take a fifth of the time that a command spends on its imports.
+    gc.set_threshold(100_000)
     try:
         cli(prog_name="tasuki")
     except TasukiError as error:
