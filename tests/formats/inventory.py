@@ -3,11 +3,13 @@
 import re
 from contextlib import closing
 from enum import IntEnum
+from typing import get_args
 
 import msgspec
 
 from tasuki_controller.core import (
     keys,
+    letter_records,
     machine,  # noqa: F401  It imports every module that could define a record.
     records,
     run_records,
@@ -58,6 +60,15 @@ TABLES = {
     "EXPIRY": records.Expiry,
     "WAKEUP": records.Mark,
 }
+# Only a shard among several has these.
+CLUSTER_TABLES = {
+    "PERMITS": letter_records.Pools,
+    "CORRESPONDENCE": letter_records.Correspondence,
+    "LETTER": letter_records.Envelope,
+    "RETURNED": letter_records.Returned,
+    "RETURNED_ACT": records.Blob,
+    "RETURNED_COUNT": letter_records.ReturnedCount,
+}
 # For the other tables: the record in each part, by its name in `task_records`.
 PARTS = {
     "TASK_PART": {
@@ -83,10 +94,11 @@ def _record_classes(base=records.Record):
 
 
 def storable():
-    """The name of every table, part and record."""
-    names = {*_letters(keys), *_letters(task_records), *(kind.__name__ for kind in _record_classes())}
+    """The name of every table, part and record that a controller with a store of its own can have."""
+    kinds = [kind for kind in _record_classes() if kind.__module__ != letter_records.__name__]
+    names = {*_letters(keys), *_letters(task_records), *(kind.__name__ for kind in kinds)}
     # One is no table, and the other is a way to read `Meta`.
-    return names - {"CHORE", "Format"}
+    return names - {"CHORE", "Format", *CLUSTER_TABLES}
 
 
 def contents(data):
@@ -129,6 +141,7 @@ def layout():
     enums = [kind for module in modules for kind in vars(module).values() if kind in IntEnum.__subclasses__()]
     return {
         "tables": {name: letter.decode() for name, letter in _letters(keys).items()},
+        "letters": {kind.__name__: kind.__struct_config__.tag for kind in get_args(letter_records.Letter)},
         "parts": {name: letter.decode() for name, letter in _letters(task_records).items()},
         **{kind.__name__: {member.name: member.value for member in kind} for kind in enums},
         **{kind.__name__: list(map(_field, msgspec.structs.fields(kind))) for kind in _record_classes()},

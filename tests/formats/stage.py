@@ -3,7 +3,7 @@
 import json
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import msgspec
 
@@ -23,7 +23,7 @@ async def harness_on(directory, app, start, **tuning):
     with (
         recovery.open_disk(directory) as disk,
         # In a crash the process dies, and the machine does not.
-        patch.object(disk, "crash", create=True),
+        patch.multiple(disk, crash=Mock(), is_shared=False, create=True),
         patch.multiple(controller, IndexedDisk=lambda: disk, _TUNING=replace(controller._TUNING, **tuning)),
     ):
         async with Harness(app, start=start, patience_seconds=60) as h:

@@ -9,6 +9,14 @@ from tasuki_controller.core.model import Call, Relay, World
 from tasuki_controller.core.records import Answer, Tag
 from tasuki_proto import limits
 
+# No id starts with it, as it is not UTF-8.
+_ELSEWHERE = b"\xff"
+
+
+def of_task(id: str, shard: int | None) -> bytes:
+    """What takes the place of a session in the tag of a task's call. `shard` is None for this one."""
+    return id.encode() if shard is None else _ELSEWHERE + bytes([shard]) + id.encode()
+
 
 def step(world: World, relay: Relay, tag: Tag, caused: int, part: Answer) -> None:
     """One of the call's inputs has settled, causing that many more."""
@@ -47,7 +55,10 @@ def _absorb(call: Call, part: records.CallPart) -> None:
 
 def _finish(world: World, relay: Relay, tag: Tag, answer: Answer) -> None:
     if not tag.ticket:
-        world.call_answers.append((tag.session.decode(), answer))
+        is_remote = tag.session.startswith(_ELSEWHERE)
+        world.call_answers.append(
+            (tag.session[2 * is_remote :].decode(), answer, tag.session[1] if is_remote else None)
+        )
         return
     sessions.answer(world, tag.session, tag.ticket, answer)
     if not tag.id:

@@ -40,12 +40,14 @@ def send(world: World, relay: Relay, body: bytes, run_id: str = "", traceparent:
         enter(world, relay, [body], {0: Tag(run=run_id)}, None, [traceparent])
 
 
-def call(world: World, relay: Relay, body: bytes, task_id: str, output: str, traceparent: str = "") -> None:
+def call(
+    world: World, relay: Relay, body: bytes, task_id: str, output: str, traceparent: str, shard: int | None = None
+) -> None:
     """The answer goes to `world.call_answers`. In a steps relay, the run has the task's id."""
     if relay.wirings:
         send(world, relay, body, task_id, traceparent)
         [run] = ledger.need(world, relay, [task_id])
-        run.record.answers = output
+        run.record.answers, run.record.caller_shard = output, shard
         ledger.save(world, run)
     else:
-        enter(world, relay, [body], {0: Tag(task_id.encode(), 0, output)}, None, [traceparent])
+        enter(world, relay, [body], {0: Tag(calls.of_task(task_id, shard), 0, output)}, None, [traceparent])

@@ -1,6 +1,19 @@
 """Stores relays' graphs, and builds from them the nodes and outputs that run."""
 
-from tasuki_controller.core import cells, failures, inbox, keys, leases, population, records, watermarks, wiping
+from tasuki_controller.core import (
+    cells,
+    failures,
+    inbox,
+    keys,
+    leases,
+    outbox,
+    outputs,
+    population,
+    records,
+    watermarks,
+    wiping,
+)
+from tasuki_controller.core.letter_records import RelayDeclared
 from tasuki_controller.core.model import Node, Output, Relay, Wiring, World
 from tasuki_controller.core.settings import MAX_BACKLOG_BYTES, RETENTION_SECONDS, Settings, retention_ms
 from tasuki_proto import topology
@@ -23,9 +36,15 @@ def deploy(world: World, declared: pb.Relay) -> None:
     for spec in graph.nodes:
         spec.ClearField("handler")
     remote = {spec.name for spec in declared.nodes if not spec.HasField("handler")}
-    if graph.name not in world.relays:
+    first = world.relay_or_template(graph.name)
+    if not world.is_home(graph.name) and (first is None or first.record.retired):
+        outbox.post(world, world.home_of(graph.name), RelayDeclared(declared.SerializeToString(deterministic=True)))
+    if first is None:
         _add_relay(world, graph.name, graph)
-    for relay in world.relays.values():
+    elif first.record.retired:
+        first.record.retired = False
+        save(world, first)
+    for relay in world.relays_and_templates():
         unchanged = relay.stages and relay.graph == graph and all(relay.record.nodes[name].remote for name in remote)
         if relay.graph.name == graph.name and not unchanged:
             _take_graph(world, relay, graph, remote)
@@ -44,8 +63,32 @@ def instantiate(world: World, first: Relay, name: str, creation: bytes) -> Relay
 
 
 def _add_relay(world: World, name: str, graph: pb.Relay) -> Relay:
-    world.relays[name] = Relay(name, records.RelayRecord(world.new_id(), name, b""), records.RelayCounters(), graph)
-    return world.relays[name]
+    relay = Relay(name, records.RelayRecord(world.new_id(), name, b""), records.RelayCounters(), graph)
+    _shelf(world, name)[name] = relay
+    return relay
+
+
+def _shelf(world: World, name: str) -> dict[str, Relay]:
+    return world.relays if world.is_home(name) else world.templates
+
+
+def hosts_with(world: World, name: str) -> list[str]:
+    return [h.hello.name for h in world.hosts.values() if any(graph.name == name for graph in h.hello.relays)]
+
+
+def delete(world: World, relay: Relay) -> None:
+    for node in relay.nodes.values():
+        wiping.wipe(world, node)
+    for resume in relay.waiters:
+        resume()
+    for output in relay.outputs.values():
+        outputs.delete(world, output)
+    for drain in relay.drains:
+        drain.done()
+    for table in keys.RELAY_TABLES:
+        world.store.wipe(keys.owned(table, relay.id))
+    del _shelf(world, relay.name)[relay.name]
+    world.counted.pop(relay, None)
 
 
 def _take_graph(world: World, relay: Relay, graph: pb.Relay, remote: set[str]) -> None:
@@ -105,15 +148,16 @@ def renew(world: World, node: Node) -> None:
 def save(world: World, relay: Relay) -> None:
     world.store.put(keys.owned(keys.RELAY, relay.id), relay.record)
     _build(world, relay)
-    for node in relay.nodes.values():
-        population.create_static(world, node)
+    if relay.name in world.relays:
+        for node in relay.nodes.values():
+            population.create_static(world, node)
 
 
 def recover(world: World) -> None:
     for _, record in list(world.store.scan(records.RelayRecord, keys.RELAY)):
         counters = world.store.get(records.RelayCounters, keys.owned(keys.RELAY_COUNTERS, record.id))
         relay = Relay(record.name, record, counters or records.RelayCounters(), pb.Relay.FromString(record.graph))
-        world.relays[relay.name] = relay
+        _shelf(world, relay.name)[relay.name] = relay
         _build(world, relay)
 
 

@@ -8,13 +8,16 @@ from google.protobuf.message import Message
 from tasuki_controller.core import (
     dead_letters,
     dedupe,
+    delivery,
     drains,
     failures,
     hosts,
     inspection,
     instances,
     intake,
+    outbox,
     outputs,
+    returned,
     schedules,
     status,
     watermarks,
@@ -27,7 +30,7 @@ from tasuki_controller.core.admin import tasks as admin_tasks
 from tasuki_controller.core.model import Peer, World
 from tasuki_controller.core.runs import requests as run_requests
 from tasuki_controller.core.tasks import requests as task_requests
-from tasuki_proto.v1 import admin_pb2, client_pb2, host_pb2
+from tasuki_proto.v1 import admin_pb2, client_pb2, host_pb2, peer_pb2
 
 # A handler that raises `TasukiError` must do so before it changes anything for that part of the message.
 HANDLERS: dict[type[Message], Callable[[World, Peer, Any], None]] = {
@@ -59,6 +62,10 @@ HANDLERS: dict[type[Message], Callable[[World, Peer, Any], None]] = {
     admin_pb2.ListSchedulesRequest: schedules.list_page,
     admin_pb2.NextTicksRequest: schedules.next_ticks,
     admin_pb2.RemoveScheduleRequest: schedules.remove,
+    peer_pb2.CollectRequest: outbox.collect,
+    peer_pb2.DeliverRequest: delivery.deliver,
+    admin_pb2.ListReturnedLettersRequest: returned.list_page,
+    admin_pb2.ResolveReturnedLettersRequest: returned.resolve,
     admin_pb2.GetStatusRequest: overview.get_status,
     admin_pb2.ExplainRequest: overview.explain,
     admin_pb2.ListHostsRequest: admin_hosts.list_all,

@@ -24,7 +24,11 @@ def receive(world: World, peer: Peer, request: pb.AttachRequest) -> None:
     if (host is None) != request.HasField("hello"):
         raise violation("a host says hello in its first message, and only there")
     if host is None:
-        host = _attach(world, peer, request.hello)
+        host = _checked(world, peer, request.hello)
+        if request.hello.check_only:
+            world.reply(peer, pb.AttachResponse(welcome=world.shard()))
+            return
+        _attach(world, host)
     host.silent_sweeps = 0
     if request.drain:
         drain(world, host)
@@ -40,7 +44,7 @@ def receive(world: World, peer: Peer, request: pb.AttachRequest) -> None:
     pacing.let_go(world, host)
 
 
-def _attach(world: World, peer: Peer, hello: pb.Hello) -> Host:
+def _checked(world: World, peer: Peer, hello: pb.Hello) -> Host:
     topology.raise_all(topology.size_problems(hello))
     placed = {
         (relay.name, node.name): node.handler
@@ -52,14 +56,18 @@ def _attach(world: World, peer: Peer, hello: pb.Hello) -> Host:
     if any(node.HasField("handler") and node.handler >= len(hello.tasklets) for node in nodes):
         raise violation("a node's handler is not one of the host's tasklets")
     host = Host(peer, hello, placed, {tasklet.name: i for i, tasklet in enumerate(hello.tasklets)})
+    registry.check(world, host)
+    return host
+
+
+def _attach(world: World, host: Host) -> None:
     registry.register(world, host)
     host.token, host.connected_ms = world.token(), world.now_ms
-    world.hosts[peer] = host
+    world.hosts[host.peer] = host
     kinds.seat(world, host)
     world.to_host(host).welcome.CopyFrom(world.shard())
     for node in world.nodes():
         placement.reseat(world, node)
-    return host
 
 
 def drain(world: World, host: Host) -> None:

@@ -14,6 +14,13 @@ def check_format(version: int) -> None:
         )
 
 
+def check_shard(meta: records.Meta, shard: int, shards: int) -> None:
+    """As any other, it would not look for its data where that is."""
+    if (meta.shard, meta.shards) != (shard, shards):
+        message = f"the data is that of shard {meta.shard} of {meta.shards}, and cannot be shard {shard} of {shards}."
+        raise TasukiError("shard.wrong", f"{message} Serve it in its own cluster.")
+
+
 def read(store: Store) -> records.Meta | None:
     """None for an empty store."""
     if stated := store.get(records.Format, keys.META):

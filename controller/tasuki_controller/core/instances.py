@@ -5,6 +5,7 @@ from hashlib import blake2b
 
 from tasuki_controller.core import cells, compaction, dead_letters, graphs, inspection, placement, population
 from tasuki_controller.core.model import Inspection, Node, Peer, Relay, World
+from tasuki_controller.core.model.relay import not_found
 from tasuki_proto import limits, payloads, topology
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import admin_pb2
@@ -13,7 +14,7 @@ from tasuki_proto.v1 import client_pb2 as pb
 
 def create(world: World, peer: Peer, request: pb.CreateRelayRequest, checked: int = 0) -> None:
     """Has a host try each node's seeds first, so that a bad one is an error now and not a blocked Cell later."""
-    first = world.relay(world.relay(request.relay).graph.name)
+    first = _first(world, _first(world, request.relay).graph.name)
     topology.raise_all(topology.name_problems("instance", request.instance))
     creation = blake2b(request.SerializeToString(deterministic=True), digest_size=16).digest()
     if existing := world.relays.get(request.instance):
@@ -39,6 +40,16 @@ def create(world: World, peer: Peer, request: pb.CreateRelayRequest, checked: in
             population.create(world, node, cell)
     _seat_hosts(world, relay)
     world.reply(peer, pb.CreateRelayResponse())
+
+
+def _first(world: World, name: str) -> Relay:
+    """A shard knows every registered relay, but only its own instances."""
+    if relay := world.relay_or_template(name):
+        return relay
+    if world.meta.shards == 1:
+        return world.relay(name)
+    registered = {relay.graph.name: None for relay in world.relays_and_templates()}
+    raise not_found("relay", name, "this cluster", registered, " Name one that a host registers, not an instance.")
 
 
 def _go_on(world: World, request: pb.CreateRelayRequest, checked: int, done: Inspection) -> None:

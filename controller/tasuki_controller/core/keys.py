@@ -56,6 +56,7 @@ NODE_TABLES = (
 # Owned by a kind of task.
 KIND = b"K"
 KIND_COUNTERS = b"L"
+PERMITS = b"M"
 LINE = b"Q"  # with the line's id in the kind's place, + rank + share + number
 
 # Found by name. Each has a number, which is never reused, and its parts are kept under that.
@@ -68,7 +69,14 @@ SCHEDULE = b"S"  # + name
 # Not a table. As the target of a wakeup, it stands for a task with work left over from a turn.
 CHORE = b"^"  # + id
 
+# Owned by another shard of the cluster.
+CORRESPONDENCE = b"<"
+LETTER = b">"  # + number
+
 # Owned by the shard.
+RETURNED = b"("  # + id
+RETURNED_ACT = b")"  # + id
+RETURNED_COUNT = b"#"
 SESSION = b"$"  # + session
 REPLY = b"&"  # + session + serial
 CALL_PART = b"?"  # + session + ticket + number

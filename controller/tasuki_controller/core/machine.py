@@ -16,10 +16,12 @@ from tasuki_controller.core import (
     cells,
     expiry,
     graphs,
+    homes,
     hosts,
     identity,
     idle,
     keys,
+    outbox,
     outputs,
     pump,
     records,
@@ -83,14 +85,16 @@ class Core:
         """
         store = Store(storage)
         meta = identity.read(store) or records.Meta(keys.FORMAT_VERSION, new_store_id, shard, shards=shards)
+        identity.check_shard(meta, shard, shards)
         meta.epoch += 1
         store.put(keys.META, meta)
         self.world = world = World(store, tuning, meta, now_ms, meta.epoch << _TOKEN_BITS, now_ms)
         # Peers that were sent an error, whose remaining messages are ignored.
         self._ended: set[Peer] = set()
+        outbox.recover(world)
         graphs.recover(world)
         kinds.recover(world)
-        if world.relays or world.kinds:
+        if world.relays or world.templates or world.kinds:
             world.hosts_due_ms = now_ms + tuning.reconnect_ms
         calls.recover(world)
         if not ticks:
@@ -121,6 +125,8 @@ class Core:
         pump.move_work(world)
         sessions.flush(world)
         expiry.flush(world)
+        if world.touched_shards:
+            outbox.flush(world)
         cells.evict(world)
 
         effects, world.effects = world.effects, []
@@ -134,6 +140,7 @@ class Core:
         try:
             if not isinstance(message, _STREAMED):
                 screening.check(message)
+                homes.check_request(self.world, message)
             HANDLERS[type(message)](self.world, peer, message)
         except TasukiError as error:
             self._ended.add(peer)

@@ -73,6 +73,8 @@ class RelayRecord(Record):
     # The graphs that a steps relay had before, oldest first. A run keeps to the one that it started with.
     earlier_graphs: list[bytes] = []
     paused: bool = False
+    # It is the template of a relay that has been deleted, and goes with the last instance on this shard.
+    retired: bool = False
 
 
 class RelayCounters(Record):
@@ -126,7 +128,7 @@ class NodeCounters(Record):
 class Tag(Record, omit_defaults=True):
     """What some inputs carry besides their body."""
 
-    # The call that waits for it, if `session` is not empty. With no ticket, that is the id of a task.
+    # The call that waits for it, if `session` is not empty. With no ticket, it is from `calls.of_task`.
     session: bytes = b""
     ticket: int = 0
     output: str = ""

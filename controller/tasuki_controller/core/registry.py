@@ -14,13 +14,16 @@ from tasuki_proto.v1 import topology_pb2 as pb
 _DROP = "delete its data with client.admin.drop_node"
 
 
-def register(world: World, host: Host) -> None:
-    hello = host.hello
+def check(world: World, host: Host) -> None:
     topology.raise_all(_problems(world, host))
-    for graph in hello.relays:
+
+
+def register(world: World, host: Host) -> None:
+    """It has passed `check`."""
+    for graph in host.hello.relays:
         if _is_current(world, graph):
             graphs.deploy(world, graph)
-    for relay in world.relays.values():
+    for relay in world.relays_and_templates():
         changed = False
         for node in list(relay.nodes.values()):
             # A node that has just been placed as `Remote` may be one that an earlier host offers.
@@ -47,7 +50,8 @@ def fall_back(world: World, node: Node) -> None:
 
 
 def _is_current(world: World, graph: pb.Relay) -> bool:
-    return graph.name not in world.relays or graph.version >= world.relays[graph.name].graph.version
+    first = world.relay_or_template(graph.name)
+    return first is None or graph.version >= first.graph.version
 
 
 def _offer(world: World, host: Host, node: Node) -> pb.Tasklet | None:
@@ -84,7 +88,7 @@ def _problems(world: World, host: Host) -> Iterator[TasukiError]:
                 yield from topology.stage_problems(graph, hello.tasklets[spec.handler])
                 yield from joins.problems(spec.name, hello.tasklets[spec.handler], spec.after if graph.steps else ())
 
-    for relay in world.relays.values():
+    for relay in world.relays_and_templates():
         graph = declared.get(relay.graph.name, relay.graph)
         if graph.steps != relay.graph.steps:
             message = f"relay {graph.name!r} cannot change between flow and steps. Give the new one another name."

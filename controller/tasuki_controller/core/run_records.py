@@ -89,6 +89,8 @@ class RunRecord(Record):
     # The task with the same id waits for the values on this output.
     answers: str | None = None
     traceparent: str = ""
+    # Where that task is, if not on this shard.
+    caller_shard: int | None = None
 
 
 class RunPart(Record):

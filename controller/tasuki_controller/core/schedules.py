@@ -5,11 +5,12 @@ from itertools import islice
 from tasuki_controller.core import cron, feeding, keys, pages, wakeups
 from tasuki_controller.core.model import Peer, World
 from tasuki_controller.core.task_records import ScheduleRecord
-from tasuki_controller.core.tasks import conversations, creation, kinds, ledger
+from tasuki_controller.core.tasks import conversations, creation, forwarding, kinds, ledger
 from tasuki_proto import limits, payloads, topology
 from tasuki_proto.conversations import OWN_CONVERSATION
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import admin_pb2 as pb
+from tasuki_proto.v1 import task_pb2
 
 # With `missed="skip"`, a tick that is later than this has been missed.
 _GRACE_MS = 60_000
@@ -55,8 +56,10 @@ def _check(world: World, spec: pb.Schedule) -> None:
     payloads.check("the input", spec.json.encode())
     if spec.kind:
         kinds.named(world, spec.kind)
-    else:
+    elif world.is_home(spec.relay):
         world.relay(spec.relay)
+    else:
+        limits.check_key("a relay's name", spec.relay)
 
 
 def _save(world: World, key: bytes, record: ScheduleRecord) -> None:
@@ -119,8 +122,18 @@ def tick(world: World, schedule_keys: list[bytes]) -> None:
 
 
 def _fire(world: World, spec: pb.Schedule, id: str) -> None:
+    if world.meta.shards > 1 and _forward(world, spec, id):
+        return
     if spec.relay:
         feeding.send(world, world.relays[spec.relay], spec.json.encode(), id)
     elif ledger.get(world, id) is None:
         conversation = conversations.named(world, spec.conversation) if spec.conversation else None
         creation.start(world, world.kinds[spec.kind], id, spec.json.encode(), spec.version, conversation)
+
+
+def _forward(world: World, spec: pb.Schedule, id: str) -> bool:
+    kind = task_pb2.ACT_KIND_SEND if spec.relay else task_pb2.ACT_KIND_START
+    name, value = spec.relay or spec.kind, spec.json.encode()
+    act = task_pb2.Act(kind=kind, id=id, name=name, value=value, version=spec.version, conversation=spec.conversation)
+    ledger.find(world, [id])
+    return forwarding.forward(world, act, f"schedule:{spec.name}")

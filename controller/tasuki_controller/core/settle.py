@@ -57,7 +57,7 @@ def settle(world: World, host: Host, result: pb.Result) -> None:
     else:
         edges.pass_on(world, node, report, settled)
     if report.acts:
-        bridges.perform(world, report)
+        bridges.perform(world, node, report)
     for cell in report.deleted:
         population.delete(world, node, cell)
     _end_runs(world, lease, report)

@@ -42,6 +42,8 @@ class Tuning:
     cancel_ms: int = 5000
     # How long a commit function that has met a conflict may keep others from writing what it reads, at first.
     turn_ms: int = 1000
+    # How long one shard may go on starting the tasks of a kind with a rate limit, while another waits to.
+    start_turn_ms: int = 250
     # The lanes of a stage with no state and no key.
     stage_concurrency: int = 256
     # Changes stay in the Cell's head record until they pass this size, so most commits write one record.

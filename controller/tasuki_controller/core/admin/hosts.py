@@ -13,10 +13,10 @@ def _id(host: Host) -> str:
 
 
 def list_all(world: World, peer: Peer, request: pb.ListHostsRequest) -> None:
-    world.reply(peer, pb.ListHostsResponse(hosts=[_status(host) for host in world.hosts.values()]))
+    world.reply(peer, pb.ListHostsResponse(hosts=[_status(world, host) for host in world.hosts.values()]))
 
 
-def _status(host: Host) -> pb.HostStatus:
+def _status(world: World, host: Host) -> pb.HostStatus:
     status = pb.HostStatus(
         id=_id(host), name=host.hello.name, connected_at_ms=host.connected_ms, draining=host.draining
     )
@@ -26,7 +26,7 @@ def _status(host: Host) -> pb.HostStatus:
         seats.setdefault(lease.seat.node, lease.seat)
         leased[lease.seat.node.routes_to or lease.seat.node] += lease.open
     for node, seat in seats.items():
-        if not node.routes_to:
+        if not node.routes_to and node.relay.name not in world.templates:
             name, slots = f"{node.relay.name}/{node.name}", node.owners.count(seat)
             status.nodes.add(name=name, version=seat.versions[-1], leased=leased[node], slots=slots)
     reserved = Counter(reservation.post.index for reservation in host.reservations.values())

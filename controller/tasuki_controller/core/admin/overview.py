@@ -4,8 +4,8 @@ import heapq
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
-from tasuki_controller.core import status
-from tasuki_controller.core.admin import cells, why_relays, why_tasks
+from tasuki_controller.core import outbox, returned, status
+from tasuki_controller.core.admin import cells, why_letters, why_relays, why_tasks
 from tasuki_controller.core.admin.findings import Findings, finding
 from tasuki_controller.core.model import Peer, World
 from tasuki_controller.core.runs import ledger as run_ledger
@@ -20,6 +20,7 @@ _SORTS = "relay", "cell", "run", "kind", "task"
 
 def get_status(world: World, peer: Peer, request: pb.GetStatusRequest) -> None:
     problems = chain(
+        why_letters.problems(world),
         chain.from_iterable(why_relays.relay_problems(world, relay) for relay in world.relays.values()),
         chain.from_iterable(why_tasks.kind_problems(world, kind) for kind in world.kinds.values()),
     )
@@ -32,6 +33,8 @@ def get_status(world: World, peer: Peer, request: pb.GetStatusRequest) -> None:
         relay_count=len(world.relays),
         kinds=requests.kind_statuses(world),
         problems=islice(problems, _FINDINGS_SHOWN),
+        outboxes=outbox.statuses(world),
+        returned_letters=returned.count(world),
     )
     world.reply(peer, response)
 
@@ -39,6 +42,8 @@ def get_status(world: World, peer: Peer, request: pb.GetStatusRequest) -> None:
 def explain(world: World, peer: Peer, request: pb.ExplainRequest) -> None:
     sort, _, name = request.target.partition(":")
     readings = chain(_readings(world, name, [sort]) if sort in _SORTS else (), _readings(world, request.target, _SORTS))
+    if world.meta.shards > 1 and request.target == f"shard:{world.meta.shard}":
+        readings = chain([(request.target, iter(()))])
     if (found := next(readings, None)) is None:
         message = (
             f"{request.target[:200]!r} names nothing that is kept. Give RELAY, RELAY/NODE, RELAY/NODE/KEY, RELAY/RUN, "
@@ -46,7 +51,8 @@ def explain(world: World, peer: Peer, request: pb.ExplainRequest) -> None:
         )
         raise TasukiError("target.not_found", message)
     subject, findings = found
-    shown = list(islice(findings, _FINDINGS_SHOWN)) or [finding("idle", subject, "it has nothing to do.")]
+    shown = [*islice(findings, _FINDINGS_SHOWN), *why_letters.problems(world, subject)]
+    shown = shown or [finding("idle", subject, "it has nothing to do.")]
     world.reply(peer, pb.ExplainResponse(findings=shown))
 
 

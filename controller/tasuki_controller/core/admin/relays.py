@@ -3,7 +3,7 @@
 from functools import partial
 from itertools import islice
 
-from tasuki_controller.core import cells, graphs, keys, outputs, records, schedules, wiping
+from tasuki_controller.core import cells, graphs, keys, outputs, records, schedules, templates
 from tasuki_controller.core.model import Cell, Node, Peer, Relay, World
 from tasuki_controller.core.runs import ledger
 from tasuki_proto.errors import TasukiError
@@ -88,24 +88,13 @@ def delete(world: World, peer: Peer, request: pb.DeleteRelayRequest) -> None:
     relay = world.relay(request.relay)
     if obstacle := _obstacle(world, relay):
         raise TasukiError("relay.busy", f"relay {relay.name!r} cannot be deleted: {obstacle}.")
-    for node in relay.nodes.values():
-        wiping.wipe(world, node)
-    for resume in relay.waiters:
-        resume()
-    for output in relay.outputs.values():
-        outputs.delete(world, output)
-    for drain in relay.drains:
-        drain.done()
-    for table in keys.RELAY_TABLES:
-        world.store.wipe(keys.owned(table, relay.id))
-    del world.relays[relay.name]
-    world.counted.pop(relay, None)
+    graphs.delete(world, relay)
+    templates.after_deletion(world, relay)
     world.reply(peer, pb.DeleteRelayResponse())
 
 
 def _obstacle(world: World, relay: Relay) -> str:
-    hosts = [h.hello.name for h in world.hosts.values() if any(graph.name == relay.name for graph in h.hello.relays)]
-    if hosts:
+    if hosts := graphs.hosts_with(world, relay.name):
         return f"host {hosts[0]!r} serves it, and would register it again. Take it out of the app first"
     if others := [other.name for other in world.relays.values() if other.graph.name == relay.name != other.name]:
         return f"it has other instances, such as {others[0]!r}. Delete those first"

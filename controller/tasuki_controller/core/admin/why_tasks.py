@@ -53,7 +53,7 @@ def _held_back(kind: Kind, subject: str, what: str, *, is_new: bool = True) -> p
     if not kind.posts and spec.name != kinds.CALL.name:
         remedy = "Run `tasuki host APP`, for an app that has it."
         return finding("no_host", subject, f"{what}, and no host serves {kind.name!r}.", remedy)
-    if spec.max_running and kind.running >= spec.max_running:
+    if kind.is_at_max_running:
         message = f"{what} for a slot: {kind.name!r} is at its max_running of {spec.max_running:,}."
         return finding("max_running", subject, message, f"Raise max_running, or see {_listing(kind, 'running')}.")
     if kind.throttled and is_new:

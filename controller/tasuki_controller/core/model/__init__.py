@@ -18,10 +18,22 @@ from tasuki_controller.core.model.peers import (
 )
 from tasuki_controller.core.model.relay import Call, Drain, Output, Relay
 from tasuki_controller.core.model.run import Run, RunDrain, Sources, Undo, Wiring
-from tasuki_controller.core.model.task import Conversation, Kind, Line, Post, Reservation, Task
+from tasuki_controller.core.model.task import (
+    RUNNING,
+    STARTING,
+    Conversation,
+    Kind,
+    Line,
+    Permits,
+    Post,
+    Reservation,
+    Task,
+)
 from tasuki_controller.core.model.world import World
 
 __all__ = [
+    "RUNNING",
+    "STARTING",
     "Action",
     "Call",
     "Caller",
@@ -41,6 +53,7 @@ __all__ = [
     "Node",
     "Output",
     "Peer",
+    "Permits",
     "Plan",
     "Post",
     "Relay",

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import msgspec
 
+from tasuki_controller.core.letter_records import Pools, Share
 from tasuki_controller.core.task_records import ConversationRecord, KindCounters, TaskRecord
 from tasuki_proto.v1 import task_pb2 as pb
 
 if TYPE_CHECKING:
     from tasuki_controller.core.model.peers import Host
+
+# A kind's pools of permits.
+RUNNING, STARTING = range(2)
 
 
 @dataclass(slots=True, eq=False)
@@ -23,6 +28,23 @@ class Line:
     # Those from this key on are not in the heap. Empty if there are none.
     horizon: bytes
     heap: list[tuple[bytes, str]] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False)
+class Permits:
+    record: Pools
+    changed: bool = False
+    # To run: those that no dispatch has been offered yet, and those on their way into the next claim.
+    untried: int = 0
+    returning: int = 0
+    # Of this shard's turn at starting tasks.
+    has_started: bool = False
+    turn_ends_ms: int = 0
+    turn_is_over: bool = False
+    alarm_ms: int = 0
+
+    def own(self, pool: int) -> Share:
+        return self.record.pools[pool].own
 
 
 @dataclass(slots=True, eq=False)
@@ -46,6 +68,24 @@ class Kind:
     suspects: deque[tuple[bytes, str]] = field(default_factory=deque)
     # The blocked tasks from the first key, and before the second, are due another try.
     unblocking: tuple[bytes, bytes] | None = None
+    # Where there are several shards, if it has ever had a limit.
+    permits: Permits | None = None
+
+    @property
+    def most_running(self) -> float:
+        most = self.spec.max_running
+        return min(most, self.permits.own(RUNNING).held) if most and self.permits else most or math.inf
+
+    @property
+    def is_at_max_running(self) -> bool:
+        """A shard whose tasks wait for their rate limit has not asked for permits to run them."""
+        has_asked = not self.permits or self.permits.own(RUNNING).wanted >= min(self.running + 1, self.spec.max_running)
+        return self.running >= self.most_running and has_asked
+
+    @property
+    def may_start(self) -> bool:
+        """Of a kind with a rate limit: whether it is this shard's turn."""
+        return not self.permits or (self.permits.own(STARTING).held > 0 and not self.permits.turn_is_over)
 
 
 @dataclass(slots=True, eq=False)
@@ -62,6 +102,9 @@ class Post:
     # What is left of its credit.
     slots: int
     bytes: int
+
+    def has_credit(self) -> bool:
+        return self.slots > 0 and self.bytes > 0
 
 
 class Task(msgspec.Struct, eq=False, gc=False):

@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 from google.protobuf.message import Message
 
 from tasuki_controller.core import keys, records
+from tasuki_controller.core.letter_records import Correspondence
 from tasuki_controller.core.meters import Meters
 from tasuki_controller.core.model.relay import not_found
 from tasuki_controller.core.store import Store
 from tasuki_controller.core.tuning import Tuning
 from tasuki_proto.errors import TasukiError
+from tasuki_proto.sharding import shard_of
 from tasuki_proto.v1 import common_pb2, host_pb2
 
 if TYPE_CHECKING:
@@ -35,6 +37,11 @@ class World:
     started_ms: int = 0
 
     relays: dict[str, Relay] = field(default_factory=dict)
+    # Registered relays that live on other shards. They take no input.
+    templates: dict[str, Relay] = field(default_factory=dict)
+    # With each other shard; and the kinds that each has been told of since the restart.
+    correspondence: dict[int, Correspondence] = field(default_factory=dict)
+    declared: set[tuple[int, str]] = field(default_factory=set)
     hosts: dict[Peer, Host] = field(default_factory=dict)
     sessions: dict[bytes, Session] = field(default_factory=dict)
     session_of: dict[Peer, Session] = field(default_factory=dict)
@@ -79,8 +86,9 @@ class World:
     touched_conversations: dict[Conversation, None] = field(default_factory=dict)
     stirred_tasks: dict[Task, None] = field(default_factory=dict)
     stirred_kinds: dict[Kind, None] = field(default_factory=dict)
-    # By the id of the task that stands for the call.
-    call_answers: list[tuple[str, records.Answer]] = field(default_factory=list)
+    touched_shards: dict[int, None] = field(default_factory=dict)
+    # With the id of the task that stands for the call, and its shard if that is another.
+    call_answers: list[tuple[str, records.Answer, int | None]] = field(default_factory=list)
     counted: dict[Relay, None] = field(default_factory=dict)
     expiring: dict[int, list[bytes]] = field(default_factory=dict)
     # For the operator's log.
@@ -123,11 +131,30 @@ class World:
 
     def relay(self, name: str) -> Relay:
         if name not in self.relays:
-            raise not_found("relay", name, "this controller", self.relays, " A host registers its relays as it starts.")
+            self.check_home("relay", name)
+            owner, known = "this controller", self.relays | self.templates
+            raise not_found("relay", name, owner, known, " A host registers its relays as it starts.")
         return self.relays[name]
 
+    def relay_or_template(self, name: str) -> Relay | None:
+        return self.relays.get(name) or self.templates.get(name)
+
+    def relays_and_templates(self) -> list[Relay]:
+        return [*self.relays.values(), *self.templates.values()]
+
+    def home_of(self, name: str) -> int:
+        return shard_of(name, self.meta.shards)
+
+    def is_home(self, name: str) -> bool:
+        return self.meta.shards == 1 or self.home_of(name) == self.meta.shard
+
+    def check_home(self, thing: str, name: str, home: int | None = None) -> None:
+        if (home := self.home_of(name) if home is None else home) != self.meta.shard:
+            message = f"{thing} {name[:200]!r} belongs on shard {home} of {self.meta.shards}, not {self.meta.shard}."
+            raise TasukiError("shard.wrong", f"{message} Send it there, as Tasuki's own clients do.")
+
     def nodes(self) -> list[Node]:
-        return [node for relay in self.relays.values() for node in relay.stages]
+        return [node for relay in self.relays_and_templates() for node in relay.stages]
 
     def idempotency_key(self, origin: str) -> str:
         """What is stored is the whole key, so that it outlasts a restore, which changes the store's id."""

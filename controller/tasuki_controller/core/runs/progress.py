@@ -127,7 +127,7 @@ def _end(world: World, run: Run, status: RunStatus) -> None:
     if status == RunStatus.COMPENSATED:
         doomed.append(ledger.index_key(relay, status, record.id))
     if record.answers is not None:
-        world.call_answers.append((record.id, views.as_call(run, record.answers)))
+        world.call_answers.append((record.id, views.as_call(run, record.answers), record.caller_shard))
     waits.wake(world, run.key, run)
 
 

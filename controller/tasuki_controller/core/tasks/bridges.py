@@ -3,11 +3,14 @@
 from bisect import bisect_right
 from itertools import accumulate
 
-from tasuki_controller.core import reports
-from tasuki_controller.core.model import World
+from tasuki_controller.core import outbox, reports
+from tasuki_controller.core.letter_records import CallAnswer
+from tasuki_controller.core.model import Node, World
+from tasuki_controller.core.records import Answer
 from tasuki_controller.core.reports import Report
 from tasuki_controller.core.task_records import Cause, Status
-from tasuki_controller.core.tasks import acts, creation, ledger, lifecycle
+from tasuki_controller.core.tasks import acts, creation, forwarding, ledger, lifecycle
+from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import task_pb2 as pb
 
@@ -28,7 +31,7 @@ def check(world: World, report: Report) -> None:
             continue
         try:
             for act in report.acts[item]:
-                acts.check(world, act, found, made.setdefault(run, {}), signalled)
+                acts.check(world, act, found, made.setdefault(run, {}), signalled, by_cell=True)
                 if act.kind == pb.ACT_KIND_START and kinds.get(act.id, act.name) != act.name:
                     raise creation.conflict(act.id)
         except TasukiError as error:
@@ -39,19 +42,38 @@ def check(world: World, report: Report) -> None:
         reports.cut_short(report, cuts)
 
 
-def perform(world: World, report: Report) -> None:
+def perform(world: World, node: Node, report: Report) -> None:
+    starts = list(accumulate(report.counts, initial=0)) if world.meta.shards > 1 else None
     for item in sorted(report.acts):
+        sender = starts and f"cell:{node.relay.name}/{node.name}/{report.cells[bisect_right(starts, item) - 1].key}"
         for act in report.acts[item]:
-            acts.perform(world, act, None)
+            if not (sender and forwarding.forward(world, act, sender)):
+                acts.perform_here(world, act, None)
 
 
 def answer_calls(world: World) -> None:
     answers, world.call_answers = world.call_answers, []
-    for (_, answer), task in zip(answers, ledger.find(world, [id for id, _ in answers]), strict=True):
-        if task is None or task.record.ending or not task.record.relay:
-            continue
-        if answer.code:
-            status = Status.ABORTED if task.record.abort else Status.FAILED
-            lifecycle.decide(world, task, status, error=Cause(answer.code, answer.message))
+    ledger.find(world, [id for id, _, shard in answers if shard is None])
+    for id, answer, shard in answers:
+        if shard is None:
+            answer_call(world, id, answer)
         else:
-            lifecycle.decide(world, task, Status.COMPLETED, b"[%b]" % b",".join(answer.values))
+            outbox.post(world, shard, CallAnswer(id, _fit_for_a_letter(answer)))
+
+
+def _fit_for_a_letter(answer: Answer) -> Answer:
+    if (size := sum(map(len, answer.values)) + limits.ITEM_BYTES * len(answer.values)) <= limits.ATTEMPT_BYTES:
+        return answer
+    error = limits.exceeded("the answer to a call from another shard", size, limits.ATTEMPT_BYTES)
+    return Answer([], error.code, error.message)
+
+
+def answer_call(world: World, id: str, answer: Answer) -> None:
+    task = ledger.get(world, id)
+    if task is None or task.record.ending or not task.record.relay:
+        return
+    if answer.code:
+        status = Status.ABORTED if task.record.abort else Status.FAILED
+        lifecycle.decide(world, task, status, error=Cause(answer.code, answer.message))
+    else:
+        lifecycle.decide(world, task, Status.COMPLETED, b"[%b]" % b",".join(answer.values))

@@ -2,7 +2,7 @@
 
 from tasuki_controller.core import keys
 from tasuki_controller.core.model import World
-from tasuki_controller.core.tasks import bridges, ledger, lifecycle, reserving
+from tasuki_controller.core.tasks import allotting, bridges, ledger, lifecycle, permits, reserving
 
 
 def spread(world: World, budget: int) -> int:
@@ -18,8 +18,12 @@ def close_turn(world: World) -> None:
     # A task that is orphaned as its kind is dispatched may wake its owner, of any kind.
     while world.stirred_kinds:
         kind = next(iter(world.stirred_kinds))
+        if kind.permits:
+            permits.hold_back(world, kind, kind.permits)
         reserving.dispatch(world, kind)
         del world.stirred_kinds[kind]
+        if kind.permits:
+            allotting.settle(world, kind, kind.permits)
         world.store.put(keys.owned(keys.KIND_COUNTERS, kind.id), kind.counters)
     for task in world.stirred_tasks:
         lifecycle.defer(world, task, world.now_ms)

@@ -41,9 +41,13 @@ def find(world: World, id: str) -> Conversation | None:
     return of(world, task) if task and not task.record.conversation else _stored(world, id)
 
 
+def check_id(id: str) -> None:
+    limits.check_key("a conversation's id", id.removeprefix(OWN_CONVERSATION))
+
+
 def check(world: World, id: str) -> None:
     """Raises unless `named` would succeed."""
-    limits.check_key("a conversation's id", id.removeprefix(OWN_CONVERSATION))
+    check_id(id)
     if not id or (id.startswith(OWN_CONVERSATION) and find(world, id) is None):
         message = f"there is no conversation {id[:200]!r}. One that starts with {OWN_CONVERSATION!r} is a task's own."
         raise TasukiError("conversation.not_found", message)

@@ -7,7 +7,7 @@ from tasuki_controller.core import keys
 from tasuki_controller.core.model import Host, Kind, Post, World
 from tasuki_controller.core.settings import retention_ms
 from tasuki_controller.core.task_records import KindCounters, KindRecord, Status
-from tasuki_controller.core.tasks import lines
+from tasuki_controller.core.tasks import lines, permits
 from tasuki_proto import topology
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import host_pb2
@@ -37,6 +37,12 @@ def named(world: World, name: str) -> Kind:
 
 def for_calls(world: World) -> Kind:
     return world.kinds.get(CALL.name) or _define(world, CALL)
+
+
+def learn(world: World, spec: pb.Kind) -> None:
+    """From another shard. What a host has said here stands."""
+    if spec.name not in world.kinds:
+        _define(world, spec)
 
 
 def seat(world: World, host: Host) -> None:
@@ -71,6 +77,7 @@ def _define(world: World, spec: pb.Kind) -> Kind:
     kind = world.kinds.get(spec.name) or _add(world, world.new_id(), spec, KindCounters())
     kind.spec, kind.retention_ms = spec, retention_ms(spec)
     world.store.put(keys.owned(keys.KIND, kind.id), KindRecord(kind.id, spec.SerializeToString(deterministic=True)))
+    permits.follow_limits(world, kind)
     return kind
 
 
@@ -87,3 +94,5 @@ def recover(world: World) -> None:
         # One may have started just before the restart.
         if rate := kind.spec.max_starts_per_second:
             kind.next_start_ms = world.now_ms + 1000 / rate
+        if world.meta.shards > 1:
+            permits.recover(world, kind)

@@ -1,6 +1,7 @@
 """How tasks end: outcomes, abort marks going down, and ends going up."""
 
-from tasuki_controller.core import expiry, keys, waits, wakeups
+from tasuki_controller.core import expiry, keys, outbox, waits, wakeups
+from tasuki_controller.core.letter_records import CallAbandoned
 from tasuki_controller.core.model import Task, World
 from tasuki_controller.core.run_records import Failure
 from tasuki_controller.core.runs import ledger as run_ledger
@@ -166,12 +167,28 @@ def _clean_up(world: World, task: Task) -> None:
 
 def _abandon_call(world: World, task: Task) -> None:
     """A saga is undone before its caller cleans up. An input to a flow cannot be called back."""
-    relay = world.relays.get(task.record.relay)
-    [run] = run_ledger.find(world, relay, [task.record.id]) if relay and relay.wirings else [None]
-    if run:
-        run_notes.unwind(world, run, Failure("run.cancelled", "the task that called it was aborted."))
-    if run is None or task.record.abort == AbortMark.FORCED:
-        decide(world, task, Status.ABORTED, error=Cause("task.aborted", "the caller no longer waits for the answer."))
+    record = task.record
+    if world.is_home(record.relay):
+        will_hear = cancel_run(world, record.relay, record.id, None)
+    else:
+        outbox.post(world, world.home_of(record.relay), CallAbandoned(record.id, record.relay))
+        will_hear = True
+    if not will_hear or record.abort == AbortMark.FORCED:
+        decide(world, task, Status.ABORTED, error=abandoned())
+
+
+def cancel_run(world: World, relay_name: str, id: str, caller_shard: int | None) -> bool:
+    """Returns whether that call has a run, which answers it as it ends."""
+    relay = world.relays.get(relay_name)
+    [run] = run_ledger.find(world, relay, [id]) if relay and relay.wirings else [None]
+    if run is None or run.record.caller_shard != caller_shard:
+        return False
+    run_notes.unwind(world, run, Failure("run.cancelled", "the task that called it was aborted."))
+    return True
+
+
+def abandoned() -> Cause:
+    return Cause("task.aborted", "the caller no longer waits for the answer.")
 
 
 def defer(world: World, task: Task, at_ms: int) -> None:

@@ -20,12 +20,12 @@ def dispatch(world: World, kind: Kind) -> None:
         _unblock_page(world, kind, *kind.unblocking)
     if not kind.posts:
         return
-    most, budget = kind.spec.max_running or math.inf, world.tuning.work_inputs
+    most, budget = kind.most_running, world.tuning.work_inputs
     interval_ms = 1000 / kind.spec.max_starts_per_second if kind.spec.max_starts_per_second else 0
     if kind.suspects:
         _try_suspects(world, kind, most)
     passed_over: list[Task] = []
-    while kind.running < most and any(map(_has_credit, kind.posts)) and len(passed_over) < _PASSED_OVER:
+    while kind.running < most and any(map(Post.has_credit, kind.posts)) and len(passed_over) < _PASSED_OVER:
         if (task := _next(world, kind, interval_ms)) is None:
             break
         if not _place(world, task):
@@ -33,6 +33,8 @@ def dispatch(world: World, kind: Kind) -> None:
             continue
         if interval_ms and kind.served == lines.FRESH:
             kind.next_start_ms = max(kind.next_start_ms, world.now_ms - _LATENESS_MS * kind.throttled) + interval_ms
+            if kind.permits:
+                kind.permits.has_started = True
         if not (budget := budget - 1):
             world.at(world.now_ms, partial(world.stirred_kinds.setdefault, kind))
             break
@@ -40,15 +42,11 @@ def dispatch(world: World, kind: Kind) -> None:
         lines.put_back(world, task)
 
 
-def _has_credit(post: Post) -> bool:
-    return post.slots > 0 and post.bytes > 0
-
-
 def _next(world: World, kind: Kind, interval_ms: float) -> Task | None:
     """The two lines take turns, so that neither new tasks nor resumed ones can starve the others."""
     for which in 1 - kind.served, kind.served:
         task = lines.peek(world, kind.lines[which])
-        if task and interval_ms and which == lines.FRESH and kind.next_start_ms > world.now_ms:
+        if task and interval_ms and which == lines.FRESH and (kind.next_start_ms > world.now_ms or not kind.may_start):
             _throttle(world, kind)
         elif task:
             lines.take(kind, which)
@@ -63,7 +61,7 @@ def _throttle(world: World, kind: Kind) -> None:
     # The rate may have been raised since the last start.
     kind.next_start_ms = min(kind.next_start_ms, world.now_ms + 1000 / kind.spec.max_starts_per_second)
     at_ms, kind.throttled = math.ceil(kind.next_start_ms), True
-    if kind.alarm_ms != at_ms:
+    if kind.alarm_ms != at_ms and kind.may_start:
         kind.alarm_ms = at_ms
         world.at(at_ms, partial(world.stirred_kinds.setdefault, kind))
 
@@ -87,7 +85,7 @@ def _place(world: World, task: Task) -> bool:
     elif record.trouble and record.trouble.deaths in _PROBATION:
         task.kind.suspects.append((record.line, record.id))
         world.at(world.now_ms, partial(world.stirred_kinds.setdefault, task.kind))
-    elif free := list(filter(_has_credit, fit)):
+    elif free := list(filter(Post.has_credit, fit)):
         _reserve(world, min(free, key=lambda post: len(post.host.reservations)), task)
     else:
         return False
@@ -117,7 +115,7 @@ def _try_suspects(world: World, kind: Kind, most: float) -> None:
         if task and trouble and trouble.deaths in _PROBATION and (fit := _fit_posts(task)):
             room = _PROBATION[trouble.deaths]
             free = [
-                p for p in fit if _has_credit(p) and len(p.host.probation) < min([room, *p.host.probation.values()])
+                p for p in fit if p.has_credit() and len(p.host.probation) < min([room, *p.host.probation.values()])
             ]
             if not free:
                 return

@@ -4,7 +4,7 @@ from functools import partial
 
 import msgspec
 
-from tasuki_controller.core import sessions, traces, waits
+from tasuki_controller.core import homes, sessions, traces, waits
 from tasuki_controller.core.model import Session, Task, World
 from tasuki_controller.core.records import Answer
 from tasuki_controller.core.tasks import conversations, creation, kinds, ledger, signals, views
@@ -46,6 +46,8 @@ def receive(
 def _start(world: World, submit: pb.Submit, id: str, body: bytes, traceparent: str) -> Task:
     kind = kinds.named(world, submit.kind)
     creation.check(id, body)
+    if world.meta.shards > 1:
+        homes.check_new_task(world, id, submit.conversation)
     if task := world.tasks.get(id):
         if not creation.is_repeat(world, task, kind, body):
             raise creation.conflict(id)
@@ -60,6 +62,7 @@ def _start(world: World, submit: pb.Submit, id: str, body: bytes, traceparent: s
 
 
 def _append(world: World, submit: pb.Submit, body: bytes) -> bytes:
+    homes.check_conversation(world, submit.conversation)
     conversations.check(world, submit.conversation)
     conversations.check_entry(submit.name, body)
     _check_readable("an entry", body or b"null")

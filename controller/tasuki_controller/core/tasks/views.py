@@ -75,7 +75,7 @@ def waiting(world: World, task: Task) -> dict[str, Any] | None:
     if record.status == Status.PENDING:
         if not kind.posts:
             return {"on": "host"}
-        if kind.spec.max_running and kind.running >= kind.spec.max_running:
+        if kind.is_at_max_running:
             return {"on": "max_running"}
         return {"on": "max_starts_per_second" if kind.throttled and record.checkpoint == b"" else "slot"}
     if record.trouble and record.trouble.retry_ms is not None:
