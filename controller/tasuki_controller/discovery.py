@@ -1,15 +1,19 @@
 """gRPC's standard services: health, and reflection, which lets a tool with no stubs call the others."""
 
 import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from tasuki_controller.services import SERVICES, Context
-from tasuki_controller.shell import Shell
+from tasuki_controller.gateway.front import Gateway
+from tasuki_controller.gateway.methods import SERVICES
+from tasuki_controller.services import Context
 
 _NAMES = [service.full_name for service in SERVICES]
+_LOOK_SECONDS = 0.25
 
 
 class _Health(health.aio.HealthServicer):
@@ -19,10 +23,24 @@ class _Health(health.aio.HealthServicer):
         return health_pb2.HealthListResponse(statuses=statuses)  # type: ignore[attr-defined]
 
 
-async def add(server: grpc.aio.Server, shell: Shell) -> None:
+async def add(server: grpc.aio.Server, gateway: Gateway) -> Callable[[], Coroutine[Any, Any, None]]:
+    """Returns the job that keeps the health true."""
     servicer = _Health()
-    for name in _NAMES:
-        await servicer.set(name, health_pb2.HealthCheckResponse.SERVING)
     health_pb2_grpc.add_HealthServicer_to_server(servicer, server)
     reflection.enable_server_reflection([*_NAMES, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
-    shell.stopped.add_done_callback(lambda _: asyncio.ensure_future(servicer.enter_graceful_shutdown()))
+    gateway.stopped.add_done_callback(lambda _: asyncio.ensure_future(servicer.enter_graceful_shutdown()))
+
+    async def say(is_ready: bool) -> None:
+        status = health_pb2.HealthCheckResponse.SERVING if is_ready else health_pb2.HealthCheckResponse.NOT_SERVING
+        for name in "", *_NAMES:
+            await servicer.set(name, status)
+
+    async def keep_true() -> None:
+        said = was_ready
+        while True:
+            await asyncio.sleep(_LOOK_SECONDS)
+            if said != (is_ready := not gateway.unreadiness()):
+                await say(said := is_ready)
+
+    await say(was_ready := not gateway.unreadiness())
+    return keep_true

@@ -1,5 +1,6 @@
-"""A whole controller: a disk, the shell, and the gRPC and HTTP servers in front."""
+"""A whole controller: its shards, the gateway to all of them, and the gRPC and HTTP servers in front."""
 
+import asyncio
 import ipaddress
 import socket
 from collections.abc import AsyncIterator
@@ -9,14 +10,18 @@ from pathlib import Path
 
 import grpc
 
-from tasuki_controller import discovery, recovery, shards
+from tasuki_controller import discovery, joining
 from tasuki_controller.access.gate import Gate
 from tasuki_controller.access.interceptor import Interceptor
 from tasuki_controller.access.settings import Access
 from tasuki_controller.access.tls import Tls
 from tasuki_controller.core.tuning import Tuning
+from tasuki_controller.gateway import couriers
+from tasuki_controller.gateway.front import Gateway
+from tasuki_controller.gateway.gathering import running
 from tasuki_controller.metrics import Metrics
 from tasuki_controller.services import Services
+from tasuki_controller.shards import Shards
 from tasuki_controller.shell import Shell
 from tasuki_proto import targets, transport
 from tasuki_proto.errors import TasukiError
@@ -26,14 +31,27 @@ from tasuki_proto.errors import TasukiError
 class Controller:
     # With the port that was chosen, if 0 was asked for.
     address: str
-    shell: Shell
+    gateway: Gateway
     metrics: Metrics
-    http_address: str | None = None
+    http_address: str | None
+    _running: asyncio.Task[None]
+
+    @property
+    def shards(self) -> Shards:
+        return self.gateway.owners.shards
+
+    @property
+    def shell(self) -> Shell:
+        """That of a controller with a store of its own."""
+        return self.shards.owned[0].shell
+
+    def stop(self) -> None:
+        """Have `wait` return. In a cluster, that is once the shards are handed over."""
+        self.shards.stopping.set()
 
     async def wait(self) -> None:
-        """Returns when the shell is stopped, and raises if it has failed."""
-        with recovery.explained(Path()):
-            await self.shell.wait()
+        """Returns when it has stopped, and raises if it has failed."""
+        await asyncio.shield(self._running)
 
 
 @asynccontextmanager
@@ -45,11 +63,18 @@ async def serve(
     lease_seconds: float = transport.DEFAULT_LEASE_SECONDS,
     tuning: Tuning | None = None,
     access: Access | None = None,
+    log: str | None = None,
+    shards: int | None = None,
+    advertise: str | None = None,
 ) -> AsyncIterator[Controller]:
-    """Recover from `data` and serve until the block ends. A host that is silent for `lease_seconds` is cut off."""
+    """Recover from `data` and serve until the block ends. A host that is silent for `lease_seconds` is cut off.
+
+    With `log`, a PostgreSQL URL, it is a member of that cluster, and claims its shards in the background.
+    """
     access = access or Access()
     host, port = _address(listen, access)
     http_at = None if http is None else _address(http, access)
+    joining.check(log, shards, advertise)
     transport.prepare_process()
     options = [
         *transport.stream_options(lease_seconds),
@@ -60,37 +85,42 @@ async def serve(
     ]
     async with AsyncExitStack() as stack:
         gate, tls = stack.enter_context(access.loaded())
-        owned = (await stack.enter_async_context(shards.alone(data, tuning or Tuning()))).owned[0]
-        shell = owned.shell
-        services = Services(shell)
-        handlers = list(services.handlers(owned.archives))
-        server = grpc.aio.server(handlers=handlers, interceptors=[Interceptor(gate)] if gate else [], options=options)
-        await discovery.add(server, shell)
-        web, metrics = AsyncExitStack(), Metrics(shell)
+        gateway = await stack.enter_async_context(joining.gateway(data, log, shards, tuning or Tuning(), access))
+        owners, services = gateway.owners, Services(gateway)
+        secret = owners.shards.secret
+        interceptors = [Interceptor(gate, secret)] if gate or secret else []
+        server = grpc.aio.server(handlers=list(services.handlers()), interceptors=interceptors, options=options)
+        keep_health = await discovery.add(server, gateway)
+        stack.push_async_callback(services.ended)
+        stack.push_async_callback(server.stop, None)
         try:
-            try:
-                # When gRPC cannot bind, it writes a page of its own to stderr.
-                _bind(host, port).close()
-                at = f"{host}:{port}"
-                port = server.add_secure_port(at, tls.for_grpc()) if tls else server.add_insecure_port(at)
-            except (OSError, RuntimeError):
-                message = f"cannot listen on {listen}. Stop what is using that port, or choose another with --listen."
-                raise TasukiError("listen.failed", message) from None
-            await server.start()
-            http_address = None
-            if http_at:
-                http_address = await web.enter_async_context(_serve_http(shell, metrics, *http_at, gate, tls))
-            yield Controller(f"{host}:{port}", shell, metrics, http_address)
+            # When gRPC cannot bind, it writes a page of its own to stderr.
+            _bind(host, port).close()
+            at = f"{host}:{port}"
+            port = server.add_secure_port(at, tls.for_grpc()) if tls else server.add_insecure_port(at)
+        except (OSError, RuntimeError):
+            message = f"cannot listen on {listen}. Stop what is using that port, or choose another with --listen."
+            raise TasukiError("listen.failed", message) from None
+        await server.start()
+        metrics, http_address = Metrics(owners.shards), None
+        if http_at:
+            http_address = await stack.enter_async_context(_serve_http(gateway, metrics, *http_at, gate, tls))
+
+        async def run() -> None:
+            jobs = [owners.shards.run(advertise or joining.advertised(host, port))]
+            jobs += [] if owners.is_alone else [owners.watch(), couriers.run(owners), keep_health()]
+            await transport.first_to_end(*map(asyncio.create_task, jobs))
+
+        [task] = await stack.enter_async_context(running([run()]))
+        try:
+            yield Controller(f"{host}:{port}", gateway, metrics, http_address, task)
         finally:
-            shell.stop()
-            await web.aclose()
-            await server.stop(None)
-            await services.ended()
+            gateway.stop()
 
 
 @asynccontextmanager
 async def _serve_http(
-    shell: Shell, metrics: Metrics, host: str, port: int, gate: Gate | None, tls: Tls | None
+    gateway: Gateway, metrics: Metrics, host: str, port: int, gate: Gate | None, tls: Tls | None
 ) -> AsyncIterator[str]:
     # Importing aiohttp takes a tenth of a second, which a controller without HTTP need not spend.
     from tasuki_controller.web import app, listener
@@ -102,7 +132,7 @@ async def _serve_http(
         raise TasukiError("listen.failed", message) from None
     with listening:
         address = f"{host}:{listening.getsockname()[1]}"
-        async with listener.listen(app.build(shell, metrics), shell, listening, gate, tls):
+        async with listener.listen(app.build(gateway, metrics), gateway.stopped, listening, gate, tls):
             yield address
 
 

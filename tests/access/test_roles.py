@@ -34,7 +34,8 @@ RPCS = table(
     (ADMIN, "ListCells, DescribeCell, ReadCellHistory, ReleaseCell, DeleteCell"),
     (ADMIN, "ListKinds, ListTasks, ReadTaskTree, RetryTask, DeleteConversation"),
     (ADMIN, "AddSchedule, ListSchedules, NextTicks, RemoveSchedule, ListReturnedLetters, ResolveReturnedLetters"),
-    (ANY, "Check, List, Watch, ServerReflectionInfo"),
+    (CLIENT, "LocateTask"),
+    (ANY, "GetCluster, Check, List, Watch, ServerReflectionInfo"),
 )
 ROUTES = table(
     (CLIENT, "POST /v1/relays/{relay}/send, POST /v1/relays/{relay}/call, GET /v1/relays/{relay}/outputs/{name}"),
@@ -112,7 +113,7 @@ async def test_every_rpc_against_every_role(secured, tls):
 async def test_every_route_against_every_role(secured):
     secured.without_tls()
     await secured.start()
-    router = app.build(secured.controller.shell, secured.controller.metrics).router
+    router = app.build(secured.controller.gateway, secured.controller.metrics).router
     served = {(route.method, route.resource.canonical) for route in router.routes()}
     files = {f"{method} {path}": PUBLIC for method, path in served if path in CONSOLE and method in ("GET", "HEAD")}
     assert {" ".join(route) for route in served} - set(files) == set(ROUTES), "give each route a rule, and a row here"

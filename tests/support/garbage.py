@@ -5,7 +5,7 @@ from collections import defaultdict
 from google.protobuf import message_factory
 from google.protobuf.descriptor import FieldDescriptor as Field
 
-from tasuki_controller.services import SERVICES
+from tasuki_controller.gateway.methods import SERVICES
 
 METHODS = [method for service in SERVICES for method in service.methods]
 

@@ -5,7 +5,6 @@ import pytest
 
 from support.embedded import eventually, values_of
 from support.web import app, failure
-from tasuki_controller.web.session import SharedSession
 from tasuki_proto.v1 import client_pb2 as pb
 
 LINES = {"Content-Type": "application/x-ndjson"}
@@ -41,7 +40,7 @@ async def test_concurrent_callers_share_a_session_and_get_their_own_answers(api)
 
 async def test_one_loop_turn_is_one_message_and_a_bad_id_fails_only_its_caller(api, monkeypatch):
     shell, posted = api.embedded.controller.shell, []
-    post, session = shell.post, SharedSession(shell)
+    post, session = shell.post, api.embedded.controller.gateway.submits
     monkeypatch.setattr(shell, "post", lambda peer, message: (posted.append(message), post(peer, message)))
     calls = [("echo", ""), ("saga", ""), ("echo", "x" * 1025), ("echo", "id"), ("saga", "")]
     *_, refused, _, _ = answers = await asyncio.gather(

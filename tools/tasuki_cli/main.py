@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -33,6 +34,8 @@ LogAs = Annotated[LogFormat, flag("log-format", "How to write the log, which goe
 LogFrom = Annotated[LogLevel, flag("log-level", "The lowest level to log.")]
 
 ENCODING = "utf-8-sig"
+# A client's variables may be set where a controller runs, and are not meant for it.
+_to_peers = partial(flag, of="controller", metavar="FILE")
 
 
 @cli.command()
@@ -87,6 +90,12 @@ def controller(
     tls_cert: Annotated[Path | None, flag("tls-cert", "Serve TLS with this PEM chain.", metavar="FILE")] = None,
     tls_key: Annotated[Path | None, flag("tls-key", "Its private key.", metavar="FILE")] = None,
     client_ca: Annotated[Path | None, flag("client-ca", "Require a certificate from this CA.", metavar="FILE")] = None,
+    log: Annotated[str | None, flag("log", "Join the cluster in this PostgreSQL database.", metavar="URL")] = None,
+    shards: Annotated[int | None, flag("shards", "How many a new cluster has. Default: 1.", min=1)] = None,
+    advertise: Annotated[str | None, flag("advertise", "Where others reach this one.", metavar="ADDR")] = None,
+    ca: Annotated[Path | None, _to_peers("ca", "The CA of the other controllers. Default: --tls-cert.")] = None,
+    client_cert: Annotated[Path | None, _to_peers("client-cert", "What to show them. Default: --tls-cert.")] = None,
+    client_key: Annotated[Path | None, _to_peers("client-key", "Its private key.")] = None,
     lease_seconds: Annotated[float, flag("lease-seconds", "Cut off a frozen host after this long.", min=0.6)] = 6,
     mailbox_capacity: Annotated[int, flag("mailbox-capacity", "For tasklets that set none.", min=1, max=2**20)] = 1024,
     log_format: LogAs = LogFormat.text,
@@ -95,10 +104,21 @@ def controller(
     """Start the controller."""
     from tasuki_cli import controlling
     from tasuki_controller.access.settings import Access
+    from tasuki_controller.core.tuning import Tuning
 
     terminal.log_to_stderr(log_level.upper(), log_format)
-    access = Access(tokens, tls_cert, tls_key, client_ca)
-    controlling.serve(data, listen, None if http == "off" else http, lease_seconds, mailbox_capacity, access)
+    access = Access(tokens, tls_cert, tls_key, client_ca, ca, client_cert, client_key)
+    controlling.serve(
+        data,
+        listen,
+        access,
+        http=None if http == "off" else http,
+        lease_seconds=lease_seconds,
+        tuning=Tuning(mailbox_capacity=mailbox_capacity),
+        log=log,
+        shards=shards,
+        advertise=advertise,
+    )
 
 
 @cli.command()

@@ -38,9 +38,18 @@ RPCS = {
         ListReturnedLetters ResolveReturnedLetters
         """,
     ),
+    # Hosts and clients alike need the map to find the owners.
+    **_methods("tasuki.v1.ClusterService", ANY_TOKEN, "GetCluster"),
+    **_methods("tasuki.v1.ClusterService", CLIENT, "LocateTask"),
     # Not public, so that no stranger can have a message read or hold a stream. Probes have /healthz.
     **_methods("grpc.health.v1.Health", ANY_TOKEN, "Check List Watch"),
     **_methods("grpc.reflection.v1alpha.ServerReflection", ANY_TOKEN, "ServerReflectionInfo"),
+}
+
+# What the cluster's secret may use, over gRPC only. It is a controller's role, which no token can be given.
+CONTROLLERS_ONLY = {"/tasuki.v1.PeerService/Deliver"}
+CONTROLLERS = CONTROLLERS_ONLY | {
+    path for path in RPCS if path.startswith(("/tasuki.v1.ClientService/", "/tasuki.v1.AdminService/"))
 }
 
 # `None` is for a route that needs no token. None of those reads a body or shows any data.

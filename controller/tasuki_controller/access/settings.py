@@ -11,6 +11,7 @@ from tasuki_controller.access.gate import Gate
 from tasuki_controller.access.tls import Tls
 from tasuki_proto import addresses
 from tasuki_proto.errors import TasukiError, misconfigured
+from tasuki_proto.targets import Target
 
 POLL_SECONDS = 0.5
 
@@ -23,6 +24,23 @@ class Access:
     tls_cert: Path | None = None
     tls_key: Path | None = None
     client_ca: Path | None = None
+    # Towards the other controllers of a cluster: whom to trust, and what to show. By default, `tls_cert` for both.
+    ca: Path | None = None
+    client_cert: Path | None = None
+    client_key: Path | None = None
+
+    def peer(self, secret: str, address: str) -> Target:
+        cert, key = (self.client_cert, self.client_key) if self.client_cert else (self.tls_cert, self.tls_key)
+        return (
+            Target(address, secret, self.ca or self.tls_cert, cert, key) if self.tls_cert else Target(address, secret)
+        )
+
+    def check_for_peers(self) -> None:
+        if bool(self.client_cert) != bool(self.client_key):
+            raise misconfigured("give both --client-cert and --client-key.")
+        if self.tls_cert:
+            # gRPC would take a bad file for a controller that is down.
+            self.peer("", "").tls_context()
 
     def check_address(self, host: str) -> None:
         needs = {

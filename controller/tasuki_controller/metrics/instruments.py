@@ -12,7 +12,7 @@ from opentelemetry.sdk.resources import Resource
 
 from tasuki_controller.core.meters import BOUNDS
 from tasuki_controller.metrics import catalog
-from tasuki_controller.metrics.readings import Readings
+from tasuki_controller.metrics.readings import ByShard
 
 
 class Instruments(export.MetricReader):
@@ -21,7 +21,7 @@ class Instruments(export.MetricReader):
     The SDK has no observable histogram, so the core's buckets are added to what the reader receives.
     """
 
-    readings = Readings()
+    readings: ByShard = ()
 
     def provide(self, resource: Resource, started_ms: int) -> MeterProvider:
         self._started_ns = started_ms * 1_000_000
@@ -43,8 +43,9 @@ class Instruments(export.MetricReader):
         return []
 
     def _observe(self, name: str, metric: catalog.Metric, _: CallbackOptions) -> Iterator[Observation]:
-        for labels, value in self.readings.numbers[name].items():
-            yield Observation(value, dict(zip(metric.labels, labels, strict=True)))
+        for shard, readings in self.readings:
+            for labels, value in readings.numbers[name].items():
+                yield Observation(value, dict(zip(metric.labels, labels, strict=True)) | shard)
 
     def _receive_metrics(self, metrics_data: export.MetricsData, timeout_millis: float = 10_000, **kwargs: Any) -> None:
         [resource] = metrics_data.resource_metrics
@@ -54,11 +55,11 @@ class Instruments(export.MetricReader):
         super()._receive_metrics(whole, timeout_millis, **kwargs)  # type: ignore[safe-super]
 
     def _histograms(self) -> Iterator[export.Metric]:
-        for name, spreads in self.readings.spreads.items():
+        for name in dict.fromkeys(name for _, readings in self.readings for name in readings.spreads):
             metric = catalog.HISTOGRAMS[name]
             points = [
                 export.HistogramDataPoint(
-                    attributes=dict(zip(metric.labels, labels, strict=True)),
+                    attributes=dict(zip(metric.labels, labels, strict=True)) | shard,
                     start_time_unix_nano=self._started_ns,
                     time_unix_nano=time.time_ns(),
                     count=sum(spread.counts),
@@ -68,7 +69,8 @@ class Instruments(export.MetricReader):
                     min=spread.least,
                     max=spread.most,
                 )
-                for labels, spread in spreads.items()
+                for shard, readings in self.readings
+                for labels, spread in readings.spreads[name].items()
             ]
             data = export.Histogram(points, export.AggregationTemporality.CUMULATIVE)
             yield export.Metric(catalog.PREFIX + name, metric.description, metric.unit, data)

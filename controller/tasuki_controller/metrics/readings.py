@@ -1,6 +1,7 @@
 """Copies the metrics out of the core, on its thread, so that any thread can export them."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from tasuki_controller.core.meters import Spread
@@ -8,6 +9,7 @@ from tasuki_controller.core.model import Kind, Node, World
 from tasuki_controller.core.run_records import RunStatus
 from tasuki_controller.core.task_records import Status
 from tasuki_controller.metrics import catalog
+from tasuki_controller.shards import Alone, Shards
 
 Labels = tuple[str, ...]
 
@@ -20,6 +22,16 @@ class Readings:
 
     numbers: defaultdict[str, Counter[Labels]] = field(default_factory=lambda: defaultdict(Counter))
     spreads: defaultdict[str, dict[Labels, Spread]] = field(default_factory=lambda: defaultdict(dict))
+
+
+# Those of each shard that is served here, with the labels that tell it from the others.
+ByShard = Sequence[tuple[dict[str, str], Readings]]
+
+
+def take_all(shards: Shards) -> ByShard:
+    """Sums would fall when a shard left, which a rate takes for a restart."""
+    is_alone = isinstance(shards, Alone)
+    return [({} if is_alone else {"shard": str(index)}, take(it.shell.world)) for index, it in shards.owned.items()]
 
 
 def take(world: World) -> Readings:

@@ -6,7 +6,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
 from tasuki_controller.metrics.instruments import Instruments
-from tasuki_controller.metrics.readings import Readings
+from tasuki_controller.metrics.readings import ByShard
 
 
 class _Reader(Instruments, PrometheusMetricReader):
@@ -19,6 +19,6 @@ class Scraper:
         self._reader = _Reader(disable_target_info=True, scope_info_enabled=False, registry=self._registry)
         self._provider = self._reader.provide(Resource.get_empty(), started_ms)
 
-    def render(self, readings: Readings) -> tuple[bytes, str]:
+    def render(self, readings: ByShard) -> tuple[bytes, str]:
         self._reader.readings = readings
         return generate_latest(self._registry), CONTENT_TYPE_PLAIN_0_0_4

@@ -3,17 +3,18 @@
 from aiohttp import web
 
 from tasuki_controller.console import routes as console
+from tasuki_controller.gateway.front import Gateway
 from tasuki_controller.metrics import Metrics
-from tasuki_controller.shell import Shell
 from tasuki_controller.web import bodies, events, openapi, relays, rpc, tasks
 from tasuki_controller.web import parameters as p
 from tasuki_controller.web.routing import JSON, Backend, Route, reply
 from tasuki_controller.web.schemas import ANY, FLAG, INTEGER, LIST, OBJECT, OUTCOME, RUN, TASK, TEXT, record
+from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import admin_pb2
 
 
-def build(shell: Shell, metrics: Metrics) -> web.Application:
-    app, backend = web.Application(), Backend(shell, metrics)
+def build(gateway: Gateway, metrics: Metrics) -> web.Application:
+    app, backend = web.Application(), Backend(gateway, metrics)
     for route in ROUTES:
         route.add_to(app, backend)
     console.add(app)
@@ -26,8 +27,11 @@ async def health(backend: Backend, request: web.Request) -> web.Response:
 
 
 async def readiness(backend: Backend, request: web.Request) -> web.Response:
-    """Say that the controller has recovered and is answering requests. It needs no host for that."""
-    await backend.answer(admin_pb2.ListHostsRequest())
+    """Say that the controller has recovered, or has joined its cluster, and is answering. It needs no host for that."""
+    if reason := backend.gateway.unreadiness():
+        raise TasukiError("controller.unavailable", f"the controller is not ready: {reason}. Use another.")
+    if backend.gateway.owners.is_alone:
+        await backend.answer(admin_pb2.ListHostsRequest())
     return reply({"status": "ok"})
 
 

@@ -12,7 +12,6 @@ from aiohttp import web
 
 from tasuki_controller.access.gate import Gate
 from tasuki_controller.access.tls import Tls
-from tasuki_controller.shell import Shell
 from tasuki_controller.web import admission, errors, guard
 from tasuki_proto.errors import TasukiError
 
@@ -26,7 +25,7 @@ log = logging.getLogger("tasuki.controller")
 
 @asynccontextmanager
 async def listen(
-    app: web.Application, shell: Shell, listening: socket.socket, gate: Gate | None, tls: Tls | None
+    app: web.Application, stopped: asyncio.Future[Any], listening: socket.socket, gate: Gate | None, tls: Tls | None
 ) -> AsyncIterator[None]:
     loop = asyncio.get_running_loop()
     app.on_response_prepare.append(guard.add_headers)
@@ -37,7 +36,7 @@ async def listen(
         server = runner.server
         assert server is not None
         handle = admission.behind(gate, app.router, server.request_handler) if gate else server.request_handler
-        server.request_handler = _Front(handle, shell, has_tokens=gate is not None).handle
+        server.request_handler = _Front(handle, stopped, has_tokens=gate is not None).handle
         # Typed as a logger, though None is the documented way to have no access log.
         options: dict[str, Any] = {"loop": loop, "access_log": None}
         accepting = await loop.create_server(
@@ -55,11 +54,11 @@ async def listen(
 class _Front:
     """Not a middleware, because aiohttp answers `Expect` before it runs those."""
 
-    def __init__(self, app: admission.Handle, shell: Shell, *, has_tokens: bool) -> None:
+    def __init__(self, app: admission.Handle, stopped: asyncio.Future[Any], *, has_tokens: bool) -> None:
         self._app, self._has_tokens = app, has_tokens
-        self._stopped = shell.stopped
+        self._stopped = stopped
         self._handling: set[asyncio.Task[Any]] = set()
-        shell.stopped.add_done_callback(self._interrupt)
+        stopped.add_done_callback(self._interrupt)
 
     def _interrupt(self, _: object) -> None:
         for task in self._handling:

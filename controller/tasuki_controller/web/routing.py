@@ -10,12 +10,11 @@ from urllib.parse import quote
 import msgspec
 from aiohttp import web
 
+from tasuki_controller.gateway.front import Gateway
+from tasuki_controller.gateway.session import traceparent
 from tasuki_controller.metrics import Metrics
-from tasuki_controller.services import Services, traceparent
-from tasuki_controller.shell import Shell
 from tasuki_controller.web.errors import invalid
 from tasuki_controller.web.parameters import Parameter, Schema, checked_text
-from tasuki_controller.web.session import SharedSession
 from tasuki_proto.errors import TasukiError
 
 T = TypeVar("T")
@@ -24,11 +23,11 @@ PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
 class Backend:
-    def __init__(self, shell: Shell, metrics: Metrics) -> None:
-        self.shell, self.metrics = shell, metrics
-        self.session = SharedSession(shell)
+    def __init__(self, gateway: Gateway, metrics: Metrics) -> None:
+        self.gateway, self.metrics = gateway, metrics
+        self.session = gateway.submits
         # Takes the request of any unary RPC.
-        self.answer = Services(shell, self.session.submit_text).answer
+        self.answer = gateway.answer
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ import msgspec
 from aiohttp import web
 from google.protobuf import json_format, message_factory
 
-from tasuki_controller.services import SERVICES
+from tasuki_controller.gateway.methods import SERVICES
 from tasuki_controller.web import bodies
 from tasuki_controller.web.errors import invalid
 from tasuki_controller.web.parameters import TIMEOUT
@@ -16,7 +16,7 @@ METHODS = {method.name: method for service in SERVICES for method in service.met
 
 
 async def bridge(backend: Backend, request: web.Request) -> web.Response:
-    """Call a unary RPC of AdminService or ClientService, in the protobuf JSON mapping."""
+    """Call a unary RPC of AdminService, ClientService or ClusterService, in the protobuf JSON mapping."""
     name = request.match_info["method"]
     if name not in METHODS:
         raise TasukiError("route.not_found", f"there is no unary RPC {name!r:.100}. /openapi.json lists them.")

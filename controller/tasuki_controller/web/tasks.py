@@ -1,5 +1,7 @@
 """Starting, reading, aborting and signalling tasks."""
 
+from typing import Any
+
 from aiohttp import web
 
 from tasuki_controller.web import bodies
@@ -24,7 +26,7 @@ async def execute(backend: Backend, request: web.Request) -> web.Response:
 
 async def _begin(backend: Backend, request: web.Request, verb: pb.Verb.ValueType) -> tuple[str, list[bytes]]:
     id, seconds = KEY.of(request) or new_id(), TIMEOUT.of(request)
-    fields = {"conversation": CONVERSATION.of(request), "background": BACKGROUND.of(request)}
+    fields: dict[str, Any] = {"conversation": CONVERSATION.of(request), "background": BACKGROUND.of(request)}
     answer = backend.session.submit(verb, await bodies.value(request), id, kind=request.match_info["kind"], **fields)
     return id, await within(seconds, answer, f"task {id!r}")
 

@@ -10,7 +10,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tasuki/v1/cluster.proto.
  */
 export const file_tasuki_v1_cluster: GenFile = /*@__PURE__*/
-  fileDesc("Chd0YXN1a2kvdjEvY2x1c3Rlci5wcm90bxIJdGFzdWtpLnYxIhMKEUdldENsdXN0ZXJSZXF1ZXN0IosBChJHZXRDbHVzdGVyUmVzcG9uc2USCgoCaWQYASABKAkSJgoGc2hhcmRzGAIgAygLMhYudGFzdWtpLnYxLlNoYXJkU3RhdHVzEjAKC2NvbnRyb2xsZXJzGAMgAygLMhsudGFzdWtpLnYxLkNvbnRyb2xsZXJTdGF0dXMSDwoHYWRkcmVzcxgEIAEoCSJoCgtTaGFyZFN0YXR1cxINCgVvd25lchgBIAEoCRINCgVlcG9jaBgCIAEoBBIQCghzdGFuZGJ5cxgDIAMoCRIRCglsb2dfYnl0ZXMYBCABKAQSFgoOc25hcHNob3RfYnl0ZXMYBSABKAQiNAoQQ29udHJvbGxlclN0YXR1cxIPCgdhZGRyZXNzGAEgASgJEg8KB2xlYXZpbmcYAiABKAgyWwoOQ2x1c3RlclNlcnZpY2USSQoKR2V0Q2x1c3RlchIcLnRhc3VraS52MS5HZXRDbHVzdGVyUmVxdWVzdBodLnRhc3VraS52MS5HZXRDbHVzdGVyUmVzcG9uc2ViBnByb3RvMw");
+  fileDesc("Chd0YXN1a2kvdjEvY2x1c3Rlci5wcm90bxIJdGFzdWtpLnYxIhMKEUdldENsdXN0ZXJSZXF1ZXN0IpwBChJHZXRDbHVzdGVyUmVzcG9uc2USCgoCaWQYASABKAkSJgoGc2hhcmRzGAIgAygLMhYudGFzdWtpLnYxLlNoYXJkU3RhdHVzEjAKC2NvbnRyb2xsZXJzGAMgAygLMhsudGFzdWtpLnYxLkNvbnRyb2xsZXJTdGF0dXMSDwoHYWRkcmVzcxgEIAEoCRIPCgdjdXRfb2ZmGAUgASgIIh8KEUxvY2F0ZVRhc2tSZXF1ZXN0EgoKAmlkGAEgASgJIiMKEkxvY2F0ZVRhc2tSZXNwb25zZRINCgVzaGFyZBgBIAEoDSJoCgtTaGFyZFN0YXR1cxINCgVvd25lchgBIAEoCRINCgVlcG9jaBgCIAEoBBIQCghzdGFuZGJ5cxgDIAMoCRIRCglsb2dfYnl0ZXMYBCABKAQSFgoOc25hcHNob3RfYnl0ZXMYBSABKAQiNAoQQ29udHJvbGxlclN0YXR1cxIPCgdhZGRyZXNzGAEgASgJEg8KB2xlYXZpbmcYAiABKAgypgEKDkNsdXN0ZXJTZXJ2aWNlEkkKCkdldENsdXN0ZXISHC50YXN1a2kudjEuR2V0Q2x1c3RlclJlcXVlc3QaHS50YXN1a2kudjEuR2V0Q2x1c3RlclJlc3BvbnNlEkkKCkxvY2F0ZVRhc2sSHC50YXN1a2kudjEuTG9jYXRlVGFza1JlcXVlc3QaHS50YXN1a2kudjEuTG9jYXRlVGFza1Jlc3BvbnNlYgZwcm90bzM");
 
 /**
  * Asks for the shard map.
@@ -58,6 +58,13 @@ export type GetClusterResponse = Message<"tasuki.v1.GetClusterResponse"> & {
    * @generated from field: string address = 4;
    */
   address: string;
+
+  /**
+   * That controller cannot reach PostgreSQL, so it serves no shard, and this map may be old.
+   *
+   * @generated from field: bool cut_off = 5;
+   */
+  cutOff: boolean;
 };
 
 /**
@@ -66,6 +73,44 @@ export type GetClusterResponse = Message<"tasuki.v1.GetClusterResponse"> & {
  */
 export const GetClusterResponseSchema: GenMessage<GetClusterResponse> = /*@__PURE__*/
   messageDesc(file_tasuki_v1_cluster, 1);
+
+/**
+ * Names a task.
+ *
+ * @generated from message tasuki.v1.LocateTaskRequest
+ */
+export type LocateTaskRequest = Message<"tasuki.v1.LocateTaskRequest"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+};
+
+/**
+ * Describes the message tasuki.v1.LocateTaskRequest.
+ * Use `create(LocateTaskRequestSchema)` to create a new message.
+ */
+export const LocateTaskRequestSchema: GenMessage<LocateTaskRequest> = /*@__PURE__*/
+  messageDesc(file_tasuki_v1_cluster, 2);
+
+/**
+ * Where the task is.
+ *
+ * @generated from message tasuki.v1.LocateTaskResponse
+ */
+export type LocateTaskResponse = Message<"tasuki.v1.LocateTaskResponse"> & {
+  /**
+   * @generated from field: uint32 shard = 1;
+   */
+  shard: number;
+};
+
+/**
+ * Describes the message tasuki.v1.LocateTaskResponse.
+ * Use `create(LocateTaskResponseSchema)` to create a new message.
+ */
+export const LocateTaskResponseSchema: GenMessage<LocateTaskResponse> = /*@__PURE__*/
+  messageDesc(file_tasuki_v1_cluster, 3);
 
 /**
  * One shard.
@@ -110,7 +155,7 @@ export type ShardStatus = Message<"tasuki.v1.ShardStatus"> & {
  * Use `create(ShardStatusSchema)` to create a new message.
  */
 export const ShardStatusSchema: GenMessage<ShardStatus> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_cluster, 2);
+  messageDesc(file_tasuki_v1_cluster, 4);
 
 /**
  * One controller of a cluster.
@@ -136,7 +181,7 @@ export type ControllerStatus = Message<"tasuki.v1.ControllerStatus"> & {
  * Use `create(ControllerStatusSchema)` to create a new message.
  */
 export const ControllerStatusSchema: GenMessage<ControllerStatus> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_cluster, 3);
+  messageDesc(file_tasuki_v1_cluster, 5);
 
 /**
  * Where the shards are. A controller with a store of its own has one.
@@ -146,6 +191,8 @@ export const ControllerStatusSchema: GenMessage<ControllerStatus> = /*@__PURE__*
  *
  * Any controller answers any unary RPC, for the whole cluster. A stream is for one shard, given in the metadata
  * `tasuki-shard` (default 0), and only its owner takes it. Any other ends it as UNAVAILABLE, as does an owner that loses it.
+ * On a unary RPC, that metadata asks for the answer of that shard alone, on the same terms. It is ignored by this service,
+ * and by the RPCs that `Submit` has a verb for.
  *
  * @generated from service tasuki.v1.ClusterService
  */
@@ -159,6 +206,16 @@ export const ClusterService: GenService<{
     methodKind: "unary";
     input: typeof GetClusterRequestSchema;
     output: typeof GetClusterResponseSchema;
+  },
+  /**
+   * The shard that has a task, or the error `task.not_found`. That of its id is preferred.
+   *
+   * @generated from rpc tasuki.v1.ClusterService.LocateTask
+   */
+  locateTask: {
+    methodKind: "unary";
+    input: typeof LocateTaskRequestSchema;
+    output: typeof LocateTaskResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_tasuki_v1_cluster, 0);

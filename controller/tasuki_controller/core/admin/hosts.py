@@ -36,14 +36,19 @@ def _status(world: World, host: Host) -> pb.HostStatus:
 
 
 def drain(world: World, peer: Peer, request: pb.DrainHostRequest) -> None:
-    connected = list(world.hosts.values())
-    found = [host for host in connected if _id(host) == request.host]
-    found = found or [host for host in connected if host.hello.name == request.host]
-    if not found:
-        raise TasukiError("host.not_found", f"no host {request.host[:200]!r} is connected. See `tasuki hosts list`.")
-    if len(found) > 1:
-        ids = ", ".join(map(_id, found[:20]))
-        raise TasukiError("request.invalid", f"{len(found)} hosts are named {request.host!r}. Give an id: {ids}.")
-    hosts.drain(world, found[0])
-    world.to_host(found[0]).drain = True
+    connected = {_id(host): host for host in world.hosts.values()}
+    found = connected[chosen(request.host, [(id, host.hello.name) for id, host in connected.items()])]
+    hosts.drain(world, found)
+    world.to_host(found).drain = True
     world.reply(peer, pb.DrainHostResponse())
+
+
+def chosen(wanted: str, connected: list[tuple[str, str]]) -> str:
+    """The id of the host with this id or name, among those with these."""
+    found = [id for id, _ in connected if id == wanted] or [id for id, name in connected if name == wanted]
+    if not found:
+        raise TasukiError("host.not_found", f"no host {wanted[:200]!r} is connected. See `tasuki hosts list`.")
+    if len(found) > 1:
+        ids = ", ".join(found[:20])
+        raise TasukiError("request.invalid", f"{len(found)} hosts are named {wanted!r}. Give an id: {ids}.")
+    return found[0]

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17tasuki/v1/cluster.proto\x12\ttasuki.v1\"\x13\n\x11GetClusterRequest\"\x8b\x01\n\x12GetClusterResponse\x12\n\n\x02id\x18\x01 \x01(\t\x12&\n\x06shards\x18\x02 \x03(\x0b\x32\x16.tasuki.v1.ShardStatus\x12\x30\n\x0b\x63ontrollers\x18\x03 \x03(\x0b\x32\x1b.tasuki.v1.ControllerStatus\x12\x0f\n\x07\x61\x64\x64ress\x18\x04 \x01(\t\"h\n\x0bShardStatus\x12\r\n\x05owner\x18\x01 \x01(\t\x12\r\n\x05\x65poch\x18\x02 \x01(\x04\x12\x10\n\x08standbys\x18\x03 \x03(\t\x12\x11\n\tlog_bytes\x18\x04 \x01(\x04\x12\x16\n\x0esnapshot_bytes\x18\x05 \x01(\x04\"4\n\x10\x43ontrollerStatus\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\x12\x0f\n\x07leaving\x18\x02 \x01(\x08\x32[\n\x0e\x43lusterService\x12I\n\nGetCluster\x12\x1c.tasuki.v1.GetClusterRequest\x1a\x1d.tasuki.v1.GetClusterResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17tasuki/v1/cluster.proto\x12\ttasuki.v1\"\x13\n\x11GetClusterRequest\"\x9c\x01\n\x12GetClusterResponse\x12\n\n\x02id\x18\x01 \x01(\t\x12&\n\x06shards\x18\x02 \x03(\x0b\x32\x16.tasuki.v1.ShardStatus\x12\x30\n\x0b\x63ontrollers\x18\x03 \x03(\x0b\x32\x1b.tasuki.v1.ControllerStatus\x12\x0f\n\x07\x61\x64\x64ress\x18\x04 \x01(\t\x12\x0f\n\x07\x63ut_off\x18\x05 \x01(\x08\"\x1f\n\x11LocateTaskRequest\x12\n\n\x02id\x18\x01 \x01(\t\"#\n\x12LocateTaskResponse\x12\r\n\x05shard\x18\x01 \x01(\r\"h\n\x0bShardStatus\x12\r\n\x05owner\x18\x01 \x01(\t\x12\r\n\x05\x65poch\x18\x02 \x01(\x04\x12\x10\n\x08standbys\x18\x03 \x03(\t\x12\x11\n\tlog_bytes\x18\x04 \x01(\x04\x12\x16\n\x0esnapshot_bytes\x18\x05 \x01(\x04\"4\n\x10\x43ontrollerStatus\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\x12\x0f\n\x07leaving\x18\x02 \x01(\x08\x32\xa6\x01\n\x0e\x43lusterService\x12I\n\nGetCluster\x12\x1c.tasuki.v1.GetClusterRequest\x1a\x1d.tasuki.v1.GetClusterResponse\x12I\n\nLocateTask\x12\x1c.tasuki.v1.LocateTaskRequest\x1a\x1d.tasuki.v1.LocateTaskResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,11 +34,15 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GETCLUSTERREQUEST']._serialized_start=38
   _globals['_GETCLUSTERREQUEST']._serialized_end=57
   _globals['_GETCLUSTERRESPONSE']._serialized_start=60
-  _globals['_GETCLUSTERRESPONSE']._serialized_end=199
-  _globals['_SHARDSTATUS']._serialized_start=201
-  _globals['_SHARDSTATUS']._serialized_end=305
-  _globals['_CONTROLLERSTATUS']._serialized_start=307
-  _globals['_CONTROLLERSTATUS']._serialized_end=359
-  _globals['_CLUSTERSERVICE']._serialized_start=361
-  _globals['_CLUSTERSERVICE']._serialized_end=452
+  _globals['_GETCLUSTERRESPONSE']._serialized_end=216
+  _globals['_LOCATETASKREQUEST']._serialized_start=218
+  _globals['_LOCATETASKREQUEST']._serialized_end=249
+  _globals['_LOCATETASKRESPONSE']._serialized_start=251
+  _globals['_LOCATETASKRESPONSE']._serialized_end=286
+  _globals['_SHARDSTATUS']._serialized_start=288
+  _globals['_SHARDSTATUS']._serialized_end=392
+  _globals['_CONTROLLERSTATUS']._serialized_start=394
+  _globals['_CONTROLLERSTATUS']._serialized_end=446
+  _globals['_CLUSTERSERVICE']._serialized_start=449
+  _globals['_CLUSTERSERVICE']._serialized_end=615
 # @@protoc_insertion_point(module_scope)

@@ -33,6 +33,8 @@ class ClusterServiceStub:
 
     Any controller answers any unary RPC, for the whole cluster. A stream is for one shard, given in the metadata
     `tasuki-shard` (default 0), and only its owner takes it. Any other ends it as UNAVAILABLE, as does an owner that loses it.
+    On a unary RPC, that metadata asks for the answer of that shard alone, on the same terms. It is ignored by this service,
+    and by the RPCs that `Submit` has a verb for.
     """
 
     def __init__(self, channel):
@@ -46,6 +48,11 @@ class ClusterServiceStub:
                 request_serializer=tasuki_dot_v1_dot_cluster__pb2.GetClusterRequest.SerializeToString,
                 response_deserializer=tasuki_dot_v1_dot_cluster__pb2.GetClusterResponse.FromString,
                 _registered_method=True)
+        self.LocateTask = channel.unary_unary(
+                '/tasuki.v1.ClusterService/LocateTask',
+                request_serializer=tasuki_dot_v1_dot_cluster__pb2.LocateTaskRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_cluster__pb2.LocateTaskResponse.FromString,
+                _registered_method=True)
 
 
 class ClusterServiceServicer:
@@ -56,10 +63,19 @@ class ClusterServiceServicer:
 
     Any controller answers any unary RPC, for the whole cluster. A stream is for one shard, given in the metadata
     `tasuki-shard` (default 0), and only its owner takes it. Any other ends it as UNAVAILABLE, as does an owner that loses it.
+    On a unary RPC, that metadata asks for the answer of that shard alone, on the same terms. It is ignored by this service,
+    and by the RPCs that `Submit` has a verb for.
     """
 
     def GetCluster(self, request, context):
         """The shard map, as this controller last saw it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def LocateTask(self, request, context):
+        """The shard that has a task, or the error `task.not_found`. That of its id is preferred.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -72,6 +88,11 @@ def add_ClusterServiceServicer_to_server(servicer, server):
                     servicer.GetCluster,
                     request_deserializer=tasuki_dot_v1_dot_cluster__pb2.GetClusterRequest.FromString,
                     response_serializer=tasuki_dot_v1_dot_cluster__pb2.GetClusterResponse.SerializeToString,
+            ),
+            'LocateTask': grpc.unary_unary_rpc_method_handler(
+                    servicer.LocateTask,
+                    request_deserializer=tasuki_dot_v1_dot_cluster__pb2.LocateTaskRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_cluster__pb2.LocateTaskResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -89,6 +110,8 @@ class ClusterService:
 
     Any controller answers any unary RPC, for the whole cluster. A stream is for one shard, given in the metadata
     `tasuki-shard` (default 0), and only its owner takes it. Any other ends it as UNAVAILABLE, as does an owner that loses it.
+    On a unary RPC, that metadata asks for the answer of that shard alone, on the same terms. It is ignored by this service,
+    and by the RPCs that `Submit` has a verb for.
     """
 
     @staticmethod
@@ -108,6 +131,33 @@ class ClusterService:
             '/tasuki.v1.ClusterService/GetCluster',
             tasuki_dot_v1_dot_cluster__pb2.GetClusterRequest.SerializeToString,
             tasuki_dot_v1_dot_cluster__pb2.GetClusterResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def LocateTask(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.ClusterService/LocateTask',
+            tasuki_dot_v1_dot_cluster__pb2.LocateTaskRequest.SerializeToString,
+            tasuki_dot_v1_dot_cluster__pb2.LocateTaskResponse.FromString,
             options,
             channel_credentials,
             insecure,

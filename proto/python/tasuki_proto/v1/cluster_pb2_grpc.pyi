@@ -34,6 +34,8 @@ class ClusterServiceStub:
 
     Any controller answers any unary RPC, for the whole cluster. A stream is for one shard, given in the metadata
     `tasuki-shard` (default 0), and only its owner takes it. Any other ends it as UNAVAILABLE, as does an owner that loses it.
+    On a unary RPC, that metadata asks for the answer of that shard alone, on the same terms. It is ignored by this service,
+    and by the RPCs that `Submit` has a verb for.
     """
 
     @_typing.overload
@@ -42,6 +44,8 @@ class ClusterServiceStub:
     def __new__(cls, channel: _aio.Channel) -> ClusterServiceAsyncStub: ...
     GetCluster: _grpc.UnaryUnaryMultiCallable[_cluster_pb2.GetClusterRequest, _cluster_pb2.GetClusterResponse]
     """The shard map, as this controller last saw it."""
+    LocateTask: _grpc.UnaryUnaryMultiCallable[_cluster_pb2.LocateTaskRequest, _cluster_pb2.LocateTaskResponse]
+    """The shard that has a task, or the error `task.not_found`. That of its id is preferred."""
 
 @_typing.type_check_only
 class ClusterServiceAsyncStub(ClusterServiceStub):
@@ -52,11 +56,15 @@ class ClusterServiceAsyncStub(ClusterServiceStub):
 
     Any controller answers any unary RPC, for the whole cluster. A stream is for one shard, given in the metadata
     `tasuki-shard` (default 0), and only its owner takes it. Any other ends it as UNAVAILABLE, as does an owner that loses it.
+    On a unary RPC, that metadata asks for the answer of that shard alone, on the same terms. It is ignored by this service,
+    and by the RPCs that `Submit` has a verb for.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     GetCluster: _aio.UnaryUnaryMultiCallable[_cluster_pb2.GetClusterRequest, _cluster_pb2.GetClusterResponse]  # type: ignore[assignment]
     """The shard map, as this controller last saw it."""
+    LocateTask: _aio.UnaryUnaryMultiCallable[_cluster_pb2.LocateTaskRequest, _cluster_pb2.LocateTaskResponse]  # type: ignore[assignment]
+    """The shard that has a task, or the error `task.not_found`. That of its id is preferred."""
 
 class ClusterServiceServicer(metaclass=_abc_1.ABCMeta):
     """Where the shards are. A controller with a store of its own has one.
@@ -66,6 +74,8 @@ class ClusterServiceServicer(metaclass=_abc_1.ABCMeta):
 
     Any controller answers any unary RPC, for the whole cluster. A stream is for one shard, given in the metadata
     `tasuki-shard` (default 0), and only its owner takes it. Any other ends it as UNAVAILABLE, as does an owner that loses it.
+    On a unary RPC, that metadata asks for the answer of that shard alone, on the same terms. It is ignored by this service,
+    and by the RPCs that `Submit` has a verb for.
     """
 
     @_abc_1.abstractmethod
@@ -75,5 +85,13 @@ class ClusterServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_cluster_pb2.GetClusterResponse, _abc.Awaitable[_cluster_pb2.GetClusterResponse]]:
         """The shard map, as this controller last saw it."""
+
+    @_abc_1.abstractmethod
+    def LocateTask(
+        self,
+        request: _cluster_pb2.LocateTaskRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_cluster_pb2.LocateTaskResponse, _abc.Awaitable[_cluster_pb2.LocateTaskResponse]]:
+        """The shard that has a task, or the error `task.not_found`. That of its id is preferred."""
 
 def add_ClusterServiceServicer_to_server(servicer: ClusterServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
