@@ -298,7 +298,7 @@ async def test_a_parked_task_holds_nothing_on_its_host(embedded):
         await state_when(client, id, lambda state: state.status == "waiting")
     await client.start("job", id="running")
     await latch.reached()
-    held = host._attachment._desk.reservations
+    held = host._streams[0].attachment._desk.reservations
     await state_when(client, "running", lambda state: [each.order.id for each in held.values()] == [state.id])
 
 

@@ -117,7 +117,7 @@ async def test_a_host_that_drains_while_a_commit_is_in_flight_begins_no_phase(em
     def first(task):
         # After the commit has left, and before its reply.
         loop = asyncio.get_running_loop()
-        loop.call_soon(loop.call_soon, host._attachment.drain)
+        loop.call_soon(loop.call_soon, host._streams[0].attachment.drain)
         return Next.goto(At(1))
 
     client = await embedded.start()

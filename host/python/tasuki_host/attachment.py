@@ -12,6 +12,7 @@ from typing import Protocol
 from tasuki.definition import Definition
 from tasuki_host import history
 from tasuki_host.batch import Batch, Logs, Served
+from tasuki_host.cache import Budget
 from tasuki_host.journals import Entry
 from tasuki_host.outgoing import Outgoing
 from tasuki_host.tape import Tape
@@ -62,17 +63,18 @@ class Attachment:
         definitions: list[Definition],
         workers: list[Workers],
         offload: Callable[[Callable[[], pb.Inspected]], None],
-        cache_bytes: int,
+        budget: Budget,
         message_bytes: int = limits.BATCH_BYTES,
         desk: Desk | None = None,
+        shard: int = 0,
     ) -> None:
-        """There are workers for each definition: the registered ones, then their routers.
+        """There are workers for each definition: the registered ones, then their routers. They and the budget
+        are shared with the attachments of other shards.
 
         `offload` runs slow work away from the loop, and gives the result to `inspected`.
         """
         self._definitions, self._workers, self._offload = definitions, workers, offload
-        self._cache_bytes, self._desk = cache_bytes, desk
-        self._cached_bytes = 0
+        self._budget, self._desk, self._shard = budget, desk, shard
         self.store_id = ""
         self._served: dict[int, Served] = {}
         self._logs: dict[int, Logs] = {}
@@ -86,6 +88,10 @@ class Attachment:
     @property
     def is_busy(self) -> bool:
         return bool(self.batches or (self._desk and self._desk.reservations))
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._outgoing)
 
     def take(self, now: float) -> pb.AttachRequest | None:
         """The next message to send."""
@@ -106,9 +112,10 @@ class Attachment:
             definition = self._definitions[assign.handler]
             definition = definition.router if assign.router and definition.router else definition
             if replaced := self._served.get(assign.node):
-                self._cached_bytes -= replaced.cache.size
+                self._budget.remove(replaced.cache)
             served = self._served[assign.node] = Served(self._definitions.index(definition), definition, name)
             served.relay, served.node, served.is_router = assign.relay_name, assign.node_name, assign.router
+            self._budget.add(served.cache)
         for revoke in response.revokes:
             if tape := self._slow.pop((revoke.lease, revoke.key), None):
                 tape.cancel()
@@ -130,8 +137,9 @@ class Attachment:
     def _start(self, work: pb.Work) -> Batch:
         served = self._served[work.node]
         before = served.cache.size
-        batch = self.batches[work.lease] = Batch(work, served, self._logs.pop(work.lease, {}), self.store_id)
-        self._cached_bytes -= before - served.cache.size
+        logs = self._logs.pop(work.lease, {})
+        batch = self.batches[work.lease] = Batch(work, served, logs, self.store_id, self._shard)
+        self._budget.size -= before - served.cache.size
         if self._draining:
             self._hand_back(batch)
             return batch
@@ -170,15 +178,8 @@ class Attachment:
         cache = tape.batch.served.cache
         before = cache.size
         tape.report(self._outgoing, slow_run)
-        self._cached_bytes += cache.size - before
-        if self._cached_bytes > self._cache_bytes:
-            self._unload_cold_cells()
-
-    def _unload_cold_cells(self) -> None:
-        caches = [served.cache for served in self._served.values()]
-        for cache in caches:
-            cache.shrink(cache.size * self._cache_bytes * 15 // (16 * self._cached_bytes))
-        self._cached_bytes = sum(cache.size for cache in caches)
+        self._budget.size += cache.size - before
+        self._budget.enforce()
 
     def tick(self, now: float) -> bool:
         """Call every `PULSE_SECONDS`. Returns whether a run is not yet known to be slow; if so, call again soon."""
@@ -250,12 +251,16 @@ class Attachment:
         for batch in self.batches.values():
             _claim_all(batch)
         self.batches.clear()
+        while self._served:
+            self._budget.remove(self._served.popitem()[1].cache)
         for tape in self._slow.values():
             tape.cancel()
         for workers in self._workers:
-            workers.queue.batches.clear()
+            for batch in [batch for batch in workers.queue.batches if batch.shard == self._shard]:
+                workers.queue.batches.remove(batch)
             for tape in list(workers.queue.tapes):
-                tape.cancel()
+                if tape.batch.shard == self._shard:
+                    tape.cancel()
 
 
 def _claim_all(batch: Batch) -> list[int]:

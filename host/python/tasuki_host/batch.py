@@ -48,8 +48,8 @@ class Served:
 class Batch:
     """One `Work` as lists. Any number of tapes take its runs from `unclaimed`."""
 
-    def __init__(self, work: pb.Work, served: Served, logs: Logs, store_id: str) -> None:
-        self.served, self.logs, self.store_id = served, logs, store_id
+    def __init__(self, work: pb.Work, served: Served, logs: Logs, store_id: str, shard: int) -> None:
+        self.served, self.logs, self.store_id, self.shard = served, logs, store_id, shard
         self.work = work
         self.keys = list(work.keys)
         self.change_seqs = list(work.change_seqs)

@@ -75,3 +75,28 @@ class Cache:
             self.size -= loaded.size
         for key in cold:
             self.states.pop(key).discard()
+
+
+class Budget:
+    """The memory that all of a host's caches share, whichever shards they are for."""
+
+    __slots__ = ("_caches", "_limit", "size")
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._caches: dict[Cache, None] = {}
+        # Whoever changes a cache's size adds the difference.
+        self.size = 0
+
+    def add(self, cache: Cache) -> None:
+        self._caches[cache] = None
+
+    def remove(self, cache: Cache) -> None:
+        del self._caches[cache]
+        self.size -= cache.size
+
+    def enforce(self) -> None:
+        if self.size > self._limit:
+            for cache in self._caches:
+                cache.shrink(cache.size * self._limit * 15 // (16 * self.size))
+            self.size = sum(cache.size for cache in self._caches)

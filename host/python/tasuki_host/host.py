@@ -1,6 +1,7 @@
-"""A running host: sets tasklets up, keeps a stream to the controller, and drains when asked to stop."""
+"""A running host: sets tasklets up, keeps a stream to each shard, and drains when asked to stop."""
 
 import asyncio
+import copy
 import inspect
 import logging
 import math
@@ -19,23 +20,25 @@ from tasuki import App
 from tasuki.definition import HOOKS, Definition, with_routers
 from tasuki.state import guard_heapq
 from tasuki.tasks.kinds import PHASE
-from tasuki_host import crossing, errors, watchdog
+from tasuki_host import crossing, errors, streams, watchdog
 from tasuki_host.attachment import PULSE_SECONDS, Attachment, Workers
+from tasuki_host.cache import Budget
 from tasuki_host.coroutines import Coroutines
+from tasuki_host.streams import Stream
 from tasuki_host.tape import Tape
 from tasuki_host.tasks.desk import Desk
-from tasuki_host.tasks.scheduler import LoopScheduler
+from tasuki_host.tasks.scheduler import LoopScheduler, StreamScheduler
 from tasuki_host.tasks.served import ServedKind
 from tasuki_host.threads import Threads
-from tasuki_proto import handshakes, limits, targets, topology, transport
+from tasuki_proto import limits, targets, topology, transport
 from tasuki_proto.errors import TasukiError
+from tasuki_proto.owners import Owners
 from tasuki_proto.v1 import host_pb2 as pb
-from tasuki_proto.v1 import host_pb2_grpc
-
-Stream = grpc.aio.StreamStreamCall[pb.AttachRequest, pb.AttachResponse]
 
 TICK_SECONDS = 0.004
 _GOODBYE_SECONDS = 2.0
+# How long the shards that have checked a registration wait for those that cannot be reached.
+_CHECK_SECONDS = 1.0
 _DEFAULT_TIMEOUT_SECONDS = 300
 # How long past its timeout a handler may hold the loop. By then the controller has counted the attempt.
 _STUCK_SECONDS = 5
@@ -72,7 +75,6 @@ class Host:
         The address and the credentials are as for a `Client`.
         """
         self._target = targets.resolve(address, **credentials)
-        self._address = self._target.address
         self._options = options or HostOptions()
         self._on_stuck = on_stuck
         self._hello, registered = app.describe(self._options.name or f"{socket.gethostname()}:{os.getpid()}")
@@ -84,16 +86,18 @@ class Host:
             spec.slots = min(self._options.max_tasks, self._options.threads) if on_threads else self._options.max_tasks
         self._workers: list[Workers] = []
         self._threads: list[Threads] = []
-        self._attachment: Attachment | None = None
-        self._writable = asyncio.Event()
-        self._stopping = asyncio.Event()
+        # The rest is for the states and inputs of runs in progress.
+        self._budget = Budget(self._options.cache_mib * limits.MIB * 3 // 4)
+        self._streams: dict[int, Stream] = {}
+        self._serving: list[asyncio.Task[None]] = []
+        self.stopping = asyncio.Event()
         self._failure: TasukiError | None = None
         self._tick: asyncio.TimerHandle | None = None
         self._ticks_fast = False
         self._lateness = 0.0
-        self._in_grace = True
+        self.in_grace = True
         self._grace_ends_at: float | None = None
-        # Set once the controller has accepted this host's relays.
+        # Set once every shard that can be reached has accepted this host's relays.
         self.registered = asyncio.Event()
 
     @property
@@ -108,7 +112,7 @@ class Host:
     def stop(self) -> None:
         """Drain, then return from `run`."""
         self.expect_stop()
-        self._stopping.set()
+        self.stopping.set()
 
     async def run(self) -> None:
         """Serve until `stop`. Raises if the controller refuses it, or `host.hung` if the process should restart."""
@@ -120,20 +124,20 @@ class Host:
                 self._workers.append(self._workers_for(definition))
             for served in self._kinds:
                 await _set_up(stack, served.task, f"task {served.kind.spec.name!r}")
-            self._scheduler = LoopScheduler(self._writable.set, self._options.threads)
+            self._scheduler = LoopScheduler(self._options.threads)
             stack.callback(self._scheduler.close)
-            channel = await stack.enter_async_context(self._open_channel())
+            owners = Owners(self._target, self._open_channel, self._stop_serving)
+            stack.push_async_callback(owners.close)
             await transport.first_to_end(
-                asyncio.create_task(self._stay_attached(host_pb2_grpc.HostServiceStub(channel))),
+                asyncio.create_task(self._serve(owners)),
                 asyncio.create_task(self._limit_drain()),
-                asyncio.create_task(handshakes.watch(channel, self._target, self.registered.is_set)),
                 asyncio.create_task(watchdog.watch_loop(self._handlers(), self._is_stuck, self._on_stuck)),
             )
         if self._failure and not self.told_to_stop:
             raise self._failure
 
-    def _open_channel(self) -> grpc.aio.Channel:
-        return transport.open_channel(self._target)
+    def _open_channel(self, target: targets.Target) -> grpc.aio.Channel:
+        return transport.open_channel(target)
 
     def _handlers(self) -> Iterator[watchdog.Watched]:
         for each in self._definitions:
@@ -155,87 +159,80 @@ class Host:
         self._threads.append(Threads(handler, self._finished_on_thread, self._options.threads))
         return self._threads[-1]
 
-    async def _stay_attached(self, stub: "host_pb2_grpc.HostServiceAsyncStub") -> None:
-        delays, reported = transport.reconnect_delays(), False
-        while not self._stopping.is_set():
-            stream = stub.Attach()
-            # The rest is for the states and inputs of runs in progress.
-            cache_bytes = self._options.cache_mib * limits.MIB * 3 // 4
-            desk = Desk(self._kinds, self._scheduler) if self._kinds else None
-            attachment = Attachment(self._definitions, self._workers, self._offload, cache_bytes, desk=desk)
-            self._attachment = attachment
-            cause = "it ended the stream"
+    async def _serve(self, owners: Owners) -> None:
+        """Starts again if the controller is replaced by one with another number of shards."""
+        while await streams.reach(owners, None, self.stopping, lambda: streams.report_absence(owners.place(None))):
+            hello = self._hello_for(owners.count)
+            self._streams = {shard: Stream(self, owners, shard, hello) for shard in range(owners.count)}
+            checked = asyncio.Event()
+            self._serving = [asyncio.create_task(self._keep(stream, checked)) for stream in self._streams.values()]
             try:
-                await transport.admitted(stream)
-                await stream.write(pb.AttachRequest(hello=self._hello))
-                tasks = map(asyncio.create_task, (self._read(stream, attachment), self._write(stream, attachment)))
-                await transport.first_to_end(*tasks)
-            except (grpc.aio.AioRpcError, asyncio.InvalidStateError) as error:
-                refusal = transport.rpc_error(error) if isinstance(error, grpc.aio.AioRpcError) else None
-                if refusal and refusal.code.startswith("access."):
-                    raise refusal from None
-                cause = "the connection failed"
-            except TasukiError as error:
-                if error.code.startswith("topology."):
-                    raise
-                cause = str(error)
+                done, _ = await asyncio.wait(self._serving, return_when=asyncio.FIRST_EXCEPTION)
             finally:
-                stream.cancel()
-                self._time_abandoned_attempts()
-                attachment.cancel()
-                self._attachment = None
-            if attachment.store_id:
-                delays, reported = transport.reconnect_delays(), False
-            if not (reported or self._stopping.is_set()):
-                reported = True
-                log.warning("no controller at %s (%s); trying again until there is", self._address, cause)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._stopping.wait(), next(delays))
+                self._stop_serving()
+                await asyncio.gather(*self._serving, return_exceptions=True)
+            for task in done:
+                if not task.cancelled():
+                    task.result()
 
-    async def _read(self, stream: Stream, attachment: Attachment) -> None:
-        while isinstance(response := await stream.read(), pb.AttachResponse):
-            attachment.receive(response)
-            if response.work or response.reserves:
-                self._tick_soon(fast=True)
-            if response.HasField("welcome"):
-                log.info("host %s is attached to %s", self._hello.name, self._address)
+    def _stop_serving(self) -> None:
+        for task in self._serving:
+            task.cancel()
+
+    def _hello_for(self, shards: int) -> pb.Hello:
+        """Each shard fills its slots without regard to the others."""
+        hello = copy.deepcopy(self._hello)
+        for kind in hello.kinds:
+            kind.slots = max(1, kind.slots // shards)
+        return hello
+
+    async def _keep(self, stream: Stream, checked: asyncio.Event) -> None:
+        """A registration that one shard refuses must change none, so all are asked first."""
+        if len(everyone := self._streams.values()) > 1:
+            await stream.check()
+            while not (checked.is_set() or self.stopping.is_set() or all(each.is_checked for each in everyone)):
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(checked.wait(), _CHECK_SECONDS)
+                if not any(each.is_checking for each in everyone):
+                    break
+            checked.set()
+        await stream.stay_attached()
+
+    def attach(self, stream: Stream) -> Attachment:
+        desk = Desk(self._kinds, StreamScheduler(self._scheduler, stream.writable.set)) if self._kinds else None
+        offload = partial(self._offload, stream)
+        return Attachment(self._definitions, self._workers, offload, self._budget, desk=desk, shard=stream.shard)
+
+    def received(self, response: pb.AttachResponse) -> None:
+        if response.work or response.reserves:
+            self._tick_soon(fast=True)
+        if response.HasField("welcome"):
+            if all(stream.was_welcomed for stream in self._streams.values() if stream.is_checked):
                 self.registered.set()
-                self._tick_soon(fast=False)
-            if response.drain:
-                self.stop()
-            if response.revokes:
-                self._check_hung()
-            if response.inspects or self._stopping.is_set():
-                self._writable.set()
-
-    async def _write(self, stream: Stream, attachment: Attachment) -> None:
-        draining = False
-        while not draining or (attachment.is_busy and self._in_grace):
-            await self._writable.wait()
-            self._writable.clear()
-            if self._stopping.is_set() and not draining:
-                draining = True
-                attachment.drain()
-            while request := attachment.take(self._loop.time()):
-                await stream.write(request)
-        # The controller ends the stream once it has read all this, and that ends `_read`.
-        await stream.done_writing()
-        await asyncio.Future()
+            self._tick_soon(fast=False)
+        if response.drain:
+            self.stop()
+        if response.revokes:
+            self._check_hung()
 
     async def _limit_drain(self) -> None:
-        await self._stopping.wait()
+        await self.stopping.wait()
         grace = self._options.grace_seconds
         log.info("draining for up to %g s", grace)
-        self._writable.set()
+        self._wake_writers()
         await asyncio.sleep(grace)
-        self._in_grace = False
-        self._writable.set()
+        self.in_grace = False
+        self._wake_writers()
         await asyncio.sleep(_GOODBYE_SECONDS)
 
-    def _time_abandoned_attempts(self) -> None:
+    def _wake_writers(self) -> None:
+        for stream in self._streams.values():
+            stream.writable.set()
+
+    def detaching(self, stream: Stream) -> None:
         """The controller does not time out what ran under a stream that has ended."""
         for definition, workers in zip(self._definitions, self._workers, strict=True):
-            if isinstance(workers, Threads) and workers.abandon(seconds := _timeout_seconds(definition)):
+            if isinstance(workers, Threads) and workers.abandon(stream.shard, seconds := _timeout_seconds(definition)):
                 self._loop.call_later(seconds + PULSE_SECONDS, self._check_hung)
 
     def _check_hung(self) -> None:
@@ -244,7 +241,7 @@ class Host:
             self._failure = TasukiError(
                 "host.hung", f"{hung} timed-out attempts never returned, and hold their threads."
             )
-            self._stopping.set()
+            self.stopping.set()
 
     def _finished_on_thread(self, tape: Tape) -> None:
         # The loop is gone if a cancelled attempt outlives the host.
@@ -252,18 +249,18 @@ class Host:
             self._loop.call_soon_threadsafe(self._finished, tape)
 
     def _finished(self, tape: Tape) -> None:
-        if self._attachment:
-            self._attachment.finished(tape)
-            if not self._attachment.expects_more(tape):
-                self._writable.set()
+        if (stream := self._streams.get(tape.batch.shard)) and (attachment := stream.attachment):
+            attachment.finished(tape)
+            if not attachment.expects_more(tape):
+                stream.writable.set()
 
-    def _offload(self, work: Callable[[], pb.Inspected]) -> None:
-        self._loop.run_in_executor(None, work).add_done_callback(partial(self._inspected, self._attachment))
+    def _offload(self, stream: Stream, work: Callable[[], pb.Inspected]) -> None:
+        self._loop.run_in_executor(None, work).add_done_callback(partial(self._inspected, stream, stream.attachment))
 
-    def _inspected(self, attachment: Attachment | None, done: asyncio.Future[pb.Inspected]) -> None:
+    def _inspected(self, stream: Stream, attachment: Attachment | None, done: asyncio.Future[pb.Inspected]) -> None:
         if attachment and not done.cancelled():
             attachment.inspected(done.result())
-            self._writable.set()
+            stream.writable.set()
 
     def _tick_soon(self, *, fast: bool) -> None:
         if self._tick and (self._ticks_fast or not fast):
@@ -274,8 +271,9 @@ class Host:
         self._tick = self._loop.call_later(delay, self._on_tick, time.perf_counter(), delay)
 
     def _on_tick(self, set_at: float, delay: float) -> None:
-        self._tick, attachment = None, self._attachment
-        if attachment is None:
+        self._tick = None
+        attached = [(stream, stream.attachment) for stream in self._streams.values() if stream.attachment]
+        if not attached:
             return
         elapsed = time.perf_counter() - set_at
         self._lateness = max(elapsed - delay, self._lateness * 0.7)
@@ -283,8 +281,10 @@ class Host:
             threads.tick(elapsed, self._lateness)
         if self._kinds:
             self._check_hung()
-        self._tick_soon(fast=attachment.tick(self._loop.time()))
-        self._writable.set()
+        for stream, attachment in attached:
+            self._tick_soon(fast=attachment.tick(self._loop.time()))
+            if attachment.has_news or self.stopping.is_set():
+                stream.writable.set()
 
 
 def _timeout_seconds(definition: Definition) -> float:

@@ -35,5 +35,8 @@ class Outgoing:
             inspected.states[:] = [b""] * len(states)
         self.message(inspected.ByteSize()).inspected.append(inspected)
 
+    def __len__(self) -> int:
+        return len(self._messages)
+
     def take(self) -> pb.AttachRequest | None:
         return self._messages.popleft() if self._messages else None

@@ -39,10 +39,10 @@ class Threads:
             now = time.monotonic()
             return sum(tape.cancelled and self._abandoned.get(tape, now) <= now for tape in self._writing)
 
-    def abandon(self, timeout_seconds: float) -> bool:
-        """Call before the running attempts are cancelled through no fault of theirs. Returns whether there are any."""
+    def abandon(self, shard: int, timeout_seconds: float) -> bool:
+        """Call before a shard's attempts are cancelled through no fault of theirs. Returns whether there are any."""
         with self._lock:
-            running = [tape for tape in self._writing if not tape.cancelled]
+            running = [tape for tape in self._writing if tape.batch.shard == shard and not tape.cancelled]
             self._abandoned |= dict.fromkeys(running, time.monotonic() + timeout_seconds)
         return bool(running)
 

@@ -4,7 +4,6 @@ It makes a handshake of its own with the same address, and sends nothing over it
 """
 
 import asyncio
-import logging
 import ssl
 from collections.abc import Callable
 from contextlib import closing
@@ -19,23 +18,15 @@ _FIRST_SECONDS = 0.25
 _AGAIN_SECONDS = 1.25
 _HANDSHAKE_SECONDS = 3
 
-log = logging.getLogger("tasuki.tls")
 
-
-async def watch(channel: grpc.aio.Channel, target: Target, was_reached: Callable[[], bool]) -> None:
-    """Never returns. Raises `access.tls_failed` once it is sure, unless these settings have worked before.
-
-    Then the fault is the controller's, and is only logged, so that a botched renewal does not end every host.
-    """
+async def watch(channel: grpc.aio.Channel, target: Target, report: Callable[[str], None]) -> None:
+    """Never returns. Reports each finding once it is sure, and raises what `report` does."""
     suspected = reported = None
     await asyncio.sleep(_FIRST_SECONDS)
     while True:
         found = await mismatch(target) if channel.get_state() == grpc.ChannelConnectivity.TRANSIENT_FAILURE else None
-        if found and found == suspected:
-            if not was_reached():
-                raise TasukiError("access.tls_failed", found)
-            if found != reported:
-                log.warning("%s Trying again meanwhile.", found)
+        if found and found == suspected and found != reported:
+            report(found)
         suspected, reported = found, found if found == suspected else None
         await asyncio.sleep(_AGAIN_SECONDS)
 

@@ -3,11 +3,12 @@
 import os
 import re
 import ssl
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypedDict, Unpack
 
-from tasuki_proto import addresses, pem
+from tasuki_proto import pem
+from tasuki_proto.addresses import is_loopback
 from tasuki_proto.errors import misconfigured
 
 DEFAULT_ADDRESS = "127.0.0.1:7411"
@@ -34,16 +35,26 @@ NO_CREDENTIALS = Credentials(token="", token_file="", ca="", client_cert="", cli
 
 @dataclass(frozen=True, slots=True)
 class Target:
+    # One, or several with commas between.
     address: str
     token: str = field(default="", repr=False)
     ca: Path | None = None
     client_cert: Path | None = None
     client_key: Path | None = None
+    needs_tls: bool = False
+
+    @property
+    def addresses(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, map(str.strip, self.address.split(",")))))
+
+    def at(self, address: str) -> "Target":
+        """For one controller. A map that names a loopback address cannot switch TLS off."""
+        return replace(self, address=address, needs_tls=self.uses_tls)
 
     @property
     def uses_tls(self) -> bool:
         """Always, beyond loopback, so that no token ever crosses a network in clear text."""
-        return bool(self.ca or self.client_cert) or not all(map(addresses.is_loopback, self.address.split(",")))
+        return bool(self.needs_tls or self.ca or self.client_cert) or not all(map(is_loopback, self.addresses))
 
     def tls_context(self) -> ssl.SSLContext:
         return pem.context(ssl.PROTOCOL_TLS_CLIENT, self.ca, self.client_cert, self.client_key)
@@ -62,6 +73,8 @@ def resolve(address: str | None = None, **given: Unpack[Credentials]) -> Target:
         raise misconfigured("give both a client certificate and its key: TASUKI_CLIENT_CERT and TASUKI_CLIENT_KEY.")
     address = address or os.environ.get("TASUKI_CONTROLLER") or DEFAULT_ADDRESS
     target = Target(address, _token(settings["token"], settings["token_file"]), ca, cert, key)
+    if not target.addresses:
+        raise misconfigured(f"{address!r} has no address in it. Give one such as {DEFAULT_ADDRESS}, or a:7411,b:7411.")
     if ca or cert:
         # gRPC would take a bad file for a controller that is down.
         target.tls_context()

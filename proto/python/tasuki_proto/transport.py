@@ -4,7 +4,8 @@ import asyncio
 import logging
 import os
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import suppress
 from typing import Any
 
 import grpc
@@ -17,6 +18,9 @@ DEFAULT_LEASE_SECONDS = 6.0
 CODE_TRAILER = "tasuki-code"
 # The controller sends this header as soon as it has let a stream in.
 ADMITTED_HEADER = "tasuki-admitted"
+
+# What a broken connection looks like.
+BROKEN = {grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED, grpc.StatusCode.INTERNAL, grpc.StatusCode.UNKNOWN}
 
 Options = list[tuple[str, int]]
 
@@ -90,6 +94,13 @@ async def admitted(stream: grpc.aio.StreamStreamCall[Any, Any]) -> None:
         await stream.read()
 
 
+async def converse(talk: Coroutine[Any, Any, None]) -> None:
+    """Run all that is said on one stream. It simply ends if the stream did before a write, or its channel is closed."""
+    # In a task of its own, since closing a channel cancels whatever waits on it.
+    with suppress(asyncio.InvalidStateError, grpc.aio.UsageError):
+        await first_to_end(asyncio.create_task(talk))
+
+
 def refuse_after_fork() -> None:
     """gRPC's threads do not survive `fork`, so a child of a process that has used it would hang."""
     if _forked:
@@ -131,7 +142,7 @@ def reconnect_delays() -> Iterator[float]:
         ceiling = min(2 * ceiling, 1.0)
 
 
-async def first_to_end(*tasks: asyncio.Task[None]) -> None:
+async def first_to_end(*tasks: asyncio.Task[Any]) -> None:
     """Run until one task ends, cancel the others, and raise what it raised."""
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

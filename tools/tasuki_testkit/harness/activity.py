@@ -14,7 +14,7 @@ from tasuki_testkit.harness.controller import VirtualController
 
 # A host says within a few ticks that a run is slow, and only then does its timeout start.
 _UNHEARD_SECONDS = 10
-_OWN_MODULES = "tasuki.", "tasuki_host.", "tasuki_testkit."
+_OWN_MODULES = "tasuki.", "tasuki_host.", "tasuki_proto.", "tasuki_testkit."
 # Where a coroutine waits only for other tasks, which are judged for themselves.
 _JOINS = {"_wait", "wait_for", "_cancel_and_wait", "TaskGroup.__aexit__", "TaskGroup._aexit"}
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any, NoReturn, Self, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 import grpc
 from google.protobuf import descriptor_pool, message_factory
@@ -11,6 +11,7 @@ from google.protobuf.message import Message
 
 from tasuki_proto import transport
 from tasuki_proto.errors import TasukiError
+from tasuki_proto.v1 import cluster_pb2
 from tasuki_proto.wire import to_wire
 from tasuki_testkit.harness.controller import VirtualController
 
@@ -25,7 +26,9 @@ class _Channel:
     def __init__(self, controller: VirtualController) -> None:
         self._controller = controller
 
-    def unary_unary(self, path: str, **_: object) -> Callable[[Message], Awaitable[Message]]:
+    def unary_unary(self, path: str, **_: object) -> Callable[..., Awaitable[Message]]:
+        if path.endswith("/GetCluster"):
+            return lambda request, **_: asyncio.sleep(0, cluster_pb2.GetClusterResponse(shards=[{}]))
         return lambda request: self._controller.ask(_copy(request))
 
     def unary_stream(self, path: str, **_: object) -> Callable[[Message], NoReturn]:
@@ -34,7 +37,7 @@ class _Channel:
 
         return backup
 
-    def stream_stream(self, path: str, **_: object) -> Callable[[], "_Stream"]:
+    def stream_stream(self, path: str, **_: object) -> Callable[..., "_Stream"]:
         method = descriptor_pool.Default().FindMethodByName(path[1:].replace("/", "."))
         return partial(_Stream, self._controller, message_factory.GetMessageClass(method.output_type))
 
@@ -44,15 +47,9 @@ class _Channel:
     async def close(self) -> None:
         pass
 
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        pass
-
 
 class _Stream:
-    def __init__(self, controller: VirtualController, response: Callable[..., Message]) -> None:
+    def __init__(self, controller: VirtualController, response: Callable[..., Message], **_: object) -> None:
         self._controller, self._response = controller, response
         self._inbound: asyncio.Queue[Any] = asyncio.Queue()
         self._peer = controller.connect(self._deliver)

@@ -7,8 +7,8 @@ from typing import Self
 from tasuki import App, Client, SyncClient, TasukiError
 from tasuki.client import blocking
 from tasuki.client.base import BaseClient
-from tasuki.client.connection import closed
 from tasuki.client.operations import Operations
+from tasuki.client.session import closed
 from tasuki.times import Moment, duration_ms, epoch_ms
 from tasuki_proto import limits
 from tasuki_proto.targets import NO_CREDENTIALS

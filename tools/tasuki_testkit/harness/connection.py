@@ -28,21 +28,21 @@ ADDRESS = "harness"
 class VirtualConnection(Connection):
     def __init__(self, controller: VirtualController, activity: Activity) -> None:
         self._controller, self._activity = controller, activity
-        super().__init__(Target(ADDRESS), 0, 0)
+        super().__init__(Target(ADDRESS), math.inf, math.inf)
         self.operations = Operations(self)
         self.timekeeper = Timekeeper(
             controller, activity, partial(waits.findings_about, Admin(lambda: self.operations))
         )
 
-    def _open_channel(self) -> grpc.aio.Channel:
+    def _open_channel(self, target: Target) -> grpc.aio.Channel:
         return channel.open_channel(self._controller)
 
     async def reconnect(self) -> None:
         """Give up the stream that a crash has cut, and resume the session without the usual delay."""
-        if session := self._session:
-            session.cancel()
-            await asyncio.wait([session])
-            self._flush()
+        [session] = self._sessions
+        session.cut()
+        await session.ended()
+        session.flush()
 
     def submit(self, route: Route, body: bytes, id: str, waiter: Waiter, *rest: Any, **named: Any) -> None:
         # The ticket of a wait for an outcome is shared, and outlasts its callers, who come through `time_limit`.

@@ -5,9 +5,9 @@ import asyncio
 import grpc
 
 from tasuki import App
-from tasuki.client.connection import closed
+from tasuki.client.session import closed
 from tasuki_host.host import Host, HostOptions
-from tasuki_proto.targets import NO_CREDENTIALS
+from tasuki_proto.targets import NO_CREDENTIALS, Target
 from tasuki_testkit.harness import channel
 from tasuki_testkit.harness.activity import Activity
 from tasuki_testkit.harness.connection import ADDRESS, VirtualConnection
@@ -19,7 +19,7 @@ class _VirtualHost(Host):
         super().__init__(app, ADDRESS, HostOptions(name=ADDRESS), **NO_CREDENTIALS)
         self._controller = controller
 
-    def _open_channel(self) -> grpc.aio.Channel:
+    def _open_channel(self, target: Target) -> grpc.aio.Channel:
         return channel.open_channel(self._controller)
 
 

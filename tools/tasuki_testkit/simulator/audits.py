@@ -128,7 +128,7 @@ def nothing_is_left(system: System) -> None:
             _empty("a host", process.attachment, "is_busy", "_slow", "_logs")
             caches = [served.cache for served in process.attachment._served.values()]
             sizes = sum(state.size for cache in caches for state in cache.states.values())
-            require(process.attachment._cached_bytes == sizes, "a host knows the size of its cache")
+            require(process.attachment._budget.size == sizes, "a host knows the size of its cache")
 
 
 def all_has_expired(system: System) -> None:

@@ -9,6 +9,7 @@ from unittest.mock import patch
 from tasuki.context import Ctx
 from tasuki.definition import Definition
 from tasuki_host.attachment import PULSE_SECONDS, Attachment, Workers, WorkQueue
+from tasuki_host.cache import Budget
 from tasuki_host.tape import Tape
 from tasuki_host.tasks.desk import Desk
 from tasuki_proto import limits
@@ -107,10 +108,12 @@ class Host:
                 self._frozen.append(action)
 
     def _attach(self) -> None:
-        cache_bytes, message_bytes = self._scenario.host_cache * 700, self._scenario.message_bytes
+        budget, message_bytes = Budget(self._scenario.host_cache * 700), self._scenario.message_bytes
         desk = Desk(kinds, self.scheduler) if (kinds := self.stage.kinds(self.release)) else None
         workers: list[Workers] = [*self._workers]
-        self.attachment = Attachment(self._definitions, workers, self._offload, cache_bytes, message_bytes, desk)
+        self.attachment = Attachment(
+            self._definitions, workers, self._offload, budget, message_bytes, desk
+        )
         self.end = end = self._controller.connect(self._name)
         end.receiver = lambda message: self._act(self._life, partial(self._receive, end, message))
         end.send(pb.AttachRequest(hello=self._hello))

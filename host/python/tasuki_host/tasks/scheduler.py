@@ -21,9 +21,9 @@ Job = tuple[Callable[[Any], Any], RunningTask, asyncio.Future[Outcome]]
 
 
 class LoopScheduler:
-    def __init__(self, flush: Callable[[], None], most_threads: int) -> None:
+    def __init__(self, most_threads: int) -> None:
         self._loop, self._loop_thread = asyncio.get_running_loop(), threading.get_ident()
-        self.promise, self.flush, self._most = self._loop.create_future, flush, most_threads
+        self.promise, self._most = self._loop.create_future, most_threads
         self._tasks: dict[asyncio.Task[None], Callable[[], None]] = {}
 
         self._jobs: deque[Job] = deque()
@@ -106,3 +106,11 @@ class LoopScheduler:
     def close(self) -> None:
         for task in self._tasks:
             task.cancel()
+
+
+class StreamScheduler:
+    """The host's one scheduler, as the tasks of one stream see it."""
+
+    def __init__(self, shared: LoopScheduler, flush: Callable[[], None]) -> None:
+        self.spawn, self.promise, self.flush = shared.spawn, shared.promise, flush
+        self.in_thread, self.is_on_loop = shared.in_thread, shared.is_on_loop

@@ -7,9 +7,10 @@ from concurrent.futures import Future
 from typing import Any, TypeVar, Unpack
 
 from tasuki.client import blocking
-from tasuki.client.connection import Connection, closed
+from tasuki.client.connection import Connection
 from tasuki.client.operations import Operations
 from tasuki.client.outbox import Route
+from tasuki.client.session import closed
 from tasuki.client.uploads import checked_id
 from tasuki_proto import targets, tracing, transport
 from tasuki_proto.errors import TasukiError
@@ -27,6 +28,8 @@ class BaseClient:
         **credentials: Unpack[targets.Credentials],
     ) -> None:
         """Connects on first use, by default to `TASUKI_CONTROLLER`, else 127.0.0.1:7411.
+
+        For a cluster, give several addresses with commas between. Any one that answers is enough.
 
         A request fails with `controller.unavailable` once the controller has been out of reach for `connect_seconds`,
         or, if it was reached before, for `reconnect_seconds`.

@@ -1,65 +1,95 @@
-"""One client's link to the controller: the session stream and unary requests, both of which outlast restarts.
+"""One client's link to the controllers: a session for each shard, and unary requests. Both outlast any controller.
 
 Everything here runs on the event loop that first used it.
 """
 
 import asyncio
-import secrets
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, suppress
-from typing import Any, TypeVar
+from functools import partial, partialmethod
+from typing import Any, TypeVar, cast
 
 import grpc
 from google.protobuf.message import Message
 
+from tasuki.client.attempts import Attempts, Patience
 from tasuki.client.deadlines import Deadlines
-from tasuki.client.outbox import Outbox, Route, Submit, Waiter
-from tasuki_proto import handshakes, transport
+from tasuki.client.outbox import Route, Submit, Waiter
+from tasuki.client.placement import Placement
+from tasuki.client.session import Session, closed
+from tasuki_proto import transport
 from tasuki_proto.errors import TasukiError
+from tasuki_proto.owners import Link, Owners
+from tasuki_proto.sharding import shard_of
 from tasuki_proto.targets import Target
-from tasuki_proto.v1 import admin_pb2_grpc, client_pb2_grpc
+from tasuki_proto.v1 import admin_pb2_grpc, client_pb2_grpc, cluster_pb2, cluster_pb2_grpc
 from tasuki_proto.v1 import client_pb2 as pb
-from tasuki_proto.wire import from_wire
 
 Q = TypeVar("Q", bound=Message)
 A = TypeVar("A")
-Stream = grpc.aio.StreamStreamCall[pb.SessionRequest, pb.SessionResponse]
 
-# What a broken connection looks like.
-_TRANSIENT = {grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED, grpc.StatusCode.INTERNAL, grpc.StatusCode.UNKNOWN}
-_CLOSE_SECONDS = 1.0
+
+class _Switch:
+    """Stands for a channel to the stubs, whose methods then call whichever link it was last set to."""
+
+    link: Link
+
+    def _method(self, shape: str, path: str, **options: Any) -> Callable[..., Any]:
+        def call(*arguments: Any, **more: Any) -> Any:
+            methods = self.link.methods
+            if path not in methods:
+                methods[path] = getattr(self.link.channel, shape)(path, **options)
+            return methods[path](*arguments, **more)
+
+        return call
+
+    unary_unary = partialmethod(_method, "unary_unary")
+    unary_stream = partialmethod(_method, "unary_stream")
+    stream_stream = partialmethod(_method, "stream_stream")
 
 
 class Connection:
     def __init__(self, target: Target, connect_seconds: float, reconnect_seconds: float) -> None:
         self.loop = asyncio.get_running_loop()
-        self._target, self._address = target, target.address
-        self._patience_seconds, self._reconnect_seconds = connect_seconds, reconnect_seconds
-        self._channel = self._open_channel()
-        self.client = client_pb2_grpc.ClientServiceStub(self._channel)
-        self.admin = admin_pb2_grpc.AdminServiceStub(self._channel)
-        self._outbox = Outbox(secrets.token_bytes(16))
+        self._owners = Owners(target, self._open_channel, self._resized, self._is_busy)
+        self._attempts = partial(Attempts, self._owners, Patience(connect_seconds, reconnect_seconds))
+        self._switch = _Switch()
+        # Their methods are for `ask`.
+        channel = cast(grpc.aio.Channel, self._switch)
+        self.client = client_pb2_grpc.ClientServiceStub(channel)
+        self.admin = admin_pb2_grpc.AdminServiceStub(channel)
+        self.cluster = cluster_pb2_grpc.ClusterServiceStub(channel)
+        # By shard. Until the map is known there is taken to be one, and operations wait in its outbox.
+        self._sessions = [Session(0, self._attempts)]
+        self._placement: Placement | None = None
         self._deadlines = Deadlines(self.loop)
         self._started: list[Submit] = []
-        self._writable = asyncio.Event()
-        self._session: asyncio.Task[None] | None = None
         self._tasks: set[asyncio.Task[None]] = set()
-        self._connecting: asyncio.Task[None] | None = None
-        self._closed = self._was_reached = False
+        self._asking = 0
+        self._closed = False
 
-    def _open_channel(self) -> grpc.aio.Channel:
-        return transport.open_channel(self._target)
+    def _open_channel(self, target: Target) -> grpc.aio.Channel:
+        return transport.open_channel(target)
 
     def time_limit(self, route: Route, id: str, seconds: float | None) -> AbstractAsyncContextManager[object]:
         """Bounds a wait for the outcome of `id`. The test kit has its own, on its own clock."""
         return asyncio.timeout(seconds)
 
     def submit(self, route: Route, body: bytes, id: str, waiter: Waiter, traceparent: str = "") -> None:
-        if submit := self._outbox.add(route, body, id, waiter, traceparent):
-            if not self._started:
-                self.loop.call_soon(self._start_clocks)
-            self._started.append(submit)
-            self._flush()
+        if self._placement:
+            self._placement.submit(route, body, id, waiter, traceparent)
+        elif submit := self._sessions[0].outbox.add(route, body, id, waiter, traceparent):
+            self._begin(self._sessions[0], submit)
+
+    def _submit_to(self, shard: int, route: Route, body: bytes, id: str, waiter: Waiter, traceparent: str) -> None:
+        if submit := self._sessions[shard].outbox.add(route, body, id, waiter, traceparent):
+            self._begin(self._sessions[shard], submit)
+
+    def _begin(self, session: Session, submit: Submit) -> None:
+        if not self._started:
+            self.loop.call_soon(self._start_clocks)
+        self._started.append(submit)
+        session.flush()
 
     def submit_many(
         self,
@@ -69,25 +99,58 @@ class Connection:
         source: pb.Source | None,
         traceparents: dict[int, str] | None = None,
     ) -> asyncio.Future[None]:
-        accepted = self.loop.create_future()
-        self._outbox.add_many(relay, bodies, ids, source, accepted, traceparents)
-        self._flush()
+        accepted, session = self.loop.create_future(), self._session_of(relay)
+        session.outbox.add_many(relay, bodies, ids, source, accepted, traceparents)
+        session.flush()
         return accepted
+
+    def _session_of(self, relay: str) -> Session:
+        return self._sessions[shard_of(relay, len(self._sessions))]
 
     def _start_clocks(self) -> None:
         # A submit's timeout starts once nothing more can join it, so no call times out early.
-        self._outbox.seal()
+        for session in self._sessions:
+            session.outbox.seal()
         for submit in self._started:
             if (timeout := submit.route[3]) is not None:
                 self._deadlines.watch(submit, timeout)
         self._started.clear()
 
-    def _flush(self) -> None:
+    def _resized(self) -> None:
+        """Deal out again, in order, what has not been sent. Its clocks run on."""
         if self._closed:
-            self._outbox.fail_all(closed())
-        elif self._session is None or self._session.done():
-            self._session = self.spawn(self._keep_session())
-        self._writable.set()
+            return
+        count, old = self._owners.count, self._sessions
+        replaced = TasukiError(
+            "session.expired",
+            "the controller was replaced by one with another number of shards, so this input may or may not have been "
+            "accepted. Sending again is safe with an id.",
+        )
+        if self._placement:
+            self._placement.fail_all(replaced)
+        self._sessions = [Session(shard, self._attempts) for shard in range(count)]
+        self._placement = Placement(count, self._submit_to, self._locate, self.spawn) if count > 1 else None
+        for session in old:
+            session.cut()
+            for submit in session.outbox.withdraw(replaced):
+                self._submit_again(submit)
+
+    def _submit_again(self, submit: Submit) -> None:
+        route, parents = submit.route, submit.traceparents or {}
+        if route[0] == pb.VERB_SEND_MANY:
+            session = self._session_of(route[1])
+            session.outbox.add_many(route[1], submit.bodies, submit.ids, submit.source, submit.waiters[0], parents)
+            session.flush()
+        else:
+            for at, (body, id, waiter) in enumerate(zip(submit.bodies, submit.ids, submit.waiters, strict=True)):
+                self.submit(route, body, id, waiter, parents.get(at, ""))
+
+    async def _locate(self, id: str) -> int | None:
+        found = await self.ask(self.cluster.LocateTask, cluster_pb2.LocateTaskRequest(id=id))
+        return found.shard if found.HasField("shard") else None
+
+    def _is_busy(self) -> bool:
+        return bool(self._asking) or any(session.outbox for session in self._sessions)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Run a task that ends when the connection closes, if not before."""
@@ -96,112 +159,38 @@ class Connection:
         task.add_done_callback(self._tasks.discard)
         return task
 
-    async def _keep_session(self) -> None:
-        """Stream, and stream again, for as long as there is something to resolve."""
-        delays = transport.reconnect_delays()
-        try:
-            while self._outbox and not self._closed:
-                await self._reach()
-                stream = self.client.Session()
-                try:
-                    await transport.admitted(stream)
-                    await stream.write(self._outbox.opening())
-                    await transport.first_to_end(self.spawn(self._read(stream)), self.spawn(self._write(stream)))
-                except grpc.aio.AioRpcError as error:
-                    self._raise_if_final(error)
-                except asyncio.InvalidStateError:
-                    pass  # The stream ended before a write.
-                finally:
-                    stream.cancel()
-                    was_connected, self._outbox.connected = self._outbox.connected, False
-                if not self._closed:
-                    delays = transport.reconnect_delays() if was_connected else delays
-                    await asyncio.sleep(next(delays))
-        except TasukiError as error:
-            self._outbox.fail_all(error)
-
-    async def _read(self, stream: Stream) -> None:
-        while isinstance(response := await stream.read(), pb.SessionResponse):
-            # The opening of a stream that was given up can arrive after that of its successor.
-            if response.error.code == "session.replaced":
-                return
-            if response.HasField("error"):
-                raise from_wire(response.error)
-            self._outbox.receive(response)
-            if response.HasField("welcome"):
-                self._writable.set()
-
-    async def _write(self, stream: Stream) -> None:
-        while True:
-            await self._writable.wait()
-            self._writable.clear()
-            while request := self._outbox.take():
-                await stream.write(request)
-            if self._closed:
-                await stream.write(pb.SessionRequest(close=True))
-
     async def ask(self, method: Callable[[Q], Awaitable[A]], request: Q) -> A:
-        """Make a request that is safe to repeat."""
-        delays = transport.reconnect_delays()
-        while True:
-            try:
-                await self._reach()
-                return await method(request)
-            except grpc.aio.AioRpcError as error:
-                self._raise_if_final(error)
-            except (asyncio.CancelledError, grpc.aio.UsageError):
-                # Closing the channel cancels its requests, which is not a cancellation of the caller.
-                task = asyncio.current_task()
-                if self._closed and task and not task.cancelling():
-                    raise closed() from None
-                raise
-            await asyncio.sleep(next(delays))
-
-    async def _reach(self) -> None:
-        if self._closed:
+        """Make a request that is safe to repeat. `method` must call a stub before it awaits anything."""
+        attempts, failure = self._attempts(), cast(BaseException | None, None)
+        self._asking += 1
+        try:
+            while not self._closed:
+                # Any controller would do, but the owner saves it a hop.
+                owner = self._placement and self._owners.ready(self._placement.of_request(request))
+                link = self._switch.link = await attempts.next_link(owner)
+                try:
+                    return await method(request)
+                except (grpc.aio.AioRpcError, grpc.aio.UsageError) as error:
+                    failure = error
+                except asyncio.CancelledError as error:
+                    # Closing a channel cancels its requests, which is not a cancellation of the caller.
+                    if cast(asyncio.Task[Any], asyncio.current_task()).cancelling():
+                        raise
+                    failure = error
+                if not self._closed:
+                    await attempts.failed(link, failure)
             raise closed()
-        if self._channel.get_state() != grpc.ChannelConnectivity.READY:
-            if self._connecting is None or self._connecting.done():
-                self._connecting = self.spawn(self._connect())
-                # All who were waiting for it may have given up.
-                self._connecting.add_done_callback(lambda task: task.cancelled() or task.exception())
-            try:
-                async with asyncio.timeout(self._patience_seconds):
-                    await asyncio.shield(self._connecting)
-            except TimeoutError:
-                raise TasukiError(
-                    "controller.unavailable",
-                    f"no controller answered at {self._address} for {self._patience_seconds:g} s. Start one with "
-                    "`tasuki controller`, or set TASUKI_CONTROLLER. An input on its way may have been accepted.",
-                ) from None
-        self._patience_seconds, self._was_reached = self._reconnect_seconds, True
-
-    async def _connect(self) -> None:
-        watch = handshakes.watch(self._channel, self._target, lambda: self._was_reached)
-        await transport.first_to_end(*map(asyncio.create_task, (self._channel.channel_ready(), watch)))
-
-    def _raise_if_final(self, error: grpc.aio.AioRpcError) -> None:
-        if refusal := transport.rpc_error(error):
-            raise refusal from None
-        if error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED:
-            raise TasukiError("limit.exceeded", f"the request is too large ({error.details()}). Split it.") from None
-        if error.code() not in _TRANSIENT:
-            message = f"{self._address} answered {error.code().name}: {error.details()}. Is it a Tasuki controller?"
-            raise TasukiError("controller.unavailable", message) from None
+        finally:
+            self._asking -= 1
 
     async def close(self) -> None:
         self._closed = True
-        self._outbox.fail_all(closed())
-        if self._session and self._outbox.connected:
-            # Let the controller forget the session now instead of in a day.
-            self._writable.set()
-            await asyncio.wait([self._session], timeout=_CLOSE_SECONDS)
+        self._owners.fail(closed())
+        await asyncio.gather(*(session.close() for session in self._sessions))
+        if self._placement:
+            self._placement.fail_all(closed())
         for task in list(self._tasks):
             task.cancel()
             with suppress(asyncio.CancelledError, Exception):
                 await task
-        await self._channel.close()
-
-
-def closed() -> TasukiError:
-    return TasukiError("client.closed", "the client is closed. An input that was on its way may have been accepted.")
+        await self._owners.close()

@@ -178,6 +178,13 @@ class Outbox:
         self._welcomed = self.connected = True
         self._unsent = deque(dict.fromkeys(self._tickets.values()))
 
+    def withdraw(self, error: TasukiError) -> list[Submit]:
+        """Give up the session. Returns what it never sent, in order, and fails the rest."""
+        unsent = [submit for submit in dict.fromkeys(self._tickets.values()) if not submit.sent]
+        self._tickets = {ticket: submit for ticket, submit in self._tickets.items() if submit.sent}
+        self.fail_all(error)
+        return unsent
+
     def fail_all(self, error: TasukiError) -> None:
         self._fail(list(self._tickets), error.code, error.message)
         self._unsent.clear()
