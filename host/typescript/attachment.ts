@@ -6,7 +6,9 @@ import { TasukiError } from "../../proto/typescript/errors.js";
 import { BATCH_BYTES } from "../../proto/typescript/limits.js";
 import { type AttachResponse, AttachResponseSchema } from "../../proto/typescript/v1/host_pb.js";
 import type { Registration } from "../../sdk/typescript/app.js";
+import type { Budget } from "./cells/cache.js";
 import { Runner } from "./cells/runner.js";
+import type { Log } from "./logs.js";
 import { Outgoing } from "./outgoing.js";
 import { Desk } from "./tasks/desk.js";
 import type { Activity } from "./watchdog.js";
@@ -17,24 +19,33 @@ export interface Writer {
   end(): void;
 }
 
+/** What a host's attachments have in common. */
+export interface Shared {
+  registration: Registration;
+  budget: Budget;
+  activity: Activity;
+  log: Log;
+}
+
 export class Attachment {
   /** Empty until the controller has accepted the registration. */
   storeId = "";
   private readonly outgoing = new Outgoing();
   private readonly runner: Runner;
   private readonly desk: Desk;
+  private readonly activity: Activity;
+  private holdsTasks = false;
   private isAwake = false;
   private isDraining = false;
   private isOver = false;
 
   constructor(
-    { tasklets, tasks }: Registration,
-    cacheBytes: number,
-    private readonly activity: Activity,
+    { registration, budget, activity, log }: Shared,
     private readonly writer: Writer,
   ) {
-    this.runner = new Runner(tasklets, cacheBytes, this.outgoing, activity, this.wake);
-    this.desk = new Desk(tasks, this.wake);
+    this.activity = activity;
+    this.runner = new Runner(registration.tasklets, budget, this.outgoing, activity, this.wake);
+    this.desk = new Desk(registration.tasks, this.wake, log);
   }
 
   /** Throws the error with which the controller ends the stream. */
@@ -43,7 +54,7 @@ export class Attachment {
     if (response.error) throw new TasukiError(response.error.code, response.error.message);
     if (response.welcome) this.storeId = response.welcome.storeId;
     if (this.isOver) return response;
-    if (response.reserves.length) this.activity.holdTasks(true);
+    if (response.reserves.length) this.holdTasks(true);
     this.runner.receive(response, this.storeId);
     this.desk.receive(response, this.storeId);
     this.wake();
@@ -77,7 +88,12 @@ export class Attachment {
     this.isOver = true;
     this.runner.cancel();
     this.desk.cancel();
-    this.activity.holdTasks(false);
+    this.holdTasks(false);
+  }
+
+  private holdTasks(any: boolean): void {
+    if (any !== this.holdsTasks) this.activity.holdTasks(any ? 1 : -1);
+    this.holdsTasks = any;
   }
 
   private readonly wake = (): void => {
@@ -97,7 +113,7 @@ export class Attachment {
   private readonly afterTurn = (): void => {
     if (this.isOver) return;
     this.flush();
-    this.activity.holdTasks(this.desk.busy);
+    this.holdTasks(this.desk.busy);
     if (this.isDraining && !this.runner.busy && !this.desk.busy) this.end();
   };
 

@@ -6,7 +6,7 @@ import type { HostOptions } from "./host.js";
 import { LOG_FORMATS, LOG_LEVELS } from "./logs.js";
 
 const FLAGS = {
-  controller: "ADDR  The controller's address. Default: 127.0.0.1:7411.",
+  controller: "ADDR  The controller's address, or several with commas between. Default: 127.0.0.1:7411.",
   processes: "N  How many host processes to keep running. Default: 1.",
   name: "TEXT  Shown in messages. Default: the machine's name and process id.",
   "grace-seconds": "N  How long handlers may finish after SIGTERM. Default: 10.",

@@ -1,26 +1,18 @@
-/** A running host: sets its code up, keeps a stream to the controller, and drains when asked to stop. */
+/** A running host: sets its code up, keeps a stream to each shard, and drains when asked to stop. */
 
 import { hostname } from "node:os";
-import { setTimeout as sleep } from "node:timers/promises";
-import { create, toBinary } from "@bufbuild/protobuf";
 import { TasukiError } from "../../proto/typescript/errors.js";
 import { MIB } from "../../proto/typescript/limits.js";
-import { reconnectDelays, resolveTarget, type TargetOptions } from "../../proto/typescript/transport.js";
-import { AttachRequestSchema } from "../../proto/typescript/v1/host_pb.js";
+import { resolveTarget, type TargetOptions } from "../../proto/typescript/targets.js";
 import type { App, Registration } from "../../sdk/typescript/app.js";
-import { Attachment } from "./attachment.js";
+import { Budget } from "./cells/cache.js";
 import { describe } from "./errors.js";
 import { Line } from "./line.js";
 import { Log, type LogOptions } from "./logs.js";
+import { type Hosting, serveShards } from "./streams.js";
 import { Activity, BEAT_MS, type Suspect } from "./watchdog.js";
 
-const PULSE_MS = 1000;
-const GOODBYE_MS = 2000;
 const DEFAULT_TIMEOUT_SECONDS = 300;
-/** The longest that `setTimeout` waits. */
-const LONGEST_MS = 2 ** 31 - 1;
-/** The errors that trying again would not cure. */
-const FINAL = /^(access|topology)\./;
 
 export interface HostOptions extends TargetOptions, LogOptions {
   /** Shown in messages. Default: the machine's name and the process id. */
@@ -41,10 +33,9 @@ interface Hooked {
 }
 
 export class Host implements AsyncDisposable {
-  /** Resolves once the controller has accepted this host. Rejects if `run` ends before that. */
+  /** Resolves once every shard that can be reached has accepted this host. Rejects if `run` ends before that. */
   readonly registered: Promise<void>;
   readonly #options: HostOptions;
-  readonly #address: string;
   readonly #registration: Registration;
   readonly #log: Log;
   readonly #stopper = new AbortController();
@@ -53,7 +44,8 @@ export class Host implements AsyncDisposable {
 
   constructor(app: App, options: HostOptions = {}) {
     this.#options = options;
-    this.#address = resolveTarget(options).address;
+    // Bad settings are refused here, not on the thread that connects.
+    resolveTarget(options);
     this.#registration = app.describe(options.name || `${hostname()}:${process.pid}`, options.maxTasks);
     this.#log = new Log(options);
     this.registered = new Promise((resolve, reject) => {
@@ -88,67 +80,19 @@ export class Host implements AsyncDisposable {
     const activity = new Activity(suspects.length);
     const line = new Line({ options: { ...this.#options }, activity: activity.slots, suspects });
     const beating = setInterval(() => activity.beat(), BEAT_MS);
-    const { signal } = this.#stopper;
+    const { graceSeconds = 10, cacheMib = 512 } = this.#options;
+    const [stopper, log, registration] = [this.#stopper, this.#log, this.#registration];
+    // The rest is for the states and inputs of runs in progress.
+    const budget = new Budget(0.75 * MIB * cacheMib);
+    const registered = this.#welcome.resolve;
+    const hosting: Hosting = { registration, budget, activity, log, line, stopper, graceSeconds, registered };
+    stopper.signal.addEventListener("abort", () => log.info(`draining for up to ${graceSeconds} s`));
     try {
-      for (let delays = reconnectDelays(); !signal.aborted; ) {
-        if (await this.#attach(line, activity)) delays = reconnectDelays();
-        await sleep(delays.next().value, undefined, { signal }).catch(() => {});
-      }
+      for (let count = 1; !stopper.signal.aborted; ) count = await serveShards(hosting, count);
     } finally {
       clearInterval(beating);
       await line.close();
     }
-  }
-
-  /** One stream, to its end. Returns whether the controller accepted it. */
-  async #attach(line: Line, activity: Activity): Promise<boolean> {
-    const { hello } = this.#registration;
-    const { signal } = this.#stopper;
-    // The rest is for the states and inputs of runs in progress.
-    const cacheBytes = 0.75 * MIB * (this.#options.cacheMib ?? 512);
-    const attachment = new Attachment(this.#registration, cacheBytes, activity, line);
-    const timers = [setInterval(() => (attachment.storeId ? attachment.pulse() : this.#complain("")), PULSE_MS)];
-    const drain = () => {
-      if (!attachment.storeId) return line.cancel();
-      const { graceSeconds = 10 } = this.#options;
-      const graceMs = Math.min(1000 * graceSeconds, LONGEST_MS);
-      this.#log.info(`draining for up to ${graceSeconds} s`);
-      attachment.drain();
-      const leave = () => {
-        attachment.end();
-        timers.push(setTimeout(() => line.cancel(), GOODBYE_MS));
-      };
-      timers.push(setTimeout(leave, graceMs));
-    };
-    signal.addEventListener("abort", drain);
-    try {
-      await line.attach(toBinary(AttachRequestSchema, create(AttachRequestSchema, { hello })), (message) => {
-        const response = attachment.receive(message);
-        if (response.welcome) {
-          this.#log.info(`host ${hello.name} is attached to ${this.#address}`);
-          this.#hasComplained = false;
-          this.#welcome.resolve();
-        }
-        if (response.drain) this.stop();
-      });
-      this.#complain("the connection ended");
-    } catch (error) {
-      if (!(error instanceof TasukiError) || FINAL.test(error.code)) throw error;
-      this.#complain(`${error.code}: ${error.message}`);
-    } finally {
-      signal.removeEventListener("abort", drain);
-      for (const timer of timers) clearTimeout(timer);
-      attachment.cancel();
-    }
-    return attachment.storeId !== "";
-  }
-
-  #hasComplained = false;
-
-  #complain(cause: string): void {
-    if (this.#hasComplained || this.#stopper.signal.aborted) return;
-    this.#hasComplained = true;
-    this.#log.warning(`no controller at ${this.#address} (${cause || "no answer"}); trying again until there is`);
   }
 }
 

@@ -1,16 +1,13 @@
 /** The thread behind a `Line`. It passes bytes both ways, and runs the watchdog. */
 
+import { setTimeout as sleep } from "node:timers/promises";
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
 import { toBinary } from "@bufbuild/protobuf";
 import { EmptySchema } from "@bufbuild/protobuf/wkt";
 import { TasukiError } from "../../proto/typescript/errors.js";
-import {
-  Disconnected,
-  openChannel,
-  resolveTarget,
-  type Stream,
-  type TargetOptions,
-} from "../../proto/typescript/transport.js";
+import { type Link, Owners } from "../../proto/typescript/owners.js";
+import { resolveTarget, type TargetOptions } from "../../proto/typescript/targets.js";
+import { Disconnected, type Stream } from "../../proto/typescript/transport.js";
 import { HostService } from "../../proto/typescript/v1/host_pb.js";
 import { Log, type LogOptions } from "./logs.js";
 import { type Suspect, watch } from "./watchdog.js";
@@ -21,32 +18,61 @@ export interface Setup {
   suspects: Suspect[];
 }
 
+/** Asks for a stream. All else about it passes through the port. */
+export interface Opening {
+  shard: number;
+  /** How many shards there are taken to be. If that is wrong, the stream ends at once. */
+  count: number;
+  hello: Uint8Array;
+  /** To wait first, after a failure. */
+  delayMs: number;
+  port: MessagePort;
+}
+
 /** Bytes are a message to send. */
-export type Order = Uint8Array | { hello: Uint8Array } | "end" | "cancel";
+export type Order = Uint8Array | "end" | "cancel";
+
+/** Bytes are a message received. */
+export type News = Uint8Array | { place: string; isFound: boolean } | Ending;
 
 /** Follows a stream's last message. It has a code if the controller refused the stream. */
 export interface Ending {
   code?: string;
   message: string;
+  count: number;
 }
 
 // Read as a message with no fields, a response keeps its bytes as they came.
 const ATTACH = { ...HostService.method.attach, output: EmptySchema };
 
-const port = parentPort as MessagePort;
 const { options, activity, suspects } = workerData as Setup;
 const log = new Log(options);
-const channel = openChannel(resolveTarget(options));
-let stream: Stream<typeof ATTACH.input> | undefined;
-let aborter = new AbortController();
+const aborters = new Set<AbortController>();
+const owners = new Owners(resolveTarget(options), () => {
+  for (const aborter of aborters) aborter.abort();
+});
 
-async function attach(hello: Uint8Array): Promise<Ending> {
-  aborter = new AbortController();
+async function attach({ shard, count, hello, delayMs, port }: Opening): Promise<Omit<Ending, "count">> {
+  if (count !== owners.count) return { message: "" };
+  const aborter = new AbortController();
   const { signal } = aborter;
+  const place = (isFound: boolean) => port.postMessage({ place: owners.place(shard), isFound } satisfies News);
+  let link: Link | undefined;
+  let stream: Stream<typeof ATTACH.input> | undefined;
+  port.on("message", (order: Order) => {
+    if (order instanceof Uint8Array) void stream?.write(order);
+    else if (order === "end") stream?.end();
+    else aborter.abort();
+  });
+  aborters.add(aborter);
   try {
-    await channel.ready(signal);
-    stream = await channel.stream(
+    if (delayMs) await sleep(Math.min(delayMs, owners.longestDelayMs), undefined, { signal });
+    place(false);
+    link = await owners.reach(shard, signal);
+    place(true);
+    stream = await link.channel.stream(
       ATTACH,
+      shard,
       (response) => {
         const bytes = toBinary(EmptySchema, response);
         port.postMessage(bytes, [bytes.buffer]);
@@ -57,18 +83,19 @@ async function attach(hello: Uint8Array): Promise<Ending> {
     await stream.ended;
   } catch (error) {
     if (error instanceof TasukiError) return { code: error.code, message: error.message };
-    if (!(error instanceof Disconnected || signal.aborted)) throw error;
+    if (signal.aborted) return { message: "" };
+    if (!(error instanceof Disconnected)) throw error;
+    if (link) owners.lost(link, shard);
+    if (link?.channel.isReady) return { message: error.message };
   } finally {
-    stream = undefined;
+    aborters.delete(aborter);
   }
   return { message: "" };
 }
 
-port.on("message", (order: Order) => {
-  if (order instanceof Uint8Array) void stream?.write(order);
-  else if (order === "end") stream?.end();
-  else if (order === "cancel") aborter.abort();
-  else void attach(order.hello).then((ending) => port.postMessage(ending));
+parentPort?.on("message", async (opening: Opening) => {
+  const ending = await attach(opening);
+  opening.port.postMessage({ ...ending, count: owners.count } satisfies Ending);
 });
 
 watch(activity, suspects, log, (culprit) => {

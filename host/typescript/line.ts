@@ -1,68 +1,73 @@
 /**
- * The connection to a controller, as the event loop sees it. A thread of its own keeps it, because grpc-js answers
- * pings on the loop that it runs on: a handler that blocked that one would lose the host its leases, and run twice.
+ * The connections to the controllers, as the event loop sees them. A thread of its own keeps them, because grpc-js
+ * answers pings on the loop that it runs on: a handler that blocked that one would lose the host its leases.
  */
 
-import { Worker } from "node:worker_threads";
+import { MessageChannel, Worker } from "node:worker_threads";
 import { TasukiError } from "../../proto/typescript/errors.js";
 import type { Writer } from "./attachment.js";
-import type { Ending, Order, Setup } from "./line-thread.js";
+import type { Ending, News, Opening, Order, Setup } from "./line-thread.js";
 
-export class Line implements Writer {
+export interface Listener {
+  receive(message: Uint8Array): void;
+  /** Says where the shard is looked for, or has been found. */
+  placed(place: string, isFound: boolean): void;
+}
+
+/** One stream. */
+export interface Call extends Writer {
+  cancel(): void;
+  /** Resolves when it ends or breaks. Rejects with a refusal, or with what `receive` throws. */
+  readonly ended: Promise<Ending>;
+}
+
+export class Line {
   private readonly worker: Worker;
-  private receive: (message: Uint8Array) => void = () => {};
-  private settle: (failure: Error | undefined) => void = () => {};
+  private readonly failures = new Set<(error: unknown) => void>();
   private crash: Error | undefined;
 
   constructor(setup: Setup) {
     this.worker = startThread(setup);
-    this.worker.on("message", (news: Uint8Array | Ending) => {
-      if (news instanceof Uint8Array) this.receive(news);
-      else this.settle(news.code ? new TasukiError(news.code, news.message) : undefined);
-    });
     this.worker.on("error", (error) => {
       this.crash = error;
-      this.settle(error);
+      for (const fail of this.failures) fail(error);
     });
   }
 
-  /** One stream, once there is a connection. Resolves when it ends or breaks. Rejects with what `receive` throws. */
-  attach(hello: Uint8Array, receive: (message: Uint8Array) => void): Promise<void> {
-    return new Promise((resolve, reject) => {
-      if (this.crash) throw this.crash;
+  /** It begins once there is a connection to the shard's owner. */
+  open(opening: Omit<Opening, "port">, listener: Listener): Call {
+    if (this.crash) throw this.crash;
+    const { port1: port, port2 } = new MessageChannel();
+    const order = (what: Order) => port.postMessage(what);
+    const ended = new Promise<Ending>((resolve, reject) => {
       let thrown: unknown;
-      this.receive = (message) => {
-        try {
-          if (!thrown) receive(message);
-        } catch (error) {
-          thrown = error;
-          this.cancel();
-        }
-      };
-      this.settle = (failure) => ((thrown ?? failure) ? reject(thrown ?? failure) : resolve());
-      this.order({ hello });
+      this.failures.add(reject);
+      port.on("close", () => this.failures.delete(reject));
+      port.on("message", (news: News) => {
+        if (news instanceof Uint8Array) {
+          try {
+            if (!thrown) listener.receive(news);
+          } catch (error) {
+            thrown = error;
+            order("cancel");
+          }
+        } else if ("place" in news) listener.placed(news.place, news.isFound);
+        else if (thrown ?? news.code) reject(thrown ?? new TasukiError(news.code as string, news.message));
+        else resolve(news);
+      });
     });
-  }
-
-  /** The message must have its memory to itself, which passes to the other thread. */
-  send(message: Uint8Array): void {
-    this.worker.postMessage(message, [message.buffer as ArrayBuffer]);
-  }
-
-  end(): void {
-    this.order("end");
-  }
-
-  cancel(): void {
-    this.order("cancel");
+    this.worker.postMessage({ ...opening, port: port2 }, [port2]);
+    return {
+      // The message must have its memory to itself, which passes to the other thread.
+      send: (message) => port.postMessage(message, [message.buffer as ArrayBuffer]),
+      end: () => order("end"),
+      cancel: () => order("cancel"),
+      ended: ended.finally(() => port.close()),
+    };
   }
 
   async close(): Promise<void> {
     await this.worker.terminate();
-  }
-
-  private order(order: Order): void {
-    this.worker.postMessage(order);
   }
 }
 

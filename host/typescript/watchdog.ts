@@ -40,8 +40,9 @@ export class Activity {
     Atomics.add(this.slots, WAITING + tasklet, more);
   }
 
-  holdTasks(any: boolean): void {
-    this.slots[this.slots.length - 1] = Number(any);
+  /** Counts the streams under which tasks are held. */
+  holdTasks(more: number): void {
+    Atomics.add(this.slots, this.slots.length - 1, more);
   }
 }
 

@@ -5,12 +5,12 @@
 
 import { isIP } from "node:net";
 import { connect } from "node:tls";
-import type { Target } from "./targets.js";
+import type { Endpoint } from "./targets.js";
 
 const HANDSHAKE_MS = 3000;
 
 /** What is wrong and what to do, or `undefined` if TLS is not to blame. */
-export function mismatch({ address, host, port, tls }: Target): Promise<string | undefined> {
+export function mismatch({ address, host, port, tls }: Endpoint): Promise<string | undefined> {
   const socket = connect({
     host,
     port,

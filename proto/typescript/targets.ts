@@ -10,7 +10,7 @@ export const DEFAULT_ADDRESS = "127.0.0.1:7411";
 
 /** One that is absent comes from its variable, such as `TASUKI_CLIENT_CERT`. An empty one is not used. */
 export interface TargetOptions {
-  /** `host:port`. Default: `TASUKI_CONTROLLER`, else `127.0.0.1:7411`. */
+  /** `host:port`, or several with commas between. Default: `TASUKI_CONTROLLER`, else `127.0.0.1:7411`. */
   controller?: string | undefined;
   token?: string | undefined;
   tokenFile?: string | undefined;
@@ -21,6 +21,14 @@ export interface TargetOptions {
 }
 
 export interface Target {
+  /** As it was given. */
+  readonly address: string;
+  readonly addresses: readonly string[];
+  /** For one controller, unless that is no address. A map that names a loopback one cannot switch TLS off. */
+  at(address: string): Endpoint | undefined;
+}
+
+export interface Endpoint {
   readonly address: string;
   readonly host: string;
   readonly port: number;
@@ -41,9 +49,9 @@ loopback.addAddress("::1", "ipv6");
 export function resolveTarget(options: TargetOptions = {}): Target {
   const { env } = process;
   const address = options.controller || env.TASUKI_CONTROLLER || DEFAULT_ADDRESS;
-  const match = AUTHORITY.exec(address);
-  const [host, port] = [match?.[1] ?? match?.[2], Number(match?.[3])];
-  if (!host || port > 65535) {
+  const addresses = [...new Set(address.split(",").map((each) => each.trim()))].filter(Boolean);
+  const hosts = addresses.map((each) => split(each)?.host ?? "");
+  if (!hosts.length || hosts.includes("")) {
     // It is not quoted, since a URL may hold a password.
     throw new TasukiError("request.invalid", `give the controller's address as host:port, like ${DEFAULT_ADDRESS}.`);
   }
@@ -57,8 +65,19 @@ export function resolveTarget(options: TargetOptions = {}): Target {
   if (!cert !== !key) {
     throw misconfigured("give both a client certificate and its key: TASUKI_CLIENT_CERT and TASUKI_CLIENT_KEY.");
   }
-  const tls = ca || cert || !isLoopback(host) ? tlsContext(ca, cert, key) : undefined;
-  return { address, host, port, tls, token: () => token };
+  const forAll = ca || cert || !hosts.every(isLoopback) ? tlsContext(ca, cert, key) : undefined;
+  const at = (address: string) => {
+    const parts = split(address);
+    const tls = forAll ?? (parts && !isLoopback(parts.host) ? tlsContext() : undefined);
+    return parts && { address, ...parts, tls, token: () => token };
+  };
+  return { address, addresses, at };
+}
+
+function split(address: string): { host: string; port: number } | undefined {
+  const match = AUTHORITY.exec(address);
+  const [host, port] = [match?.[1] ?? match?.[2], Number(match?.[3])];
+  return host && port <= 65535 ? { host, port } : undefined;
 }
 
 /** Judges by spelling alone: what a name resolves to can change. */

@@ -18,9 +18,8 @@ import * as grpc from "@grpc/grpc-js";
 import { TasukiError } from "./errors.js";
 import { mismatch } from "./handshakes.js";
 import { MESSAGE_BYTES, MIB } from "./limits.js";
-import type { Target } from "./targets.js";
-
-export { resolveTarget, type Target, type TargetOptions } from "./targets.js";
+import { SHARD_HEADER } from "./sharding.js";
+import type { Endpoint } from "./targets.js";
 
 const SILENCE_MS = 6000;
 const CODE_TRAILER = "tasuki-code";
@@ -64,21 +63,17 @@ export interface Stream<I extends DescMessage> {
   readonly ended: Promise<void>;
 }
 
-/** With `ref: false`, neither an open stream nor the wait for a connection keeps the process alive. */
-export function openChannel(target: Target, { ref = true } = {}): Channel {
-  return new Channel(target, ref);
-}
-
+/** Neither an open stream nor the wait for a connection keeps the process alive. */
 export class Channel {
-  readonly #target: Target;
+  readonly #target: Endpoint;
   readonly #client: grpc.Client;
-  readonly #ref: boolean;
-  #connecting: Promise<void> | undefined;
-  #waiting = 0;
-  #wasReached = false;
+  readonly #calls = new Set<{ cancel(): void }>();
 
-  constructor(target: Target, ref: boolean) {
-    this.#ref = ref;
+  /** `tlsFailed` is told, once that is sure, that TLS is why there is no connection. */
+  constructor(
+    target: Endpoint,
+    private readonly tlsFailed: (fault: string) => void,
+  ) {
     this.#target = target;
     const { address, host, tls } = target;
     const credentials = tls
@@ -88,7 +83,7 @@ export class Channel {
       : grpc.credentials.createInsecure();
     // grpc-js would send an IP address as the server's name, which TLS forbids. The certificate must still list it.
     const options = isIP(host) ? { ...OPTIONS, "grpc.ssl_target_name_override": "tasuki.invalid" } : OPTIONS;
-    this.#client = new grpc.Client(`dns:${address}`, ref ? credentials : unreferenced(credentials), options);
+    this.#client = new grpc.Client(`dns:${address}`, unreferenced(credentials), options);
   }
 
   get address(): string {
@@ -99,48 +94,24 @@ export class Channel {
     return this.#state(false) === grpc.connectivityState.READY;
   }
 
-  /**
-   * Waits for a connection, or rejects with the signal's reason. Rejects with `access.tls_failed` once that is sure,
-   * unless these settings have worked before: then it only warns, so that a botched renewal does not end every host.
-   */
-  async ready(signal?: AbortSignal): Promise<void> {
-    signal?.throwIfAborted();
-    if (!this.isReady) {
-      // Nothing in gRPC keeps the process alive between attempts.
-      const alive = this.#ref ? setInterval(() => {}, SILENCE_MS) : undefined;
-      this.#waiting += 1;
-      this.#connecting ??= this.#connect();
-      try {
-        await unlessAborted(this.#connecting, signal);
-      } finally {
-        this.#waiting -= 1;
-        clearInterval(alive);
-      }
-    }
-    this.#wasReached = true;
-  }
-
-  async #connect(): Promise<void> {
+  /** Waits for a connection. Rejects with what `tlsFailed` throws, or with `Disconnected` on `close`. */
+  async connect(): Promise<void> {
     const { READY, SHUTDOWN, TRANSIENT_FAILURE } = grpc.connectivityState;
     let [suspected, reported]: (string | undefined)[] = [];
-    let probeAt = performance.now() + CONFIRM_MS / 5;
-    try {
-      do {
-        // `watchConnectivityState` has a timer that would keep the process alive after all have stopped waiting.
-        const state = this.#state(true);
-        await sleep(state === TRANSIENT_FAILURE ? 20 : 2, undefined, { ref: false });
-        if (state === SHUTDOWN) throw new Disconnected("the channel is closed");
-        if (state !== TRANSIENT_FAILURE || performance.now() < probeAt) continue;
+    const began = performance.now();
+    let probeAt = began + CONFIRM_MS / 5;
+    for (let state = this.#state(true); state !== READY; state = this.#state(true)) {
+      if (state === SHUTDOWN) throw new Disconnected("the channel is closed");
+      if (state === TRANSIENT_FAILURE && performance.now() >= probeAt) {
         const found = await mismatch(this.#target);
         if (found && found === suspected && found !== reported) {
-          if (!this.#wasReached) throw new TasukiError("access.tls_failed", found);
-          process.emitWarning(`${found} Trying again meanwhile.`, "TasukiWarning");
+          this.tlsFailed(found);
           reported = found;
         }
         [suspected, probeAt] = [found, performance.now() + CONFIRM_MS];
-      } while (this.#waiting && this.#state(false) !== READY);
-    } finally {
-      this.#connecting = undefined;
+      }
+      // `watchConnectivityState` has a timer that would keep the process alive.
+      await sleep(Math.min(2 + (performance.now() - began) / 50, 100), undefined, { ref: false });
     }
   }
 
@@ -148,7 +119,7 @@ export class Channel {
     return this.#client.getChannel().getConnectivityState(connect);
   }
 
-  /** One attempt. Call `ready` first. */
+  /** One attempt. Call `connect` first. */
   unary<I extends DescMessage, O extends DescMessage>(
     method: DescMethodUnary<I, O>,
     request: MessageInitShape<I>,
@@ -156,22 +127,30 @@ export class Channel {
   ): Promise<MessageShape<O>> {
     let call: grpc.ClientUnaryCall | undefined;
     const answered = new Promise<MessageShape<O>>((resolve, reject) => {
+      this.#checkOpen();
       const [bytes, metadata] = [serialize(method.input, request), this.#metadata()];
       call = this.#client.makeUnaryRequest(pathOf(method), same, same, bytes, metadata, (error, response) => {
+        if (call) this.#calls.delete(call);
         if (response) resolve(fromBinary(method.output, response));
         else reject(this.#failure(error as grpc.StatusObject));
       });
+      this.#calls.add(call);
     });
     return unlessAborted(answered, signal).finally(() => signal?.aborted && call?.cancel());
   }
 
-  /** One attempt, which resolves once the controller has let the stream in. Call `ready` first. */
+  /** One attempt, which resolves once the controller has let the stream in. Call `connect` first. */
   stream<I extends DescMessage, O extends DescMessage>(
     method: DescMethodBiDiStreaming<I, O>,
+    shard: number,
     receive: (message: MessageShape<O>) => void,
     signal?: AbortSignal,
   ): Promise<Stream<I>> {
-    const call = this.#client.makeBidiStreamRequest(pathOf(method), same, same, this.#metadata());
+    this.#checkOpen();
+    const metadata = this.#metadata();
+    metadata.set(SHARD_HEADER, String(shard));
+    const call = this.#client.makeBidiStreamRequest(pathOf(method), same, same, metadata);
+    this.#calls.add(call);
     const writers = new Set<() => void>();
     let isOver = false;
     const ended = new Promise<void>((resolve, reject) => {
@@ -197,6 +176,7 @@ export class Channel {
     };
     const release = () => {
       isOver = true;
+      this.#calls.delete(call);
       signal?.removeEventListener("abort", cancel);
       for (const resume of writers) resume();
     };
@@ -220,8 +200,14 @@ export class Channel {
     });
   }
 
+  /** All that is in flight ends as `Disconnected`. */
   close(): void {
+    for (const call of this.#calls) call.cancel();
     this.#client.close();
+  }
+
+  #checkOpen(): void {
+    if (this.#state(false) === grpc.connectivityState.SHUTDOWN) throw new Disconnected("the channel is closed");
   }
 
   #metadata(): grpc.Metadata {

@@ -133,7 +133,7 @@ describe("schemas", () => {
 });
 
 test("only an address spelt as loopback is reached without TLS", () => {
-  const usesTls = (host: string) => Boolean(resolveTarget({ controller: `${host}:1`, ca: "" }).tls);
+  const usesTls = (host: string) => Boolean(resolveTarget({ controller: `${host}:1`, ca: "" }).at(`${host}:1`)?.tls);
   expect(["127.0.0.1", "127.9.9.9", "LocalHost", "[::1]"].filter(usesTls)).toEqual([]);
   const others = ["0.0.0.0", "192.0.2.1", "127.0.0.1.example", "localhost.example", "127.1", "0177.0.0.1", "[::]"];
   expect(others.filter(usesTls)).toEqual(others);

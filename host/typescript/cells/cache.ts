@@ -52,6 +52,22 @@ export class Cache {
   }
 }
 
+/** The memory that all of a host's caches share, whichever shards they are for. */
+export class Budget {
+  readonly caches = new Set<Cache>();
+
+  constructor(private readonly bytes: number) {}
+
+  enforce(): void {
+    let size = 0;
+    for (const cache of this.caches) size += cache.size;
+    if (size <= this.bytes) return;
+    // A little more than is needed, or this would be due again after every run.
+    const share = (15 / 16) * (this.bytes / size);
+    for (const cache of this.caches) cache.shrink(cache.size * share);
+  }
+}
+
 function weight(value: unknown): number {
   if (typeof value === "string") return 2 * value.length;
   if (typeof value !== "object" || value === null) return 0;

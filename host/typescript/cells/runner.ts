@@ -6,6 +6,7 @@ import type { Tasklet } from "../../../sdk/typescript/tasklets/tasklet.js";
 import type { Outgoing } from "../outgoing.js";
 import type { Activity } from "../watchdog.js";
 import { Batch } from "./batch.js";
+import type { Budget } from "./cache.js";
 import { answer } from "./inspection.js";
 import type { Entry, Logs } from "./restoring.js";
 import { type Floor, Run, SLOW_MS } from "./run.js";
@@ -29,7 +30,7 @@ export class Runner implements Floor {
   /** `tasklets` are in the order of `Hello.tasklets`. `wake` asks for a call of `work`, and for `outgoing` to be sent. */
   constructor(
     private readonly tasklets: readonly Tasklet[],
-    private readonly cacheBytes: number,
+    private readonly budget: Budget,
     readonly outgoing: Outgoing,
     readonly activity: Activity,
     private readonly wake: () => void,
@@ -41,7 +42,13 @@ export class Runner implements Floor {
 
   receive(response: AttachResponse, storeId: string): void {
     for (const assign of response.assigns) {
-      this.served.set(assign.node, new Served(assign, this.tasklets[assign.handler] as Tasklet));
+      const [replaced, served] = [
+        this.served.get(assign.node),
+        new Served(assign, this.tasklets[assign.handler] as Tasklet),
+      ];
+      if (replaced) this.budget.caches.delete(replaced.cache);
+      this.budget.caches.add(served.cache);
+      this.served.set(assign.node, served);
     }
     for (const { lease, key } of response.revokes) {
       const run = this.slow.get(`${lease}/${key}`);
@@ -75,7 +82,7 @@ export class Runner implements Floor {
       if (!batch.isBegun) this.queue.push(batch);
     }
     if (this.queue.length) this.wake();
-    this.unloadColdCells();
+    this.budget.enforce();
   }
 
   waits(run: Run): void {
@@ -101,6 +108,7 @@ export class Runner implements Floor {
   cancel(): void {
     clearTimeout(this.watcher);
     this.queue.length = 0;
+    for (const { cache } of this.served.values()) this.budget.caches.delete(cache);
     this.served.clear();
     for (const run of [...this.waiting, ...this.slow.values()]) {
       this.ended(run);
@@ -143,15 +151,6 @@ export class Runner implements Floor {
     const logs = this.logs.get(token);
     this.logs.delete(token);
     return logs;
-  }
-
-  private unloadColdCells(): void {
-    let size = 0;
-    for (const { cache } of this.served.values()) size += cache.size;
-    if (size <= this.cacheBytes) return;
-    // A little more than is needed, or this would be due again after every run.
-    const share = (15 / 16) * (this.cacheBytes / size);
-    for (const { cache } of this.served.values()) cache.shrink(cache.size * share);
   }
 }
 

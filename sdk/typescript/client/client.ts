@@ -63,7 +63,7 @@ export class Client extends TaskClient implements AsyncDisposable {
   /** Resolves once the input is on disk and its mailbox has room. */
   async send(relay: RelayName, value: unknown, options: SendOptions = {}): Promise<void> {
     const route = { verb: Verb.SEND, relay: nameOf(relay) };
-    await this.session.submit(route, stringify(value, "the input"), optionalText(options.id, "an id"), options.signal);
+    await this.sessions.submit(route, stringify(value, "the input"), optionalText(options.id, "an id"), options.signal);
   }
 
   /** Like `send` for each value in turn, but many times faster. Takes an iterable of any length. */
@@ -72,7 +72,7 @@ export class Client extends TaskClient implements AsyncDisposable {
     values: Iterable<Value> | AsyncIterable<Value>,
     options: SendManyOptions<Value> = {},
   ): Promise<void> {
-    await new Upload(this.session, nameOf(relay), options).send(values);
+    await new Upload(this.sessions, nameOf(relay), options).send(values);
   }
 
   /** Sends an input and gives all the values that it causes on an output, within 30 s unless told otherwise. */
@@ -87,7 +87,7 @@ export class Client extends TaskClient implements AsyncDisposable {
       output: output === null ? "" : checkedText(output, "an output's name"),
       timeoutSeconds: checkedSeconds(timeoutSeconds),
     };
-    const answer = await this.session.submit(route, stringify(value, "the input"), optionalText(id, "an id"), signal);
+    const answer = await this.sessions.submit(route, stringify(value, "the input"), optionalText(id, "an id"), signal);
     return answer.map((body) => typed(decode(body), schema, "an output"));
   }
 
@@ -112,7 +112,7 @@ export class Client extends TaskClient implements AsyncDisposable {
   #startRun(verb: Verb, relay: RelayName, value: unknown, id: string, options: RunOptions, timeoutSeconds?: number) {
     const deadlineSeconds = checkedSeconds(options.deadlineSeconds, "deadlineSeconds");
     const route = { verb, relay: nameOf(relay), deadlineSeconds, timeoutSeconds };
-    return this.session.submit(route, stringify(value, "the input"), id, options.signal);
+    return this.sessions.submit(route, stringify(value, "the input"), id, options.signal);
   }
 
   /** Waits until a run has completed, been undone, or got stuck. */
@@ -122,7 +122,7 @@ export class Client extends TaskClient implements AsyncDisposable {
     { timeoutSeconds, schema, signal }: Timed & Typed<Value> = {},
   ): Promise<RunOutcome<NoInfer<Value>>> {
     const route = { verb: Verb.WAIT_RUN, relay: nameOf(relay), timeoutSeconds: checkedSeconds(timeoutSeconds) };
-    return runFrom(only(await this.session.submit(route, "", checkedText(id, "an id"), signal)), schema);
+    return runFrom(only(await this.sessions.submit(route, "", checkedText(id, "an id"), signal)), schema);
   }
 
   /** A run as it stands, or undefined if there is no such run. */
@@ -267,7 +267,7 @@ export class Client extends TaskClient implements AsyncDisposable {
   close(): Promise<void> {
     this.#closed ??= (async () => {
       await unlessAborted(this.#cursors.store(), AbortSignal.timeout(CLOSE_MS)).catch(() => {});
-      await this.session.close();
+      await this.sessions.close();
       this.connection.close();
     })();
     return this.#closed;

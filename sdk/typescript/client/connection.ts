@@ -1,20 +1,21 @@
-/** One client's link to a controller, which outlasts restarts and keeps the process alive only while it is waited on. */
+/** One client's link to the controllers, which outlasts any of them and keeps the process alive only while waited on. */
 
 import { setTimeout as sleep } from "node:timers/promises";
 import type { DescMessage, DescMethodUnary, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
+import { LONGEST_TIMER_MS, within } from "../../../proto/typescript/aborts.js";
 import { TasukiError } from "../../../proto/typescript/errors.js";
-import {
-  type Channel,
-  Disconnected,
-  openChannel,
-  reconnectDelays,
-  type Target,
-} from "../../../proto/typescript/transport.js";
-import { onAbort } from "./aborts.js";
-import { LONGEST_TIMER_MS } from "./routes.js";
+import { type Link, Owners } from "../../../proto/typescript/owners.js";
+import { shardOf, shardOfConversation } from "../../../proto/typescript/sharding.js";
+import type { Target } from "../../../proto/typescript/targets.js";
+import { type Channel, Disconnected, reconnectDelays, unlessAborted } from "../../../proto/typescript/transport.js";
+
+/** A request that was held for this long had been taken up, and was waiting for something to happen. */
+const TAKEN_UP_MS = 30_000;
 
 export class Connection {
-  readonly channel: Channel;
+  /** Called when `shards` has changed. */
+  onResize = () => {};
+  readonly #owners: Owners;
   readonly #closing = new AbortController();
   readonly #alive = setInterval(() => {}, LONGEST_TIMER_MS).unref();
   readonly #reconnectSeconds: number;
@@ -22,14 +23,17 @@ export class Connection {
   #waiters = 0;
 
   constructor(target: Target, connectSeconds: number, reconnectSeconds: number) {
-    this.channel = openChannel(target, { ref: false });
+    this.#owners = new Owners(
+      target,
+      () => this.onResize(),
+      () => this.#waiters > 0,
+    );
     this.#patienceSeconds = connectSeconds;
     this.#reconnectSeconds = reconnectSeconds;
   }
 
-  /** Aborted, with `client.closed`, by `close`. */
-  get closing(): AbortSignal {
-    return this.#closing.signal;
+  get shards(): number {
+    return this.#owners.count;
   }
 
   /** Counts callers in and out. */
@@ -39,56 +43,85 @@ export class Connection {
     if (this.#waiters === 0) this.#alive.unref();
   }
 
-  /** Waits for a connection, for as long as the client's settings allow. */
-  async reach(signal: AbortSignal): Promise<void> {
-    signal.throwIfAborted();
-    if (this.channel.isReady) {
-      await this.channel.ready();
-    } else {
-      const [patience, seconds] = [new AbortController(), this.#patienceSeconds];
-      const message =
-        `no controller answered at ${this.channel.address} for ${seconds} s. Start one with \`tasuki controller\`, ` +
-        "or set TASUKI_CONTROLLER. An input on its way may have been accepted.";
-      const giveUp = () => patience.abort(new TasukiError("controller.unavailable", message));
-      const timer = setTimeout(giveUp, Math.min(1000 * seconds, LONGEST_TIMER_MS)).unref();
-      const forget = onAbort(signal, () => patience.abort(signal.reason));
-      await this.channel.ready(patience.signal).finally(() => {
-        clearTimeout(timer);
-        forget();
-      });
-    }
-    this.#patienceSeconds = this.#reconnectSeconds;
-  }
-
   /** Makes a request that is safe to repeat. */
   async ask<I extends DescMessage, O extends DescMessage>(
     method: DescMethodUnary<I, O>,
     request: MessageInitShape<I>,
     signal?: AbortSignal,
   ): Promise<MessageShape<O>> {
-    // On Node 20, `AbortSignal.any` leaks for as long as its sources live.
-    const either = new AbortController();
-    const forgets = [this.closing, signal].map((each) => each && onAbort(each, () => either.abort(each.reason)));
     this.hold(1);
     try {
-      for (const delays = reconnectDelays(); ; await sleep(delays.next().value)) {
-        try {
-          await this.reach(either.signal);
-          return await this.channel.unary(method, request, either.signal);
-        } catch (error) {
-          if (!(error instanceof Disconnected)) throw error;
-        }
-      }
+      return await within([this.#closing.signal, signal], (either) =>
+        this.repeat((channel) => channel.unary(method, request, either), either, { likely: this.#guess(request) }),
+      );
     } finally {
       this.hold(-1);
-      for (const forget of forgets) forget?.();
     }
+  }
+
+  /** At the shard that will answer. */
+  #guess({ relay, conversation, id }: Record<string, unknown>): number | undefined {
+    if (this.shards === 1) return undefined;
+    if (typeof conversation === "string") return shardOfConversation(conversation, this.shards);
+    const name = relay ?? id;
+    return typeof name === "string" ? shardOf(name, this.shards) : undefined;
+  }
+
+  /**
+   * Makes attempts until one is not `Disconnected`, for as long as the client's settings allow. With a `shard`, only
+   * its owner will do. Otherwise any controller will, but the owner of the `likely` one saves it a hop.
+   */
+  async repeat<T>(
+    attempt: (channel: Channel) => Promise<T>,
+    signal: AbortSignal,
+    { shard, likely }: { shard?: number; likely?: number | undefined },
+  ): Promise<T> {
+    const owners = this.#owners;
+    let refusal: { since: number; cause: string } | undefined;
+    for (const delays = reconnectDelays(); ; await this.pause(delays.next().value, signal)) {
+      signal.throwIfAborted();
+      const seconds = this.#patienceSeconds;
+      const ms = 1000 * seconds - (refusal ? performance.now() - refusal.since : 0);
+      const error = () => this.#unavailable(shard, seconds, refusal?.cause);
+      if (ms < 0) throw error();
+      const link: Link =
+        owners.ready(shard ?? likely) ?? (await within([signal], (it) => owners.reach(shard, it), { ms, error }));
+      this.#patienceSeconds = this.#reconnectSeconds;
+      const began = performance.now();
+      try {
+        return await attempt(link.channel);
+      } catch (failure) {
+        if (!(failure instanceof Disconnected)) throw failure;
+        // A controller that is up can refuse for ever, as when PostgreSQL is down. Those attempts share one limit.
+        const [now, cause] = [
+          performance.now(),
+          `The last word from ${link.channel.address} was '${failure.message}'.`,
+        ];
+        refusal =
+          link.channel.isReady && now - began < TAKEN_UP_MS ? { since: refusal?.since ?? now, cause } : undefined;
+        owners.lost(link, shard);
+      }
+    }
+  }
+
+  pause(ms: number, signal: AbortSignal): Promise<void> {
+    return unlessAborted(sleep(Math.min(ms, this.#owners.longestDelayMs), undefined, { ref: false }), signal);
+  }
+
+  #unavailable(shard: number | undefined, seconds: number, cause = ""): TasukiError {
+    const causes = [cause, ...this.#owners.tlsFaults].join(" ").trim();
+    return new TasukiError(
+      "controller.unavailable",
+      `no controller answered at ${this.#owners.place(shard)} in ${seconds} s. ` +
+        `${causes || "Start one with `tasuki controller`, or set TASUKI_CONTROLLER."} ` +
+        "An input on its way may have been accepted.",
+    );
   }
 
   close(): void {
     this.#closing.abort(closed());
     clearInterval(this.#alive);
-    this.channel.close();
+    this.#owners.close();
   }
 }
 

@@ -29,6 +29,9 @@ export interface Waiter {
   reject(error: unknown): void;
 }
 
+/** Submits one operation of a batch elsewhere. */
+export type Forward = (batch: Batch, index: number, signal: AbortSignal) => Promise<Uint8Array[]>;
+
 /** Inputs that are sent together. */
 export class Chunk {
   readonly bodies: Body[] = [];
@@ -86,6 +89,7 @@ export class Outbox {
   isConnected = false;
   readonly #session = randomBytes(16);
   readonly #tickets = new Map<number, Batch>();
+  readonly #forwarded = new Map<number, AbortController>();
   #nextTicket = 1;
   #received = 0n;
   #unsent: Batch[] = [];
@@ -151,6 +155,7 @@ export class Outbox {
     const batch = this.#tickets.get(ticket);
     if (!batch) return;
     this.#release(batch, ticket)?.reject(error);
+    this.#forwarded.get(ticket)?.abort(error);
     if (batch.route.verb === Verb.WAIT_RUN || batch.route.verb === Verb.WAIT_TASK) {
       this.#tickets.delete(ticket);
       this.#abandoned.push(BigInt(ticket));
@@ -198,6 +203,23 @@ export class Outbox {
       this.#resolve(Number(ticket))?.resolve(response.values.slice(start, end));
       start = end;
     });
+  }
+
+  /** Gives up the session. What it never sent is forwarded, in order, and can still be given up here. The rest fails. */
+  handOver(forward: Forward, error: unknown): void {
+    for (const [ticket, batch] of this.#tickets) {
+      if (batch.wasSent) {
+        this.#resolve(ticket)?.reject(error);
+        continue;
+      }
+      const [index, aborter] = [ticket - batch.firstTicket, new AbortController()];
+      this.#forwarded.set(ticket, aborter);
+      forward(batch, index, aborter.signal).then(
+        (values) => this.#resolve(ticket)?.resolve(values),
+        (failure) => this.#resolve(ticket)?.reject(failure),
+      );
+      if (!batch.waiters[index]) aborter.abort();
+    }
   }
 
   failAll(error: unknown): void {

@@ -22,9 +22,6 @@ export interface Timed extends Abortable {
   timeoutSeconds?: number | undefined;
 }
 
-// A timer of Node's that is any longer fires at once.
-export const LONGEST_TIMER_MS = 2 ** 31 - 1;
-
 export function isSameRoute(one: Route, other: Route): boolean {
   for (const field in one) if (one[field as keyof Route] !== other[field as keyof Route]) return false;
   return true;

@@ -1,44 +1,41 @@
-/** A session's stream: opened when there is something to resolve, and opened again whenever it breaks. */
+/** The session with one shard. Its stream is opened when there is something to resolve, and opened again whenever it breaks. */
 
-import { setTimeout as sleep } from "node:timers/promises";
+import { LONGEST_TIMER_MS, onAbort } from "../../../proto/typescript/aborts.js";
 import { TasukiError } from "../../../proto/typescript/errors.js";
-import { checkKey } from "../../../proto/typescript/limits.js";
-import { Disconnected, reconnectDelays, type Stream } from "../../../proto/typescript/transport.js";
+import { type Channel, Disconnected, reconnectDelays, type Stream } from "../../../proto/typescript/transport.js";
 import {
   ClientService,
   type SessionRequestSchema,
   type SessionResponse,
 } from "../../../proto/typescript/v1/client_pb.js";
-import { currentTraceparent } from "../tracing.js";
-import { onAbort } from "./aborts.js";
 import { type Connection, closed } from "./connection.js";
-import { type Batch, type Body, type Chunk, Outbox, type Waiter } from "./outbox.js";
-import { LONGEST_TIMER_MS, type Route, timedOut } from "./routes.js";
+import { type Batch, type Body, type Chunk, type Forward, Outbox, type Waiter } from "./outbox.js";
+import { type Route, timedOut } from "./routes.js";
 
 const CLOSE_MS = 1000;
 
 export class Session {
   readonly #connection: Connection;
+  readonly #shard: number;
   readonly #outbox: Outbox;
+  readonly #ending = new AbortController();
   #stream: Stream<typeof SessionRequestSchema> | undefined;
   #isKept = false;
   #isDue = false;
   #isWriting = false;
   #isClosed = false;
 
-  constructor(connection: Connection) {
+  constructor(connection: Connection, shard: number) {
+    this.#shard = shard;
     this.#connection = connection;
     this.#outbox = new Outbox((change) => connection.hold(change));
   }
 
-  /** Resolves with the operation's answer, which is empty if it is only accepted. */
-  submit(route: Route, body: Body, id: string, signal?: AbortSignal): Promise<Uint8Array[]> {
-    // The controller would refuse the whole batch.
-    checkKey("an id", id);
-    return this.#queue((waiter) => this.#outbox.add(route, body, id, currentTraceparent(), waiter), signal);
+  submit(route: Route, body: Body, id: string, traceparent: string, signal?: AbortSignal): Promise<Uint8Array[]> {
+    return this.#queue((waiter) => this.#outbox.add(route, body, id, traceparent, waiter), signal);
   }
 
-  submitMany(relay: string, chunk: Chunk, signal?: AbortSignal): Promise<unknown> {
+  submitMany(relay: string, chunk: Chunk, signal?: AbortSignal): Promise<Uint8Array[]> {
     return this.#queue((waiter) => this.#outbox.addMany(relay, chunk, waiter), signal);
   }
 
@@ -82,21 +79,21 @@ export class Session {
 
   /** Streams, and streams again, for as long as there is something to resolve. */
   async #keep(): Promise<void> {
+    const { signal } = this.#ending;
     this.#isKept = true;
     try {
-      for (let delays = reconnectDelays(); !this.#outbox.isEmpty; ) {
-        if (await this.#streamOnce()) delays = reconnectDelays();
-        await sleep(delays.next().value, undefined, { ref: false });
+      while (!this.#outbox.isEmpty) {
+        await this.#connection.repeat((channel) => this.#streamOnce(channel), signal, { shard: this.#shard });
+        await this.#connection.pause(reconnectDelays().next().value, signal);
       }
     } catch (error) {
-      this.#outbox.failAll(error);
+      if (!signal.aborted) this.#outbox.failAll(error);
     }
     this.#isKept = false;
   }
 
-  /** Whether the stream was welcomed before it broke. */
-  async #streamOnce(): Promise<boolean> {
-    const { channel, closing } = this.#connection;
+  /** Rejects with `Disconnected` if the stream breaks before it has been welcomed. */
+  async #streamOnce(channel: Channel): Promise<void> {
     let wasWelcomed = false;
     const receive = (response: SessionResponse) => {
       // The opening of a stream that was given up can arrive after that of its successor.
@@ -109,17 +106,15 @@ export class Session {
       }
     };
     try {
-      await this.#connection.reach(closing);
-      this.#stream = await channel.stream(ClientService.method.session, receive, closing);
+      this.#stream = await channel.stream(ClientService.method.session, this.#shard, receive, this.#ending.signal);
       void this.#stream.write(this.#outbox.opening());
       await this.#stream.ended;
     } catch (error) {
-      if (!(error instanceof Disconnected)) throw error;
+      if (!(error instanceof Disconnected && wasWelcomed)) throw error;
     } finally {
       this.#stream = undefined;
       this.#outbox.isConnected = false;
     }
-    return wasWelcomed;
   }
 
   async #write(): Promise<void> {
@@ -129,15 +124,27 @@ export class Session {
     this.#isWriting = false;
   }
 
+  /** The shards are of another number than was thought. */
+  handOver(forward: Forward): void {
+    this.#ending.abort();
+    this.#outbox.isConnected = false;
+    const message =
+      "the controller was replaced by one with another number of shards, so this input may or may not have been " +
+      "accepted. Sending again is safe with an id.";
+    this.#outbox.handOver(forward, new TasukiError("session.expired", message));
+  }
+
   async close(): Promise<void> {
     this.#isClosed = true;
     this.#outbox.failAll(closed());
-    if (!this.#stream) return;
-    // Let the controller forget the session now instead of in a day.
-    const { write, cancel, ended } = this.#stream;
-    const timer = setTimeout(cancel, CLOSE_MS);
-    void write({ close: true });
-    await ended.catch(() => {});
-    clearTimeout(timer);
+    if (this.#stream) {
+      // Let the controller forget the session now instead of in a day.
+      const { write, cancel, ended } = this.#stream;
+      const timer = setTimeout(cancel, CLOSE_MS);
+      void write({ close: true });
+      await ended.catch(() => {});
+      clearTimeout(timer);
+    }
+    this.#ending.abort();
   }
 }

@@ -1,7 +1,7 @@
 /** `Client`'s settings, and its methods for tasks and conversations. */
 
 import { newId } from "../../../proto/typescript/ids.js";
-import { resolveTarget, type TargetOptions } from "../../../proto/typescript/transport.js";
+import { resolveTarget, type TargetOptions } from "../../../proto/typescript/targets.js";
 import { ClientService, type ReadConversationStateRequest, Verb } from "../../../proto/typescript/v1/client_pb.js";
 import type { Schema } from "../schemas.js";
 import { prepareStart } from "../tasks/acts.js";
@@ -12,7 +12,7 @@ import { decode, parse, stringify } from "../values.js";
 import { Connection } from "./connection.js";
 import { type TaskState, taskFrom, typed } from "./results.js";
 import { type Abortable, checkedOffset, checkedSeconds, type Route, type Timed } from "./routes.js";
-import { Session } from "./session.js";
+import { Sessions } from "./sessions.js";
 
 const rpc = ClientService.method;
 
@@ -41,10 +41,10 @@ export interface ResultOptions<Result> extends Typed<Result> {
 }
 
 export class TaskClient {
-  /** The controller's. */
+  /** The controller's, or several with commas between. */
   readonly address: string;
   protected readonly connection: Connection;
-  protected readonly session: Session;
+  protected readonly sessions: Sessions;
 
   /** Connects on first use. */
   constructor(options: ClientOptions = {}) {
@@ -52,9 +52,10 @@ export class TaskClient {
       checkedSeconds(options.connectSeconds ?? 10, "connectSeconds") ?? Number.POSITIVE_INFINITY,
       checkedSeconds(options.reconnectSeconds ?? 120, "reconnectSeconds") ?? Number.POSITIVE_INFINITY,
     ];
-    this.connection = new Connection(resolveTarget(options), connectSeconds, reconnectSeconds);
-    this.session = new Session(this.connection);
-    this.address = this.connection.channel.address;
+    const target = resolveTarget(options);
+    this.connection = new Connection(target, connectSeconds, reconnectSeconds);
+    this.sessions = new Sessions(this.connection);
+    this.address = target.address;
   }
 
   /** Starts a task, by its definition or its name. Resolves once it is on disk. */
@@ -90,7 +91,7 @@ export class TaskClient {
     const { name, version, value } = prepareStart(kind, input);
     const [conversation, background] = [optionalText(options.conversation, "a conversation"), !!options.background];
     const route: Route = { verb, kind: name, version, conversation, background, timeoutSeconds };
-    return this.session.submit(route, value, id, options.signal);
+    return this.sessions.submit(route, value, id, options.signal);
   }
 
   /** Waits for a task's outcome, whatever it is. With neither `kind` nor `schema`, the result is JSON data. */
@@ -99,7 +100,7 @@ export class TaskClient {
     options: Timed & ResultOptions<Result> = {},
   ): Promise<Outcome<NoInfer<Result>>> {
     const route = { verb: Verb.WAIT_TASK, timeoutSeconds: checkedSeconds(options.timeoutSeconds) };
-    const answer = await this.session.submit(route, "", checkedText(id, "a task's id"), options.signal);
+    const answer = await this.sessions.submit(route, "", checkedText(id, "a task's id"), options.signal);
     return outcomeFrom(only(answer), options.schema ?? resultOf(options.kind)) as Outcome<Result>;
   }
 
@@ -127,7 +128,7 @@ export class TaskClient {
     const dedupeId = optionalText(options.dedupeId, "a dedupeId");
     const route = { verb: Verb.SIGNAL, name: checkedText(name, "a signal's name"), dedupeId };
     const body = stringify(payload, "a signal's payload");
-    return only(await this.session.submit(route, body, checkedText(id, "a task's id"), options.signal)) === true;
+    return only(await this.sessions.submit(route, body, checkedText(id, "a task's id"), options.signal)) === true;
   }
 
   /** A conversation's entries, from the offset `start`. With `follow`, it waits for more. */
@@ -149,7 +150,7 @@ export class TaskClient {
   /** Adds an entry to a conversation, and gives its offset. */
   async append(conversation: string, kind: string, data: unknown = null, { signal }: Abortable = {}): Promise<number> {
     const route = { verb: Verb.APPEND, conversation: named(conversation), name: checkedText(kind, "an entry's kind") };
-    return only(await this.session.submit(route, stringify(data, "an entry"), "", signal)) as number;
+    return only(await this.sessions.submit(route, stringify(data, "an entry"), "", signal)) as number;
   }
 
   /** One name's value, or undefined if it is absent. */

@@ -9,7 +9,7 @@ import { currentTraceparent, unsampled } from "../tracing.js";
 import { stringify } from "../values.js";
 import { Chunk } from "./outbox.js";
 import type { Abortable } from "./routes.js";
-import type { Session } from "./session.js";
+import type { Sessions } from "./sessions.js";
 
 const CHUNK_INPUTS = 4096;
 const CHUNKS_IN_FLIGHT = 8;
@@ -30,7 +30,7 @@ export class Upload<Value> {
   #idle: NodeJS.Immediate | undefined;
 
   constructor(
-    private readonly session: Session,
+    private readonly sessions: Sessions,
     private readonly relay: string,
     private readonly options: SendManyOptions<Value>,
   ) {}
@@ -89,7 +89,7 @@ export class Upload<Value> {
     clearImmediate(this.#idle);
     this.#idle = undefined;
     if (this.#failure || !this.#chunk.bodies.length) return;
-    const accepted = this.session
+    const accepted = this.sessions
       .submitMany(this.relay, this.#chunk, this.options.signal)
       .catch((error) => {
         this.#failure ??= { error };
