@@ -24,7 +24,8 @@ export class Link {
   member = "";
   hasAnswered = false;
   isAsked = false;
-  tlsFault = "";
+  /** What is known to be wrong there. */
+  fault = "";
 
   constructor(readonly channel: Channel) {}
 
@@ -70,8 +71,8 @@ export class Owners {
     return this.#cluster ? PROMPT_MS : WATCH_MS;
   }
 
-  get tlsFaults(): string[] {
-    return [...this.#links.values()].map((link) => link.tlsFault).filter(Boolean);
+  get faults(): string[] {
+    return [...this.#links.values()].map((link) => link.fault).filter(Boolean);
   }
 
   /** The link to the shard's owner, or with none to any controller, if it can be used now. */
@@ -188,8 +189,12 @@ export class Owners {
       link.isAsked = false;
     }
     if (!this.#mayBelieve(link, answer.id)) return;
-    this.#latest = Object.assign(link, { hasAnswered: true, tlsFault: "", member: answer.address });
-    this.#learn(answer);
+    [link.hasAnswered, link.member] = [true, answer.address];
+    link.fault = answer.cutOff ? `${link.channel.address} cannot reach PostgreSQL.` : "";
+    if (!(answer.cutOff && answer.id === this.#cluster)) {
+      this.#latest = link;
+      this.#learn(answer);
+    }
     if (this.#cluster) {
       this.#turns = this.#turns.filter((address) => address !== link.channel.address);
       this.#turns.splice(INFORMANTS - 1, 0, link.channel.address);
@@ -201,7 +206,7 @@ export class Owners {
   /** Once these settings have worked, it is the controller's fault. A botched renewal must not end every host. */
   #tlsFailed(link: Link, fault: string): void {
     if (!this.#latest) throw new TasukiError("access.tls_failed", fault);
-    link.tlsFault = fault;
+    link.fault = fault;
     process.emitWarning(`${fault} Trying again meanwhile.`, "TasukiWarning");
   }
 

@@ -219,7 +219,8 @@ export class Channel {
 
   #failure({ code, details, metadata }: grpc.StatusObject): Error {
     const [own] = metadata.get(CODE_TRAILER);
-    if (own) return new TasukiError(String(own), details);
+    // A controller waits less long for a shard than its clients may want to.
+    if (own && own !== "controller.unavailable") return new TasukiError(String(own), details);
     if (code === RESOURCE_EXHAUSTED && details.includes("larger than max")) {
       return new TasukiError("limit.exceeded", `the request is too large (${details}). Split it.`);
     }

@@ -168,6 +168,14 @@ def test_only_an_address_spelt_as_loopback_is_reached_without_tls():
     assert [address for address in plain + secure if targets.resolve(address).uses_tls] == secure
 
 
+def test_an_address_from_a_map_can_switch_tls_on_but_not_off():
+    near, far = targets.resolve("127.0.0.1:1, localhost:2,"), targets.resolve("127.0.0.1:1,a:1")
+    learnt = near.at("127.0.0.1:3"), near.at("b:1"), far.at("127.0.0.1:1"), far.at("127.0.0.1:3")
+    assert [target.uses_tls for target in learnt] == [False, True, True, True]
+    with refused("request.invalid", "no address"):
+        targets.resolve(",")
+
+
 def test_arguments_come_before_variables(secured, monkeypatch):
     (file := secured.files / "token").write_text("\ufefffrom-file\r\n")
     cert, key = secured.ca.issue("client")

@@ -138,3 +138,11 @@ test("only an address spelt as loopback is reached without TLS", () => {
   const others = ["0.0.0.0", "192.0.2.1", "127.0.0.1.example", "localhost.example", "127.1", "0177.0.0.1", "[::]"];
   expect(others.filter(usesTls)).toEqual(others);
 });
+
+test("an address from a map can switch TLS on, but not off", () => {
+  const [near, far] = ["127.0.0.1:1, localhost:2,", "127.0.0.1:1,a:1"].map((controller) =>
+    resolveTarget({ controller, ca: "" }),
+  );
+  const learnt = [near?.at("127.0.0.1:3"), near?.at("b:1"), far?.at("127.0.0.1:1"), far?.at("127.0.0.1:3")];
+  expect(learnt.map((endpoint) => Boolean(endpoint?.tls))).toEqual([false, true, true, true]);
+});

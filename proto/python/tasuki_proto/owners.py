@@ -37,7 +37,8 @@ class Link:
     member: str
     has_answered: bool = False
     question: asyncio.Task[None] | None = None
-    tls_fault: str = ""
+    # What is known to be wrong there.
+    fault: str = ""
     # For its user to keep what it has made of the channel.
     methods: dict[str, Any] = field(default_factory=dict)
 
@@ -110,8 +111,8 @@ class Owners:
             return f"{owner} for shard {shard}"
         return f"{self._target.address} for shard {shard}, which has no owner"
 
-    def tls_faults(self) -> list[str]:
-        return [link.tls_fault for link in self._links.values() if link.tls_fault]
+    def faults(self) -> list[str]:
+        return [link.fault for link in self._links.values() if link.fault]
 
     def _owner(self, shard: int) -> str:
         # A wait may outlast the count that it began under.
@@ -180,9 +181,11 @@ class Owners:
             # A proxy may pass on only the service that it is for. If this is no controller, the next request says so.
             answer = pb.GetClusterResponse()
         if self._may_believe(link, answer.id):
-            link.has_answered, link.tls_fault, link.member = True, "", answer.address
-            self._latest = link
-            self._learn(answer)
+            link.has_answered, link.member = True, answer.address
+            link.fault = f"{link.target.address} cannot reach PostgreSQL." if answer.cut_off else ""
+            if not (answer.cut_off and answer.id == self._cluster):
+                self._latest = link
+                self._learn(answer)
             if self._cluster:
                 self._turns = [address for address in self._turns if address != link.target.address]
                 self._turns.insert(_INFORMANTS - 1, link.target.address)
@@ -193,7 +196,7 @@ class Owners:
         """Once these settings have worked, it is the controller's fault. A botched renewal must not end every host."""
         if self._latest is None:
             raise TasukiError("access.tls_failed", fault)
-        link.tls_fault = fault
+        link.fault = fault
         log.warning("%s Trying again meanwhile.", fault)
 
     def _may_believe(self, link: Link, cluster: str) -> bool:

@@ -9,7 +9,7 @@ from typing import TypedDict, Unpack
 
 from tasuki_proto import pem
 from tasuki_proto.addresses import is_loopback
-from tasuki_proto.errors import misconfigured
+from tasuki_proto.errors import TasukiError, misconfigured
 
 DEFAULT_ADDRESS = "127.0.0.1:7411"
 
@@ -74,7 +74,7 @@ def resolve(address: str | None = None, **given: Unpack[Credentials]) -> Target:
     address = address or os.environ.get("TASUKI_CONTROLLER") or DEFAULT_ADDRESS
     target = Target(address, _token(settings["token"], settings["token_file"]), ca, cert, key)
     if not target.addresses:
-        raise misconfigured(f"{address!r} has no address in it. Give one such as {DEFAULT_ADDRESS}, or a:7411,b:7411.")
+        raise TasukiError("request.invalid", f"{address!r} has no address in it. Give one such as {DEFAULT_ADDRESS}.")
     if ca or cert:
         # gRPC would take a bad file for a controller that is down.
         target.tls_context()

@@ -109,7 +109,7 @@ export class Connection {
   }
 
   #unavailable(shard: number | undefined, seconds: number, cause = ""): TasukiError {
-    const causes = [cause, ...this.#owners.tlsFaults].join(" ").trim();
+    const causes = [cause, ...this.#owners.faults].join(" ").trim();
     return new TasukiError(
       "controller.unavailable",
       `no controller answered at ${this.#owners.place(shard)} in ${seconds} s. ` +

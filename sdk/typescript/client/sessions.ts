@@ -88,7 +88,7 @@ export class Sessions {
     if (!isNotFound(refusal)) throw refusal;
     const { shard } = await this.connection.ask(ClusterService.method.locateTask, { id }, signal);
     // If it is where it was missed, it began after that, and a later signal may have reached it already.
-    if (shard === undefined || shard === missedAt) throw refusal;
+    if (shard === missedAt) throw refusal;
     return this.#remember(id, shard);
   }
 

@@ -64,7 +64,7 @@ class Attempts:
         await asyncio.sleep(next(self._delays))
 
     def _gave_up(self, seconds: float) -> TasukiError:
-        causes = " ".join(filter(None, (self._cause, *self._owners.tls_faults())))
+        causes = " ".join(filter(None, (self._cause, *self._owners.faults())))
         return TasukiError(
             "controller.unavailable",
             f"no controller answered at {self._owners.place(self._shard)} in {seconds:g} s. "
@@ -74,7 +74,8 @@ class Attempts:
 
 
 def _raise_if_final(link: Link, error: grpc.aio.AioRpcError) -> None:
-    if refusal := transport.rpc_error(error):
+    # A controller waits less long for a shard than its clients may want to.
+    if (refusal := transport.rpc_error(error)) and refusal.code != "controller.unavailable":
         raise refusal from None
     if error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED:
         raise TasukiError("limit.exceeded", f"the request is too large ({error.details()}). Split it.") from None

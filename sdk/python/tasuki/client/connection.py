@@ -146,8 +146,12 @@ class Connection:
                 self.submit(route, body, id, waiter, parents.get(at, ""))
 
     async def _locate(self, id: str) -> int | None:
-        found = await self.ask(self.cluster.LocateTask, cluster_pb2.LocateTaskRequest(id=id))
-        return found.shard if found.HasField("shard") else None
+        try:
+            return (await self.ask(self.cluster.LocateTask, cluster_pb2.LocateTaskRequest(id=id))).shard
+        except TasukiError as error:
+            if error.code == "task.not_found":
+                return None
+            raise
 
     def _is_busy(self) -> bool:
         return bool(self._asking) or any(session.outbox for session in self._sessions)
