@@ -105,8 +105,11 @@ export class Owners {
   lost(link: Link, shard?: number): void {
     link.hasAnswered = false;
     const owner = link.channel.address;
+    if (shard === undefined || this.#owner(shard) !== owner) return;
     // Any map is now better than this one, even one from a database that was restored to lower epochs.
-    if (shard !== undefined && this.#owner(shard) === owner) this.#shards[shard] = { owner, epoch: 0n };
+    this.#shards[shard] = { owner, epoch: 0n };
+    // If it has handed the shard over, it knows to whom, and may be about to exit.
+    this.#ask(owner);
   }
 
   /** Where it is looked for, to follow "at" in a message. */

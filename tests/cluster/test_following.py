@@ -55,11 +55,11 @@ async def move_every_shard(fleet, first, has_moved_on):
     """To a controller that no peer was given, and on again when that one falls silent."""
     await has_moved_on()
     second, proxy = await fleet.join_behind_proxy()
+    # By now they have followed a shard to the newcomer, so they know of it.
+    await has_moved_on()
     await fleet.leave(first)
     await has_moved_on()
     await fleet.join()
-    # Peers must have had the time to hear of it.
-    await asyncio.sleep(1.5)
     await has_moved_on()
     proxy.partitioned = True
     proxy.swallow()
@@ -121,6 +121,7 @@ async def test_so_do_those_of_typescript(fleet):
     finally:
         if script.returncode is None:
             script.kill()
+            await script.wait()
 
 
 async def test_a_task_that_is_not_on_the_shard_of_its_id_is_found(fleet):
@@ -179,7 +180,9 @@ async def test_a_host_shares_its_slots_and_drains_every_shard(fleet):
         await client.start(Slow, id, id)
     await eventually(lambda: asyncio.sleep(0, len(running) >= SHARDS))
     await client.admin.drain_host("one")
-    await eventually(lambda: asyncio.sleep(0, all(h.draining for w in fleet.worlds().values() for h in w.hosts.values())))
+    await eventually(
+        lambda: asyncio.sleep(0, all(h.draining for w in fleet.worlds().values() for h in w.hosts.values()))
+    )
     release.set()
     await fleet.stop_host(host)
     assert sorted(running) == sorted(relays_of(fleet)) == sorted([(await client.wait(id)).result for id in running])

@@ -98,6 +98,8 @@ class Owners:
         if shard is not None and self._owner(shard) == link.target.address:
             # Any map is now better than this one, even one from a database that was restored to lower epochs.
             self._shards[shard].epoch = 0
+            # If it has handed the shard over, it knows to whom, and may be about to exit.
+            self._ask(link.target.address)
 
     def delays(self) -> Iterator[float]:
         """Seconds to wait between attempts."""

@@ -28,7 +28,7 @@ class _Channel:
 
     def unary_unary(self, path: str, **_: object) -> Callable[..., Awaitable[Message]]:
         if path.endswith("/GetCluster"):
-            return lambda request, **_: asyncio.sleep(0, cluster_pb2.GetClusterResponse(shards=[{}]))
+            return lambda request, **_: asyncio.sleep(0, cluster_pb2.GetClusterResponse())
         return lambda request: self._controller.ask(_copy(request))
 
     def unary_stream(self, path: str, **_: object) -> Callable[[Message], NoReturn]:

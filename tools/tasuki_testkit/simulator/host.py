@@ -111,9 +111,7 @@ class Host:
         budget, message_bytes = Budget(self._scenario.host_cache * 700), self._scenario.message_bytes
         desk = Desk(kinds, self.scheduler) if (kinds := self.stage.kinds(self.release)) else None
         workers: list[Workers] = [*self._workers]
-        self.attachment = Attachment(
-            self._definitions, workers, self._offload, budget, message_bytes, desk
-        )
+        self.attachment = Attachment(self._definitions, workers, self._offload, budget, message_bytes, desk)
         self.end = end = self._controller.connect(self._name)
         end.receiver = lambda message: self._act(self._life, partial(self._receive, end, message))
         end.send(pb.AttachRequest(hello=self._hello))

@@ -170,7 +170,7 @@ class Connection:
         try:
             while not self._closed:
                 # Any controller would do, but the owner saves it a hop.
-                owner = self._placement and self._owners.ready(self._placement.of_request(request))
+                owner = self._owners.ready(self._placement.of_request(request)) if self._placement else None
                 link = self._switch.link = await attempts.next_link(owner)
                 try:
                     return await method(request)
