@@ -46,6 +46,15 @@ DELETE FROM tasuki.chunks WHERE shard = $1 AND snapshot < (SELECT snapshot FROM 
 """
 
 
+async def upload(link: Link, shard: int, snapshot: int, chunks: AsyncIterator[bytes]) -> tuple[int, int]:
+    """Gives how many chunks there were, and how many bytes."""
+    count = size = 0
+    async for chunk in chunks:
+        await link.fetch("INSERT INTO tasuki.chunks VALUES ($1, $2, $3, $4)", shard, snapshot, count, chunk)
+        count, size = count + 1, size + len(chunk)
+    return count, size
+
+
 class PostgresLog:
     def __init__(self, shard: int, member: str, own: Link, reading: Link, bulk: Link) -> None:
         """Nothing else may use `own`, or commits would queue behind it. Shards may share the others."""
@@ -74,10 +83,7 @@ class PostgresLog:
     async def save_snapshot(self, epoch: int, position: int, chunks: AsyncIterator[bytes]) -> None:
         """Not in one transaction, which would keep every version of the shard's row alive meanwhile."""
         [(id, at_bytes)] = await self._bulk.fetch(_BEGIN_SNAPSHOT, self._shard)
-        count = size = 0
-        async for chunk in chunks:
-            await self._bulk.fetch("INSERT INTO tasuki.chunks VALUES ($1, $2, $3, $4)", self._shard, id, count, chunk)
-            count, size = count + 1, size + len(chunk)
+        count, size = await upload(self._bulk, self._shard, id, chunks)
         if not await self._bulk.fetch(_END_SNAPSHOT, self._shard, epoch, id, position, at_bytes, count, size):
             raise Fenced("another controller has claimed it")
 

@@ -38,12 +38,12 @@ DO $$ BEGIN
     ALTER TABLE tasuki.entries ALTER data SET STORAGE EXTERNAL;
     ALTER TABLE tasuki.chunks ALTER data SET STORAGE EXTERNAL;
     CREATE SEQUENCE tasuki.snapshot_ids;
+    CREATE TABLE tasuki.imports (snapshot bigint PRIMARY KEY, cluster text);
 END $$
 """
-_FOUND = """
-WITH made AS (INSERT INTO tasuki.cluster VALUES (true, $1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING shards)
-INSERT INTO tasuki.shards (shard) SELECT generate_series(0, shards - 1) FROM made
-"""
+# Takes `new_row`. The same statement must make the shards' rows.
+MAKE = "INSERT INTO tasuki.cluster VALUES (true, $1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING shards"
+_FOUND = f"WITH made AS ({MAKE}) INSERT INTO tasuki.shards (shard) SELECT generate_series(0, shards - 1) FROM made"
 _BEAT = """
 INSERT INTO tasuki.members VALUES ($1, $2, $3)
 ON CONFLICT (id) DO UPDATE SET beats = members.beats + 1, leaving = $3
@@ -83,17 +83,40 @@ class ShardRow(NamedTuple):
 
 async def found(link: Link, shards: int | None) -> Charter:
     """Make the cluster, unless the database has one."""
-    if not 1 <= (shards or 1) <= limits.SHARDS:
-        raise limits.exceeded("the number of shards", shards or 1, limits.SHARDS, "shards")
-    await link.fetch(_CREATE)
-    for (version,) in await link.fetch("SELECT format FROM tasuki.cluster"):
-        identity.check_format(version)
-    await link.fetch(_FOUND, keys.FORMAT_VERSION, new_store_id(), shards or 1, secrets.token_urlsafe(32))
-    charter = Charter(*(await link.fetch("SELECT id, shards, secret FROM tasuki.cluster"))[0])
+    check_shards(shards or 1)
+    await prepare(link)
+    await link.fetch(_FOUND, *new_row(new_store_id(), shards or 1))
+    charter = await read(link)
+    assert charter is not None
+    check_same_shards(charter, shards)
+    return charter
+
+
+def check_shards(shards: int) -> None:
+    if not 1 <= shards <= limits.SHARDS:
+        raise limits.exceeded("the number of shards", shards, limits.SHARDS, "shards")
+
+
+def check_same_shards(charter: Charter, shards: int | None) -> None:
     if shards not in (None, charter.shards):
         message = f"the cluster was made with --shards {charter.shards}, which cannot change. Give that, or none."
         raise TasukiError("cluster.misconfigured", message)
-    return charter
+
+
+async def prepare(link: Link) -> None:
+    """Make the tables, or check their format."""
+    await link.fetch(_CREATE)
+    for (version,) in await link.fetch("SELECT format FROM tasuki.cluster"):
+        identity.check_format(version)
+
+
+def new_row(id: str, shards: int) -> tuple[int, str, int, str]:
+    return keys.FORMAT_VERSION, id, shards, secrets.token_urlsafe(32)
+
+
+async def read(link: Link) -> Charter | None:
+    rows = await link.fetch("SELECT id, shards, secret FROM tasuki.cluster")
+    return Charter(*rows[0]) if rows else None
 
 
 async def beat(link: Link, charter: Charter, me: Member) -> tuple[list[Member], list[ShardRow]]:
