@@ -16,7 +16,7 @@ import pytest
 from formats import inventory
 from formats.stage import harness_on
 from formats.v1 import app, story
-from support.embedded import eventually, refused
+from support.embedded import refused
 from support.postgres import needs_postgres
 from tasuki_controller import recovery, restoring
 from tasuki_controller.cluster import membership, registry
@@ -29,7 +29,9 @@ from tasuki_controller.core.store import Batch
 from tasuki_controller.core.task_records import KindCounters, TaskRecord
 from tasuki_controller.core.tuning import Tuning
 from tasuki_controller.moving import importing, offers, snapshots, splitting
+from tasuki_proto.errors import TasukiError
 from tasuki_proto.sharding import shard_of
+from tasuki_proto.v1 import admin_pb2
 
 pytestmark = needs_postgres
 
@@ -93,8 +95,12 @@ class Routed:
     """Takes each call to the shard of what it names, and nowhere else."""
 
     def __init__(self, shards):
-        self.shards, self.admin = shards, SimpleNamespace(kinds=self.of("ticks").admin.kinds)
-        self.operations = self.of("sums").operations
+        self.shards = shards
+        self.admin, self.operations = self, self.of("sums").operations
+
+    async def kinds(self):
+        counts = [Counter((await shard.admin.kinds())["double"].tasks) for shard in self.shards]
+        return {"double": SimpleNamespace(tasks=sum(counts, Counter()))}
 
     def of(self, name):
         return self.shards[shard_of("talk" if name in (*story.JOBS, "slow") else name, SHARDS)]
@@ -125,18 +131,18 @@ async def test_split_work_ends_under_the_same_keys_and_new_work_shares_none(data
         await h.of("orders").admin.retry_run("orders", "stuck")
         for shard in h.shards:
             await shard.advance_clock(timedelta(hours=3))
-
-        async def kinds():
-            counts = [Counter((await shard.admin.kinds())["double"].tasks) for shard in h.shards]
-            return {"double": SimpleNamespace(tasks=sum(counts, Counter()))}
-
-        h.admin.kinds = kinds
-        for check in story.values_are_whole, story.inputs_count_once, story.timers_fire, story.runs_end, story.tasks_end:
+        for check in (
+            story.values_are_whole,
+            story.inputs_count_once,
+            story.timers_fire,
+            story.runs_end,
+            story.tasks_end,
+        ):
             await check(h)
         assert {purpose: sorted(used) for purpose, used in outside.keys.items()} == KEYS
 
         for shard in range(SHARDS):
-            name = next(name for n in range(99) if shard_of(name := f"new {n}".replace(" ", "-"), SHARDS) == shard)
+            name = next(name for n in range(99) if shard_of(name := f"new-{n}", SHARDS) == shard)
             await h.of(name).create_relay("sums", name)
             await h.call(name, {"key": "a", "n": 9000 + shard})
             await h.of(name).start("job", {}, id=name)
@@ -202,11 +208,14 @@ async def test_the_directory_then_serves_the_cluster_only_and_the_old_store_can_
     async with membership.join(data, url, None, Tuning()) as member:
         running = asyncio.create_task(member.run("127.0.0.1:1"))
 
-        async def has_committed():
-            return len(member.owned) == SHARDS and all(row.tail > 1 for row in member.rows)
-
-        await eventually(has_committed)
-        assert ["seeded" in member.owned[shard].shell.world.relays for shard in range(SHARDS)] == [False, True, False]
+        async with asyncio.timeout(60):
+            while len(member.owned) < SHARDS:
+                await member.next_look()
+            for shard in range(SHARDS):
+                shell, answers = member.owned[shard].shell, asyncio.Queue()
+                shell.post(shell.connect(answers.put_nowait), admin_pb2.PauseRelayRequest(relay="seeded", paused=True))
+                assert isinstance(await answers.get(), TasukiError) == (shard != shard_of("seeded", SHARDS))
+        assert await sql(url, "SELECT min(position) FROM tasuki.entries") == [(2,)]
         member.stopping.set()
         await running
     assert await importing.run(data, url, None) == made

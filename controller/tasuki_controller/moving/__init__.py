@@ -1,1 +1,1 @@
-"""Moves a controller's own store into a new cluster. `importing` has the steps, and `splitting` says what goes where."""
+"""Moves a store into a new cluster. `importing` has the steps, and `splitting` says what goes where."""
