@@ -8,8 +8,11 @@ import sys
 from collections import Counter
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from datetime import timedelta
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 
@@ -25,6 +28,7 @@ from tasuki_controller.cluster.postgres import Link
 from tasuki_controller.cluster.postgres_log import PostgresLog
 from tasuki_controller.cluster.replica import PLACE, Replica
 from tasuki_controller.core import keys, records
+from tasuki_controller.core.machine import Core
 from tasuki_controller.core.store import Batch
 from tasuki_controller.core.task_records import KindCounters, TaskRecord
 from tasuki_controller.core.tuning import Tuning
@@ -32,6 +36,7 @@ from tasuki_controller.moving import importing, offers, snapshots, splitting
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.sharding import shard_of
 from tasuki_proto.v1 import admin_pb2
+from tasuki_testkit.harness import controller
 
 pytestmark = needs_postgres
 
@@ -112,8 +117,10 @@ class Routed:
 @asynccontextmanager
 async def serving(directories, outside):
     async with AsyncExitStack() as stack:
-        opened = [harness_on(directory, app.build(outside), story.END) for directory in directories]
-        shards = [await stack.enter_async_context(each) for each in opened]
+        shards = []
+        for shard, directory in enumerate(directories):
+            with patch.object(controller, "Core", partial(Core, shard=shard, shards=SHARDS)):
+                shards.append(await stack.enter_async_context(harness_on(directory, app.build(outside), story.END)))
         for h in shards:
             h._rig._activity.disregard(asyncio.all_tasks() - {asyncio.current_task()})
         yield Routed(shards)
@@ -180,6 +187,10 @@ async def test_each_record_is_on_one_shard_but_for_those_that_all_need(data, url
             if count
         }
         assert counted == Counter((task.kind, task.status) for task in table(held, keys.TASK, TaskRecord).values())
+    metas = [records.decode(records.Meta, held[keys.META]) for held in [before, *shards]]
+    assert metas[0].epoch == metas[1].epoch and metas[0].last_id == metas[1].last_id
+    for one, next in pairwise(metas[1:]):
+        assert min(next.epoch - one.epoch, next.last_id - one.last_id) > 5_000_000
     assert [keys.CALL_PART in {key[:1] for key in held} for held in shards].index(True) == shard_of("forked", SHARDS)
 
 
@@ -235,6 +246,13 @@ async def test_a_directory_that_is_missing_in_use_damaged_or_moved_is_refused(da
     next(damaged.rglob("*.log")).write_bytes(b"")
     with refused("storage.corrupt"):
         await importing.run(damaged, url, None)
+
+    part = shutil.copytree(data, tmp_path / "part")
+    with recovery.open_disk(part) as disk:
+        disk.write(Batch([], {keys.META: records.encode(records.Meta(keys.FORMAT_VERSION, "id", shards=2))}))
+        disk.sync()
+    with refused("import.invalid", "one shard"):
+        await importing.run(part, url, None)
 
     second = shutil.copytree(data, tmp_path / "second")
     made = await importing.run(data, url, None)

@@ -89,8 +89,10 @@ async def _found(data: Path, link: Link, id: str, shards: int) -> Charter:
     """Gives the database's cluster, which is another's if that came first."""
     recovery.check(data / recovery.SHARD)
     with closing(RocksReader(data / recovery.SHARD)) as source, _scratch(data) as scratch:
-        if identity.read(Store(source)) is None:
+        if (meta := identity.read(Store(source))) is None:
             raise _invalid(data, "its store is empty. Start the cluster without importing")
+        if meta.shards > 1:
+            raise _invalid(data, f"its store is only one shard of {meta.shards}. Import a whole store")
         offer = offers.Offer(link, id)
         with closing(snapshots.divide(source, shards, scratch)) as divided:
             for records in divided:

@@ -41,8 +41,8 @@ class Split:
         meta = decode(records.Meta, value)
         ids, epochs = (_IDS - meta.last_id) // self._shards, (_EPOCHS - meta.epoch) // self._shards
         for shard in range(self._shards):
-            own = replace(meta, shard=shard, last_id=meta.last_id + shard * ids, epoch=meta.epoch + shard * epochs)
-            yield shard, key, encode(own)
+            last_id, epoch = meta.last_id + shard * ids, meta.epoch + shard * epochs
+            yield shard, key, encode(replace(meta, shard=shard, shards=self._shards, last_id=last_id, epoch=epoch))
 
     def _relay(self, key: bytes, value: bytes) -> Placed:
         relay = decode(records.RelayRecord, value)
