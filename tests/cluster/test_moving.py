@@ -21,7 +21,8 @@ from formats.stage import harness_on
 from formats.v1 import app, story
 from support.embedded import refused
 from support.postgres import needs_postgres
-from tasuki_controller import recovery, restoring
+from tasuki import Client
+from tasuki_controller import recovery, restoring, server
 from tasuki_controller.cluster import membership, registry
 from tasuki_controller.cluster.local import RocksLocal
 from tasuki_controller.cluster.postgres import Link
@@ -33,9 +34,7 @@ from tasuki_controller.core.store import Batch
 from tasuki_controller.core.task_records import KindCounters, TaskRecord
 from tasuki_controller.core.tuning import Tuning
 from tasuki_controller.moving import importing, offers, snapshots, splitting
-from tasuki_proto.errors import TasukiError
 from tasuki_proto.sharding import shard_of
-from tasuki_proto.v1 import admin_pb2
 from tasuki_testkit.harness import controller
 
 pytestmark = needs_postgres
@@ -195,7 +194,7 @@ async def test_each_record_is_on_one_shard_but_for_those_that_all_need(data, url
 
 
 def test_every_table_has_a_rule():
-    tables = {letter.encode() for letter in inventory.layout()["tables"].values()} - {keys.CHORE}
+    tables = {getattr(keys, name) for name in inventory.layout()["tables"].keys() & inventory.storable()}
     assert tables == splitting.RULES.keys(), "say in moving/splitting.py which shard gets the new table's records"
 
 
@@ -216,19 +215,11 @@ async def test_the_directory_then_serves_the_cluster_only_and_the_old_store_can_
     made = await importing.run(data, url, SHARDS)
     with refused("cluster.misconfigured", "--log"):
         is_served_alone(data)
-    async with membership.join(data, url, None, Tuning()) as member:
-        running = asyncio.create_task(member.run("127.0.0.1:1"))
-
-        async with asyncio.timeout(60):
-            while len(member.owned) < SHARDS:
-                await member.next_look()
-            for shard in range(SHARDS):
-                shell, answers = member.owned[shard].shell, asyncio.Queue()
-                shell.post(shell.connect(answers.put_nowait), admin_pb2.PauseRelayRequest(relay="seeded", paused=True))
-                assert isinstance(await answers.get(), TasukiError) == (shard != shard_of("seeded", SHARDS))
-        assert await sql(url, "SELECT min(position) FROM tasuki.entries") == [(2,)]
-        member.stopping.set()
-        await running
+    async with server.serve(data, "127.0.0.1:0", log=url) as member, Client(member.address) as client:
+        assert sorted([relay.name async for relay in client.admin.relays()]) == sorted(story.NODES)
+        for relay in story.NODES:
+            await client.admin.pause_relay(relay)
+    assert await sql(url, "SELECT min(position) FROM tasuki.entries GROUP BY shard") == [(2,)] * SHARDS
     assert await importing.run(data, url, None) == made
     assert contents(made.kept) == before
     assert restoring.salvage(made.kept, tmp_path / "alone").lost_batches == 0

@@ -18,6 +18,10 @@ def import_directory(
     """Make a new cluster from a data directory. Needs no controller, and may be run again if it is cut short."""
     import asyncio
 
+    from tasuki_controller import joining
+
+    # First, since it says what to install if the next import would fail.
+    joining.check(log, shards, None)
     from tasuki_controller.moving import importing
 
     made = asyncio.run(importing.run(data, log, shards))
