@@ -2,14 +2,15 @@
 
 import json
 from collections import defaultdict
-from itertools import count
+from itertools import count, permutations
 
 import pytest
 
 from tasuki_controller.core.machine import Core
 from tasuki_controller.core.tuning import Tuning
 from tasuki_proto.errors import TasukiError
-from tasuki_proto.v1 import admin_pb2, client_pb2, host_pb2, topology_pb2
+from tasuki_proto.sharding import shard_of
+from tasuki_proto.v1 import admin_pb2, client_pb2, host_pb2, peer_pb2, topology_pb2
 from tasuki_testkit.simulator.clock import EPOCH_MS
 from tasuki_testkit.simulator.disk import FakeDisk
 
@@ -91,14 +92,15 @@ class Session(Peer):
 
 
 class Bench:
-    def __init__(self):
+    def __init__(self, shard=0, shards=1):
+        self.shard, self.shards = shard, shards
         self.disk, self.now_ms, self.numbers = FakeDisk(), EPOCH_MS, count()
         self.heard = defaultdict(list)
         self.restart()
 
     def restart(self, **tuning):
         self.disk.crash()
-        self.core = Core(self.disk, self.now_ms, "store", Tuning(**tuning))
+        self.core = Core(self.disk, self.now_ms, "store", Tuning(**tuning), shard=self.shard, shards=self.shards)
 
     def turn(self, events=()):
         while True:
@@ -158,6 +160,36 @@ class Bench:
 
     def output(self):
         return [json.loads(value)["key"] for value in self.read().values]
+
+
+class Shards(list):
+    """A bench for each. Letters move only when the test carries them."""
+
+    def name(self, shard, stem="name"):
+        """One that lives there."""
+        return next(name for n in count() if shard_of(name := f"{stem}{n}", len(self)) == shard)
+
+    def collect(self, origin, to, confirmed=0):
+        courier = self[origin].peer()
+        courier.say(peer_pb2.CollectRequest(to=to, confirmed=confirmed))
+        courier.leave()
+        return next((answer.delivery for answer in courier.hear()), None)
+
+    def carry(self):
+        """Until none is left."""
+        while waiting := [(pair, page) for pair in permutations(range(len(self)), 2) if (page := self.collect(*pair))]:
+            for (origin, to), page in waiting:
+                self.collect(origin, to, self[to].ask(page).received)
+
+    def wait(self, **span):
+        for bench in self:
+            bench.wait(**span)
+        self.carry()
+
+
+@pytest.fixture
+def shards():
+    return Shards(Bench(shard, 3) for shard in range(3))
 
 
 @pytest.fixture

@@ -25,3 +25,12 @@ def assert_caught():
         pytest.fail(f"no seed broke {promise!r}; they broke {found or 'nothing'}")
 
     return assert_caught
+
+
+@pytest.fixture
+def wrap(monkeypatch):
+    def wrap(owner, name, wrapper):
+        usual = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *arguments, **named: wrapper(usual, *arguments, **named))
+
+    return wrap

@@ -85,6 +85,10 @@ RARE_PATHS = [
     "task value stored apart",
     "task woken by a signal",
     "task's wait timed out",
+    # Of shards.
+    "letter returned",
+    "saga undone from another shard",
+    "task looked for",
 ]
 
 

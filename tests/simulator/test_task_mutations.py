@@ -34,15 +34,6 @@ def caught(assert_caught):
 
 
 @pytest.fixture
-def wrap(monkeypatch):
-    def wrap(owner, name, wrapper):
-        usual = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *arguments, **named: wrapper(usual, *arguments, **named))
-
-    return wrap
-
-
-@pytest.fixture
 def unaudited(monkeypatch):
     """The audits of the store would notice first."""
     monkeypatch.setattr(audits, "tasks_are_whole", lambda data, world: None)

@@ -32,7 +32,9 @@ def check_conversation(world: World, id: str) -> None:
 
 def check_request(world: World, request: Message) -> None:
     """A relay's name is checked as it is looked up. A task may be on any shard."""
-    if isinstance(request, _ABOUT_CONVERSATIONS):
+    if isinstance(request, _ABOUT_CONVERSATIONS) or (
+        isinstance(request, admin_pb2.ListTasksRequest) and request.conversation
+    ):
         check_conversation(world, request.conversation)
     elif isinstance(request, admin_pb2.AddScheduleRequest):
         world.check_home("schedule", request.schedule.name)

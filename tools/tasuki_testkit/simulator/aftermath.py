@@ -11,12 +11,14 @@ class Bounded(Protocol):
     deadline_ms: float
 
 
-async def audit(system: System, run: Bounded) -> None:
+async def audit(system: System, run: Bounded, *other_shards: System) -> None:
     clock = system.clock
     # Long enough for a frozen host to thaw and a hung handler to return.
     await clock.sleep(5000)
-    audits.nothing_is_left(system)
+    for each in system, *other_shards:
+        audits.nothing_is_left(each)
     run.deadline_ms += RETENTION_SECONDS * 1000 + 10_000
     clock.ms += RETENTION_SECONDS * 1000
     await clock.sleep(2000)
-    audits.all_has_expired(system)
+    for each in system, *other_shards:
+        audits.all_has_expired(each)

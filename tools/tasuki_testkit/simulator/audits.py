@@ -138,6 +138,8 @@ def all_has_expired(system: System) -> None:
 
 
 def _tables_are(system: System, allowed: set[bytes]) -> None:
+    if system.scenario.shards > 1:
+        allowed = allowed | {keys.CORRESPONDENCE, keys.PERMITS, keys.RETURNED_COUNT}
     residue = [key for key in system.controller.disk.data if key[:1] not in allowed]
     require(not residue, "the store keeps nothing that is no longer needed", residue)
 

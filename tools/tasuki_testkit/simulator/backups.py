@@ -27,7 +27,7 @@ class Backups:
         disk.write(store.take_batch())
         require(_work(disk) == before, "a restore keeps all but the sessions")
 
-        copy = Core(disk, world.now_ms, "unused", world.tuning)
+        copy = Core(disk, world.now_ms, "unused", world.tuning, shard=world.meta.shard, shards=world.meta.shards)
         require(copy.world.meta.store_id == "restored", "a restored store has a new identity")
         for peer, session in enumerate(world.sessions.values()):
             opening = client_pb2.SessionRequest(open=session.id, received=session.record.next_serial + 5)

@@ -20,9 +20,19 @@ from tasuki_testkit.simulator.network import End, Link, Network
 
 
 class Controller:
-    def __init__(self, network: Network, disk: FakeDisk, random: Random, tuning: Tuning, sync_ms: float) -> None:
+    def __init__(
+        self,
+        network: Network,
+        disk: FakeDisk,
+        random: Random,
+        tuning: Tuning,
+        sync_ms: float,
+        shard: int = 0,
+        shards: int = 1,
+    ) -> None:
         self._network, self._clock, self._random, self._tuning = network, network.clock, random, tuning
         self.disk, self.sync_ms = disk, sync_ms
+        self._shard, self._shards = shard, shards
         self.core: Core | None = None
         # Called after each turn.
         self.observers: list[Callable[[list[Event], Turn], None]] = []
@@ -32,7 +42,10 @@ class Controller:
         self._peer_numbers = count()
 
     def start(self) -> None:
-        self.core = Core(self.disk, self._clock.epoch_ms, f"{self._random.getrandbits(64):016x}", self._tuning)
+        store_id = f"{self._random.getrandbits(64):016x}"
+        self.core = Core(
+            self.disk, self._clock.epoch_ms, store_id, self._tuning, shard=self._shard, shards=self._shards
+        )
         self._commit = GroupCommit(self.disk)
         self._events: list[Event] = []
         # For each effect that is held: how many batches must be durable before it may go.

@@ -98,6 +98,7 @@ class Scenario:
     troubles: dict[str, float]
     faults: list[str]
     fault_count: int
+    shards: int = 1
 
     def __str__(self) -> str:
         return "\n".join(f"{field.name}: {getattr(self, field.name)}" for field in fields(self))

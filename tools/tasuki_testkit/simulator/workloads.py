@@ -10,6 +10,9 @@ from tasuki_testkit.simulator.sagas import plan as saga_plan
 from tasuki_testkit.simulator.sagas.run import SagaRun
 from tasuki_testkit.simulator.sagas.tasklets import SagaStage
 from tasuki_testkit.simulator.scenario import Scenario
+from tasuki_testkit.simulator.shards import plan as shard_plan
+from tasuki_testkit.simulator.shards.run import ShardRun
+from tasuki_testkit.simulator.shards.stage import ShardStage
 from tasuki_testkit.simulator.system import System
 from tasuki_testkit.simulator.tasklets import Stage
 from tasuki_testkit.simulator.tasks import plan as task_plan
@@ -35,9 +38,13 @@ WORKLOADS: dict[
     "time": (time_plan.choose, TimedStage, TimedRun),
     "sagas": (saga_plan.choose, SagaStage, SagaRun),
     "tasks": (task_plan.choose, TaskStage, TaskRun),
+    "shards": (shard_plan.choose, ShardStage, ShardRun),
 }
 # Seeds take these in turn.
-ROTATION = "flows", "flows", "time", "sagas", "flows", "tasks", "time", "sagas"
+ROTATION = (
+    *("flows", "flows", "time", "sagas", "flows", "tasks", "time", "sagas"),
+    *("flows", "flows", "time", "sagas", "shards", "tasks", "time", "sagas"),
+)
 
 
 def name_of(seed: int) -> str:

@@ -30,9 +30,13 @@ def receive(world: World, origin: int, claim: Claim) -> None:
 
 
 def _note(held: Permits, shard: int, claim: Claim) -> None:
-    share = held.record.pools[claim.pool].shares.setdefault(shard, Share())
+    shares = held.record.pools[claim.pool].shares
+    share = shares.setdefault(shard, Share())
     share.wanted = claim.wanted
     share.held -= claim.returned
+    if claim.returned and not share.held:
+        # It has had its turn.
+        shares[shard] = shares.pop(shard)
 
 
 def _share_out(world: World, kind: Kind, held: Permits, which: int) -> None:
@@ -43,11 +47,8 @@ def _share_out(world: World, kind: Kind, held: Permits, which: int) -> None:
     dues = _dues(shares, size)
     for shard, share in sorted(shares.items(), key=lambda pair: pair[1].held):
         if (count := min(dues[shard] - share.held, free)) > 0:
-            if not share.held:
-                shares[shard] = shares.pop(shard)
             share.held += count
             granted[shard], free = count, free - count
-    dues = _dues(shares, size)
     is_short = free < 0 or any(share.held < dues[shard] for shard, share in shares.items())
     # A shard with none is owed the first to come free, wherever that is: any other may be held by a long task.
     is_starving = any(share.wanted and not share.held for share in shares.values())

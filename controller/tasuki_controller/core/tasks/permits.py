@@ -83,7 +83,7 @@ def _ready(world: World, kind: Kind, to_start: bool) -> int:
     if (soon_ms := _next_start_ms(world, kind) - turn_ms) > world.now_ms:
         _look_again(world, kind, soon_ms)
         return 0
-    return min(waiting, math.ceil(rate * turn_ms / 1000))
+    return math.floor(min(waiting, 1 + rate * turn_ms / 1000))
 
 
 def _gives_way(world: World, kind: Kind, permits: Permits, to_start: bool) -> bool:
