@@ -188,6 +188,27 @@ async def test_a_host_shares_its_slots_and_drains_every_shard(fleet):
     assert sorted(running) == sorted(relays_of(fleet)) == sorted([(await client.wait(id)).result for id in running])
 
 
+async def test_the_end_of_one_stream_cancels_only_its_own_work(fleet):
+    attempts, release = [], asyncio.Event()
+
+    class Waiting(Tasklet, name="waiting"):
+        async def run(self, input: int, state: None, ctx: Ctx) -> None:
+            attempts.append(input)
+            await release.wait()
+            ctx.emit(input)
+
+    first, relays = await fleet.join(), relays_of(fleet)
+    fleet.address = first.address
+    await fleet.add_host(App(*(Relay.flow(name, Waiting()) for name in relays)))
+    client = await fleet.stack.enter_async_context(Client(fleet.address))
+    calls = asyncio.gather(*(client.call(name, shard) for shard, name in enumerate(relays)))
+    await eventually(lambda: asyncio.sleep(0, len(attempts) == SHARDS))
+    [moved] = (await fleet.join()).shards.owned
+    await eventually(lambda: asyncio.sleep(0, len(attempts) > SHARDS))
+    release.set()
+    assert await calls == [[shard] for shard in range(SHARDS)] and attempts[SHARDS:] == [moved]
+
+
 async def test_a_shard_with_no_owner_holds_up_only_its_own(fleet, monkeypatch):
     def without_one(cluster, describe=Cluster.describe):
         described = describe(cluster)

@@ -3,8 +3,8 @@
 from tasuki_proto.v1 import host_pb2, task_pb2, topology_pb2
 
 FILES = host_pb2.DESCRIPTOR, task_pb2.DESCRIPTOR, topology_pb2.DESCRIPTOR
-# A host that has no bound of its own leaves it to the controller.
-OPTIONAL = {"tasuki.v1.Kind.slots"}
+# A host that has no bound of its own leaves it to the controller, and the suite's has no other shards to check with.
+OPTIONAL = {"tasuki.v1.Kind.slots", "tasuki.v1.Hello.check_only"}
 
 
 def test_every_field_and_enum_value_has_been_seen(rig):

@@ -60,6 +60,7 @@ class Stream:
         self.writable = asyncio.Event()
         self.is_checking = self.is_checked = self.was_welcomed = False
         self._has_reported = False
+        self._place = ""
         self._delays = owners.delays()
 
     async def check(self) -> None:
@@ -72,8 +73,9 @@ class Stream:
 
     async def _repeat(self, talk: Callable[[Call], Awaitable[None]], until: Callable[[], bool]) -> None:
         owners, stopping = self._owners, self._host.stopping
-        while link := await reach(owners, self.shard, stopping, self._report):
-            cause = "it ended the stream"
+        while link := await reach(owners, self.shard, stopping, lambda: self._report(owners.place(self.shard))):
+            # By the time that the stream has ended, the map may name its successor.
+            self._place, cause = owners.place(self.shard), "the connection ended"
             try:
                 await transport.converse(self._open(link, talk))
             except grpc.aio.AioRpcError as error:
@@ -86,15 +88,15 @@ class Stream:
                 cause = str(error)
             if until():
                 return
-            self._report(cause)
+            self._report(self._place, cause)
             owners.lost(link, self.shard)
             with suppress(TimeoutError):
                 await asyncio.wait_for(stopping.wait(), next(self._delays))
 
-    def _report(self, cause: str = "no answer") -> None:
+    def _report(self, place: str, cause: str = "no answer") -> None:
         if not self._has_reported:
             self._has_reported = True
-            report_absence(self._owners.place(self.shard), cause)
+            report_absence(place, cause)
 
     async def _open(self, link: Link, talk: Callable[[Call], Awaitable[None]]) -> None:
         call = host_pb2_grpc.HostServiceStub(link.channel).Attach(metadata=((SHARD_HEADER, str(self.shard)),))
@@ -132,7 +134,7 @@ class Stream:
         while isinstance(response := await call.read(), pb.AttachResponse):
             attachment.receive(response)
             if response.HasField("welcome"):
-                log.info("host %s is attached to %s", self._hello.name, self._owners.place(self.shard))
+                log.info("host %s is attached to %s", self._hello.name, self._place)
                 self.was_welcomed, self._has_reported, self._delays = True, False, self._owners.delays()
             host.received(response)
             if response.inspects or host.stopping.is_set():
