@@ -189,6 +189,25 @@ def test_signals_follow_a_start_to_a_task_that_is_not_on_the_shard_of_its_id(sha
     assert "returned_letters" in causes(shards[HOME], "relay")
 
 
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_shard_can_be_asked_to_wait_until_the_tasks_that_it_has_started_exist(shards, restarts):
+    home, ids = shards[HOME], {shard: shards.name(shard) for shard in (AWAY, THIRD)}
+    host = home.host()
+    Worker(home, "a")
+    assert home.ask(peer_pb2.AwaitStartsRequest()) == peer_pb2.AwaitStartsResponse()
+    home.session().send("k")
+    host.finish(*host.work(), acts=[pb.Act(kind=pb.ACT_KIND_START, id=id, name="a", value=b"0") for id in ids.values()])
+    if restarts:
+        home.restart()
+    (waiter := home.peer()).say(peer_pb2.AwaitStartsRequest())
+    for shard in ids:
+        page = shards.collect(HOME, shard)
+        assert waiter.hear() == []
+        shards.collect(HOME, shard, shards[shard].ask(page).received)
+        assert view(shards[shard], ids[shard])
+    assert waiter.hear() == [peer_pb2.AwaitStartsResponse()]
+
+
 def test_a_call_is_answered_or_fails_with_what_only_the_other_shard_knows(shards, act):
     shards[HOME].host(), shards[AWAY].host()
     assert act(call("c", output="typo")).error.code == "output.not_found"

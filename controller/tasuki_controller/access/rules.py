@@ -47,7 +47,7 @@ RPCS = {
 }
 
 # What the cluster's secret may use, over gRPC only. It is a controller's role, which no token can be given.
-CONTROLLERS_ONLY = {"/tasuki.v1.PeerService/Deliver"}
+CONTROLLERS_ONLY = {"/tasuki.v1.PeerService/Deliver", "/tasuki.v1.PeerService/AwaitStarts"}
 CONTROLLERS = CONTROLLERS_ONLY | {
     path for path in RPCS if path.startswith(("/tasuki.v1.ClientService/", "/tasuki.v1.AdminService/"))
 }

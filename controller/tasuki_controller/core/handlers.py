@@ -62,6 +62,7 @@ HANDLERS: dict[type[Message], Callable[[World, Peer, Any], None]] = {
     admin_pb2.ListSchedulesRequest: schedules.list_page,
     admin_pb2.NextTicksRequest: schedules.next_ticks,
     admin_pb2.RemoveScheduleRequest: schedules.remove,
+    peer_pb2.AwaitStartsRequest: outbox.await_starts,
     peer_pb2.CollectRequest: outbox.collect,
     peer_pb2.DeliverRequest: delivery.deliver,
     admin_pb2.ListReturnedLettersRequest: returned.list_page,

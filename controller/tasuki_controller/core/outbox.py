@@ -53,6 +53,21 @@ def collect(world: World, peer: Peer, request: pb.CollectRequest) -> None:
         world.store.delete(keys.numbered(keys.LETTER, to, number))
     touch(world, to).first = max(counters.first, confirmed + 1)
     waits.add_peer(world, keys.owned(keys.LETTER, to), peer, partial(world.reply, peer))
+    waits.wake(world, keys.owned(keys.CORRESPONDENCE, to), None)
+
+
+def await_starts(world: World, peer: Peer, request: pb.AwaitStartsRequest) -> None:
+    _await_confirmed(world, peer, dict(world.last_starts))
+
+
+def _await_confirmed(world: World, peer: Peer, numbers: dict[int, int], _: None = None) -> None:
+    to = next((to for to, number in numbers.items() if number >= world.correspondence[to].first), None)
+    if to is None:
+        world.reply(peer, pb.AwaitStartsResponse())
+    else:
+        waits.add_peer(
+            world, keys.owned(keys.CORRESPONDENCE, to), peer, partial(_await_confirmed, world, peer, numbers)
+        )
 
 
 def flush(world: World) -> None:
@@ -91,3 +106,4 @@ def recover(world: World) -> None:
         if shard != world.meta.shard:
             stored = world.store.get(Correspondence, keys.owned(keys.CORRESPONDENCE, shard))
             world.correspondence[shard] = stored or Correspondence()
+            world.last_starts[shard] = world.correspondence[shard].next - 1

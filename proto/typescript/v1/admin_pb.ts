@@ -1269,7 +1269,7 @@ export const ResolveReturnedLettersResponseSchema: GenMessage<ResolveReturnedLet
 export type ExplainRequest = Message<"tasuki.v1.ExplainRequest"> & {
   /**
    * `RELAY`, `RELAY/NODE`, `RELAY/NODE/KEY`, `RELAY/RUN`, a kind or a task's id. Where that is ambiguous, start it with
-   * `relay:`, `cell:`, `run:`, `kind:` or `task:`.
+   * `relay:`, `cell:`, `run:`, `kind:` or `task:`. In a cluster, `shard:N` is for a shard's letters.
    *
    * @generated from field: string target = 1;
    */

@@ -10,7 +10,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tasuki/v1/peer.proto.
  */
 export const file_tasuki_v1_peer: GenFile = /*@__PURE__*/
-  fileDesc("ChR0YXN1a2kvdjEvcGVlci5wcm90bxIJdGFzdWtpLnYxIkwKDkRlbGl2ZXJSZXF1ZXN0Eg4KBnNlbmRlchgBIAEoDRIKCgJ0bxgCIAEoDRINCgVmaXJzdBgDIAEoBBIPCgdsZXR0ZXJzGAQgAygMIiMKD0RlbGl2ZXJSZXNwb25zZRIQCghyZWNlaXZlZBgBIAEoBCIvCg5Db2xsZWN0UmVxdWVzdBIKCgJ0bxgBIAEoDRIRCgljb25maXJtZWQYAiABKAQiPgoPQ29sbGVjdFJlc3BvbnNlEisKCGRlbGl2ZXJ5GAEgASgLMhkudGFzdWtpLnYxLkRlbGl2ZXJSZXF1ZXN0Mk8KC1BlZXJTZXJ2aWNlEkAKB0RlbGl2ZXISGS50YXN1a2kudjEuRGVsaXZlclJlcXVlc3QaGi50YXN1a2kudjEuRGVsaXZlclJlc3BvbnNlYgZwcm90bzM");
+  fileDesc("ChR0YXN1a2kvdjEvcGVlci5wcm90bxIJdGFzdWtpLnYxIkwKDkRlbGl2ZXJSZXF1ZXN0Eg4KBnNlbmRlchgBIAEoDRIKCgJ0bxgCIAEoDRINCgVmaXJzdBgDIAEoBBIPCgdsZXR0ZXJzGAQgAygMIiMKD0RlbGl2ZXJSZXNwb25zZRIQCghyZWNlaXZlZBgBIAEoBCIUChJBd2FpdFN0YXJ0c1JlcXVlc3QiFQoTQXdhaXRTdGFydHNSZXNwb25zZSIvCg5Db2xsZWN0UmVxdWVzdBIKCgJ0bxgBIAEoDRIRCgljb25maXJtZWQYAiABKAQiPgoPQ29sbGVjdFJlc3BvbnNlEisKCGRlbGl2ZXJ5GAEgASgLMhkudGFzdWtpLnYxLkRlbGl2ZXJSZXF1ZXN0Mp0BCgtQZWVyU2VydmljZRJACgdEZWxpdmVyEhkudGFzdWtpLnYxLkRlbGl2ZXJSZXF1ZXN0GhoudGFzdWtpLnYxLkRlbGl2ZXJSZXNwb25zZRJMCgtBd2FpdFN0YXJ0cxIdLnRhc3VraS52MS5Bd2FpdFN0YXJ0c1JlcXVlc3QaHi50YXN1a2kudjEuQXdhaXRTdGFydHNSZXNwb25zZWIGcHJvdG8z");
 
 /**
  * Letters with consecutive numbers: 2 MiB of them, or a single one of up to 65 MiB.
@@ -72,6 +72,36 @@ export const DeliverResponseSchema: GenMessage<DeliverResponse> = /*@__PURE__*/
   messageDesc(file_tasuki_v1_peer, 1);
 
 /**
+ * Asks one shard to wait.
+ *
+ * @generated from message tasuki.v1.AwaitStartsRequest
+ */
+export type AwaitStartsRequest = Message<"tasuki.v1.AwaitStartsRequest"> & {
+};
+
+/**
+ * Describes the message tasuki.v1.AwaitStartsRequest.
+ * Use `create(AwaitStartsRequestSchema)` to create a new message.
+ */
+export const AwaitStartsRequestSchema: GenMessage<AwaitStartsRequest> = /*@__PURE__*/
+  messageDesc(file_tasuki_v1_peer, 2);
+
+/**
+ * Those starts are confirmed.
+ *
+ * @generated from message tasuki.v1.AwaitStartsResponse
+ */
+export type AwaitStartsResponse = Message<"tasuki.v1.AwaitStartsResponse"> & {
+};
+
+/**
+ * Describes the message tasuki.v1.AwaitStartsResponse.
+ * Use `create(AwaitStartsResponseSchema)` to create a new message.
+ */
+export const AwaitStartsResponseSchema: GenMessage<AwaitStartsResponse> = /*@__PURE__*/
+  messageDesc(file_tasuki_v1_peer, 3);
+
+/**
  * From a courier to its own core. Deletes the letters that are confirmed, and waits until there is another.
  *
  * @generated from message tasuki.v1.CollectRequest
@@ -95,7 +125,7 @@ export type CollectRequest = Message<"tasuki.v1.CollectRequest"> & {
  * Use `create(CollectRequestSchema)` to create a new message.
  */
 export const CollectRequestSchema: GenMessage<CollectRequest> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_peer, 2);
+  messageDesc(file_tasuki_v1_peer, 4);
 
 /**
  * The oldest letters that are not confirmed.
@@ -114,7 +144,7 @@ export type CollectResponse = Message<"tasuki.v1.CollectResponse"> & {
  * Use `create(CollectResponseSchema)` to create a new message.
  */
 export const CollectResponseSchema: GenMessage<CollectResponse> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_peer, 3);
+  messageDesc(file_tasuki_v1_peer, 5);
 
 /**
  * Between the controllers of a cluster.
@@ -134,6 +164,17 @@ export const PeerService: GenService<{
     methodKind: "unary";
     input: typeof DeliverRequestSchema;
     output: typeof DeliverResponseSchema;
+  },
+  /**
+   * Answers once every task that this shard had started on another before the call is there. A client may already have
+   * the id of such a task, so ask every shard this, and look again, before saying that there is no such task.
+   *
+   * @generated from rpc tasuki.v1.PeerService.AwaitStarts
+   */
+  awaitStarts: {
+    methodKind: "unary";
+    input: typeof AwaitStartsRequestSchema;
+    output: typeof AwaitStartsResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_tasuki_v1_peer, 0);

@@ -42,6 +42,8 @@ class World:
     # With each other shard; and the kinds that each has been told of since the restart.
     correspondence: dict[int, Correspondence] = field(default_factory=dict)
     declared: set[tuple[int, str]] = field(default_factory=set)
+    # By shard: no letter to it after this one starts a task.
+    last_starts: dict[int, int] = field(default_factory=dict)
     hosts: dict[Peer, Host] = field(default_factory=dict)
     sessions: dict[bytes, Session] = field(default_factory=dict)
     session_of: dict[Peer, Session] = field(default_factory=dict)

@@ -33,6 +33,7 @@ def forward(world: World, act: pb.Act, sender: str) -> bool:
         return False
     if act.kind == pb.ACT_KIND_START:
         outbox.declare(world, to, world.kinds[act.name])
+        world.last_starts[to] = world.correspondence[to].next
     outbox.post(world, to, Order(act.SerializeToString(), sender))
     return True
 

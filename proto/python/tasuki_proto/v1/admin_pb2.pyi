@@ -1279,7 +1279,7 @@ class ExplainRequest(_message.Message):
     TARGET_FIELD_NUMBER: _builtins.int
     target: _builtins.str
     """`RELAY`, `RELAY/NODE`, `RELAY/NODE/KEY`, `RELAY/RUN`, a kind or a task's id. Where that is ambiguous, start it with
-    `relay:`, `cell:`, `run:`, `kind:` or `task:`.
+    `relay:`, `cell:`, `run:`, `kind:` or `task:`. In a cluster, `shard:N` is for a shard's letters.
     """
     def __init__(
         self,

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14tasuki/v1/peer.proto\x12\ttasuki.v1\"L\n\x0e\x44\x65liverRequest\x12\x0e\n\x06sender\x18\x01 \x01(\r\x12\n\n\x02to\x18\x02 \x01(\r\x12\r\n\x05\x66irst\x18\x03 \x01(\x04\x12\x0f\n\x07letters\x18\x04 \x03(\x0c\"#\n\x0f\x44\x65liverResponse\x12\x10\n\x08received\x18\x01 \x01(\x04\"/\n\x0e\x43ollectRequest\x12\n\n\x02to\x18\x01 \x01(\r\x12\x11\n\tconfirmed\x18\x02 \x01(\x04\">\n\x0f\x43ollectResponse\x12+\n\x08\x64\x65livery\x18\x01 \x01(\x0b\x32\x19.tasuki.v1.DeliverRequest2O\n\x0bPeerService\x12@\n\x07\x44\x65liver\x12\x19.tasuki.v1.DeliverRequest\x1a\x1a.tasuki.v1.DeliverResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14tasuki/v1/peer.proto\x12\ttasuki.v1\"L\n\x0e\x44\x65liverRequest\x12\x0e\n\x06sender\x18\x01 \x01(\r\x12\n\n\x02to\x18\x02 \x01(\r\x12\r\n\x05\x66irst\x18\x03 \x01(\x04\x12\x0f\n\x07letters\x18\x04 \x03(\x0c\"#\n\x0f\x44\x65liverResponse\x12\x10\n\x08received\x18\x01 \x01(\x04\"\x14\n\x12\x41waitStartsRequest\"\x15\n\x13\x41waitStartsResponse\"/\n\x0e\x43ollectRequest\x12\n\n\x02to\x18\x01 \x01(\r\x12\x11\n\tconfirmed\x18\x02 \x01(\x04\">\n\x0f\x43ollectResponse\x12+\n\x08\x64\x65livery\x18\x01 \x01(\x0b\x32\x19.tasuki.v1.DeliverRequest2\x9d\x01\n\x0bPeerService\x12@\n\x07\x44\x65liver\x12\x19.tasuki.v1.DeliverRequest\x1a\x1a.tasuki.v1.DeliverResponse\x12L\n\x0b\x41waitStarts\x12\x1d.tasuki.v1.AwaitStartsRequest\x1a\x1e.tasuki.v1.AwaitStartsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,10 +35,14 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DELIVERREQUEST']._serialized_end=111
   _globals['_DELIVERRESPONSE']._serialized_start=113
   _globals['_DELIVERRESPONSE']._serialized_end=148
-  _globals['_COLLECTREQUEST']._serialized_start=150
-  _globals['_COLLECTREQUEST']._serialized_end=197
-  _globals['_COLLECTRESPONSE']._serialized_start=199
-  _globals['_COLLECTRESPONSE']._serialized_end=261
-  _globals['_PEERSERVICE']._serialized_start=263
-  _globals['_PEERSERVICE']._serialized_end=342
+  _globals['_AWAITSTARTSREQUEST']._serialized_start=150
+  _globals['_AWAITSTARTSREQUEST']._serialized_end=170
+  _globals['_AWAITSTARTSRESPONSE']._serialized_start=172
+  _globals['_AWAITSTARTSRESPONSE']._serialized_end=193
+  _globals['_COLLECTREQUEST']._serialized_start=195
+  _globals['_COLLECTREQUEST']._serialized_end=242
+  _globals['_COLLECTRESPONSE']._serialized_start=244
+  _globals['_COLLECTRESPONSE']._serialized_end=306
+  _globals['_PEERSERVICE']._serialized_start=309
+  _globals['_PEERSERVICE']._serialized_end=466
 # @@protoc_insertion_point(module_scope)

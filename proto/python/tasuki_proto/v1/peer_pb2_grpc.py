@@ -43,6 +43,11 @@ class PeerServiceStub:
                 request_serializer=tasuki_dot_v1_dot_peer__pb2.DeliverRequest.SerializeToString,
                 response_deserializer=tasuki_dot_v1_dot_peer__pb2.DeliverResponse.FromString,
                 _registered_method=True)
+        self.AwaitStarts = channel.unary_unary(
+                '/tasuki.v1.PeerService/AwaitStarts',
+                request_serializer=tasuki_dot_v1_dot_peer__pb2.AwaitStartsRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_peer__pb2.AwaitStartsResponse.FromString,
+                _registered_method=True)
 
 
 class PeerServiceServicer:
@@ -59,6 +64,14 @@ class PeerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def AwaitStarts(self, request, context):
+        """Answers once every task that this shard had started on another before the call is there. A client may already have
+        the id of such a task, so ask every shard this, and look again, before saying that there is no such task.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_PeerServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -66,6 +79,11 @@ def add_PeerServiceServicer_to_server(servicer, server):
                     servicer.Deliver,
                     request_deserializer=tasuki_dot_v1_dot_peer__pb2.DeliverRequest.FromString,
                     response_serializer=tasuki_dot_v1_dot_peer__pb2.DeliverResponse.SerializeToString,
+            ),
+            'AwaitStarts': grpc.unary_unary_rpc_method_handler(
+                    servicer.AwaitStarts,
+                    request_deserializer=tasuki_dot_v1_dot_peer__pb2.AwaitStartsRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_peer__pb2.AwaitStartsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -99,6 +117,33 @@ class PeerService:
             '/tasuki.v1.PeerService/Deliver',
             tasuki_dot_v1_dot_peer__pb2.DeliverRequest.SerializeToString,
             tasuki_dot_v1_dot_peer__pb2.DeliverResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AwaitStarts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.PeerService/AwaitStarts',
+            tasuki_dot_v1_dot_peer__pb2.AwaitStartsRequest.SerializeToString,
+            tasuki_dot_v1_dot_peer__pb2.AwaitStartsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -39,6 +39,10 @@ class PeerServiceStub:
     def __new__(cls, channel: _aio.Channel) -> PeerServiceAsyncStub: ...
     Deliver: _grpc.UnaryUnaryMultiCallable[_peer_pb2.DeliverRequest, _peer_pb2.DeliverResponse]
     """Applies, in order, each letter that the shard has not had. Safe to repeat, also late. Only the owner takes it."""
+    AwaitStarts: _grpc.UnaryUnaryMultiCallable[_peer_pb2.AwaitStartsRequest, _peer_pb2.AwaitStartsResponse]
+    """Answers once every task that this shard had started on another before the call is there. A client may already have
+    the id of such a task, so ask every shard this, and look again, before saying that there is no such task.
+    """
 
 @_typing.type_check_only
 class PeerServiceAsyncStub(PeerServiceStub):
@@ -51,6 +55,10 @@ class PeerServiceAsyncStub(PeerServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Deliver: _aio.UnaryUnaryMultiCallable[_peer_pb2.DeliverRequest, _peer_pb2.DeliverResponse]  # type: ignore[assignment]
     """Applies, in order, each letter that the shard has not had. Safe to repeat, also late. Only the owner takes it."""
+    AwaitStarts: _aio.UnaryUnaryMultiCallable[_peer_pb2.AwaitStartsRequest, _peer_pb2.AwaitStartsResponse]  # type: ignore[assignment]
+    """Answers once every task that this shard had started on another before the call is there. A client may already have
+    the id of such a task, so ask every shard this, and look again, before saying that there is no such task.
+    """
 
 class PeerServiceServicer(metaclass=_abc_1.ABCMeta):
     """Between the controllers of a cluster.
@@ -66,5 +74,15 @@ class PeerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_peer_pb2.DeliverResponse, _abc.Awaitable[_peer_pb2.DeliverResponse]]:
         """Applies, in order, each letter that the shard has not had. Safe to repeat, also late. Only the owner takes it."""
+
+    @_abc_1.abstractmethod
+    def AwaitStarts(
+        self,
+        request: _peer_pb2.AwaitStartsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_peer_pb2.AwaitStartsResponse, _abc.Awaitable[_peer_pb2.AwaitStartsResponse]]:
+        """Answers once every task that this shard had started on another before the call is there. A client may already have
+        the id of such a task, so ask every shard this, and look again, before saying that there is no such task.
+        """
 
 def add_PeerServiceServicer_to_server(servicer: PeerServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
