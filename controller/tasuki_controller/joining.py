@@ -17,6 +17,8 @@ from tasuki_controller.gateway.peers import Peers
 from tasuki_controller.shards import Shards, alone
 from tasuki_proto.errors import TasukiError
 
+# With any other `@`, part of a password could be taken for a host or a database, which errors quote.
+_URL = re.compile(r"postgres(ql)?://([^@/?#]*@)?[^@]*")
 _ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+):([0-9]{1,5})", re.ASCII)
 
 
@@ -25,8 +27,9 @@ def check(log: str | None, shards: int | None, advertise: str | None) -> None:
     if log is None:
         if shards is not None or advertise is not None:
             raise _misconfigured("--shards and --advertise are for a cluster. Give --log too, or leave them out.")
-    elif not log.startswith(("postgresql://", "postgres://")):
-        raise _misconfigured("--log is not a URL such as postgresql://user:password@host:5432/database.")
+    elif not _URL.fullmatch(log):
+        example = "postgresql://user:password@host:5432/database"
+        raise _misconfigured(f"--log is not a URL such as {example}. Percent-encode any other @, /, ? or #.")
     elif not importlib.util.find_spec("asyncpg"):
         raise _misconfigured("--log needs the extra `postgres`. Run `pip install 'tasuki[postgres]'`.")
     elif advertise is not None:

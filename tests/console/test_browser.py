@@ -80,6 +80,7 @@ async def test_every_page_loads_without_an_error(page, client):
         "tasks/r-1": '"team": "risk"',
         "schedules": "0 0 1 1 *",
         "hosts": "worker-1",
+        "cluster": "This controller is in no cluster",
         "send?kind=review": "Input schema",
         "nowhere/%": "There is no such page",
     }

@@ -32,10 +32,10 @@ class Fleet(Embedded):
         """It takes connections and says nothing, as a frozen controller does."""
         return f"127.0.0.1:{self.stack.enter_context(socket.create_server(('127.0.0.1', 0))).getsockname()[1]}"
 
-    async def join(self, listen="127.0.0.1:0", advertise=None):
-        """Returns once every controller has its share of the shards."""
+    async def join(self, listen="127.0.0.1:0", advertise=None, **options):
+        """Returns once every controller has its share of the shards. `options` are for `server.serve`."""
         directory, stack = self.directory / str(next(self._numbers)), AsyncExitStack()
-        serving = server.serve(directory, listen, log=self.url, shards=self.shards, advertise=advertise)
+        serving = server.serve(directory, listen, log=self.url, shards=self.shards, advertise=advertise, **options)
         self.controllers.append(controller := await stack.enter_async_context(serving))
         self._serving[controller.address] = stack
 
@@ -54,8 +54,18 @@ class Fleet(Embedded):
         """It hands its shards over first."""
         controller.stop()
         await controller.wait()
+        await self.lose(controller)
+
+    async def lose(self, controller):
+        """It hands nothing over."""
         self.controllers.remove(controller)
         await self._serving.pop(controller.address).aclose()
+
+    def owner_of(self, shard):
+        return next(each for each in self.controllers if shard in each.shards.owned)
+
+    def stranger_to(self, shard):
+        return next(each for each in self.controllers if shard not in each.shards.owned)
 
     def worlds(self):
         return {index: owned.shell.world for each in self.controllers for index, owned in each.shards.owned.items()}

@@ -13,7 +13,7 @@ from tasuki_proto.v1 import admin_pb2 as pb
 from tasuki_proto.v1 import task_pb2
 from tasuki_proto.wire import to_wire
 
-_MOST_IDS = 1000
+MOST_IDS = 1000
 
 
 def keep(world: World, refusal: Refusal) -> None:
@@ -60,7 +60,7 @@ def _describe(world: World, id: str, record: Returned) -> pb.ReturnedLetter:
 
 
 def resolve(world: World, peer: Peer, request: pb.ResolveReturnedLettersRequest) -> None:
-    limits.check_count("ids of returned letters", len(request.ids), _MOST_IDS)
+    limits.check_count("ids of returned letters", len(request.ids), MOST_IDS)
     _resolve_page(world, peer, iter(request.ids), request.retry, 0)
 
 

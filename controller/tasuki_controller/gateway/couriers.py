@@ -3,7 +3,6 @@
 import asyncio
 import logging
 
-from tasuki_controller.gateway.gathering import running
 from tasuki_controller.gateway.owners import Owners, ask_core
 from tasuki_controller.shards import Owned
 from tasuki_proto import transport
@@ -23,9 +22,13 @@ async def _employ(owners: Owners, sender: int) -> None:
     while True:
         while not (owned := owners.shards.owned.get(sender)):
             await owners.shards.next_change()
-        async with running(_carry(owners, owned, sender, to) for to in range(owners.count) if to != sender):
-            while owners.shards.owned.get(sender) is owned:
-                await owners.shards.next_change()
+        couriers = (_carry(owners, owned, sender, to) for to in range(owners.count) if to != sender)
+        await transport.first_to_end(*map(asyncio.create_task, (_until_lost(owners, owned, sender), *couriers)))
+
+
+async def _until_lost(owners: Owners, owned: Owned, index: int) -> None:
+    while owners.shards.owned.get(index) is owned:
+        await owners.shards.next_change()
 
 
 async def _carry(owners: Owners, owned: Owned, sender: int, to: int) -> None:

@@ -22,7 +22,8 @@ async def list_all(owners: Owners, request: pb.ListHostsRequest) -> pb.ListHosts
             whole.draining |= host.draining
             whole.nodes.extend(host.nodes)
             _add_kinds(whole.kinds, host.kinds)
-    return pb.ListHostsResponse(hosts=sorted(merged.values(), key=lambda host: host.connected_at_ms))
+    # A shard's ids rise as hosts connect.
+    return pb.ListHostsResponse(hosts=sorted(merged.values(), key=lambda host: (len(host.id), host.id)))
 
 
 def _add_kinds(whole: MutableSequence[pb.Holding], part: list[pb.Holding]) -> None:

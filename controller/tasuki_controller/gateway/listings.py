@@ -54,6 +54,12 @@ async def schedules(owners: Owners, request: pb.ListSchedulesRequest) -> pb.List
     return pb.ListSchedulesResponse(schedules=rows, more=bool(end))
 
 
+async def returned_letters(owners: Owners, request: pb.ListReturnedLettersRequest) -> pb.ListReturnedLettersResponse:
+    pages = [(page.letters, page.next) for page in await ask_all(owners, request)]
+    rows, end = _merge(pages, attrgetter("id"), request.limit)
+    return pb.ListReturnedLettersResponse(letters=rows, next=end)
+
+
 async def tasks(owners: Owners, request: pb.ListTasksRequest) -> Any:
     if request.conversation:
         return await owners.ask(shard_of_conversation(request.conversation, owners.count), request)

@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import Any
 
 from tasuki_controller.core.admin.findings import finding
-from tasuki_controller.core.admin.overview import _FINDINGS_SHOWN, _RELAYS_SHOWN, _SORTS
+from tasuki_controller.core.admin.overview import FINDINGS_SHOWN, RELAYS_SHOWN, SORTS
 from tasuki_controller.gateway.gathering import ask_all, sound, sound_all
 from tasuki_controller.gateway.owners import Owners
 from tasuki_proto.errors import TasukiError
@@ -29,10 +29,12 @@ async def status(owners: Owners, request: pb.GetStatusRequest) -> pb.GetStatusRe
         started_at_ms=max((part.started_at_ms for part in parts), default=now_ms),
         now_ms=max((part.now_ms for part in parts), default=now_ms),
         hosts=max((part.hosts for part in parts), default=0),
-        relays=islice(heapq.merge(*(part.relays for part in parts), key=attrgetter("name")), _RELAYS_SHOWN),
+        relays=islice(heapq.merge(*(part.relays for part in parts), key=attrgetter("name")), RELAYS_SHOWN),
         relay_count=sum(part.relay_count for part in parts),
         kinds=_summed(kind for part in parts for kind in part.kinds),
-        problems=islice(chain(unserved, problems), _FINDINGS_SHOWN),
+        problems=islice(chain(unserved, problems), FINDINGS_SHOWN),
+        outboxes=[box for part in parts for box in part.outboxes],
+        returned_letters=sum(part.returned_letters for part in parts),
     )
     response.shard.count = owners.count
     return response
@@ -57,8 +59,10 @@ def _summed(parts: Iterable[pb.KindStatus]) -> list[pb.KindStatus]:
 async def explain(owners: Owners, request: pb.ExplainRequest) -> Any:
     """Tries the readings of the target in the order that one shard does."""
     prefix, _, rest = request.target.partition(":")
+    if prefix == "shard" and rest in (indexes := list(map(str, range(owners.count)))):
+        return await _explain_shard(owners, indexes.index(rest), request)
     doubts: dict[int, TasukiError] = {}
-    for sort, name in [(prefix, rest)] * (prefix in _SORTS) + [(each, request.target) for each in _SORTS]:
+    for sort, name in [(prefix, rest)] * (prefix in SORTS) + [(each, request.target) for each in SORTS]:
         answers = await _read_as(owners, sort, name)
         errors = {index: each for index, each in answers.items() if isinstance(each, TasukiError)}
         doubts |= {index: error for index, error in errors.items() if error.code != _NOT_FOUND}
@@ -67,11 +71,16 @@ async def explain(owners: Owners, request: pb.ExplainRequest) -> Any:
                 return pb.ExplainResponse(findings=next(iter(found.values())))
             busy = [_placed(owners, index, each) for index, each in found.items() if each[0].cause != "idle"]
             shown = [*(_unserved(*doubt) for doubt in doubts.items()), *_in_turn(busy)]
-            return pb.ExplainResponse(findings=shown[:_FINDINGS_SHOWN] or next(iter(found.values())))
+            return pb.ExplainResponse(findings=shown[:FINDINGS_SHOWN] or next(iter(found.values())))
     if not doubts:
-        # Any shard can word the refusal, or knows the target as something of its own.
+        # Any shard can word the refusal.
         return await owners.ask(0, request)
     return pb.ExplainResponse(findings=[_unserved(*doubt) for doubt in doubts.items()])
+
+
+async def _explain_shard(owners: Owners, index: int, request: pb.ExplainRequest) -> Any:
+    answer = await sound(owners, index, request)
+    return pb.ExplainResponse(findings=[_unserved(index, answer)]) if isinstance(answer, TasukiError) else answer
 
 
 async def _read_as(owners: Owners, sort: str, name: str) -> dict[int, Any]:

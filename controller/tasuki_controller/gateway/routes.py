@@ -22,6 +22,7 @@ ONCE: set[type[Message]] = {
     admin.DrainHostRequest,
     admin.DropNodeRequest,
     admin.ReleaseCellRequest,
+    admin.ResolveReturnedLettersRequest,
     admin.ResumeRunRequest,
 }
 
@@ -83,6 +84,8 @@ ROUTES: dict[type[Message], Route] = {
     admin.ListRelaysRequest: listings.relays,
     admin.ListSchedulesRequest: listings.schedules,
     admin.ListTasksRequest: listings.tasks,
+    admin.ListReturnedLettersRequest: listings.returned_letters,
+    admin.ResolveReturnedLettersRequest: spanning.resolve_letters,
 }
 # These say so when a shard is not served, so a cluster of one shard needs them too.
 REPORTS: set[type[Message]] = {admin.GetStatusRequest, admin.ExplainRequest}

@@ -1,9 +1,16 @@
-"""Changes whose rules look at more than one shard. Their checks are not atomic with them, and fail safe."""
+"""Changes that concern more than one shard.
 
+A check on one shard is not atomic with a change on another. If a schedule and the deletion of its relay cross, its
+ticks come back as returned letters.
+"""
+
+from collections import defaultdict
 from typing import Any
 
+from tasuki_controller.core import returned
 from tasuki_controller.gateway import listings
 from tasuki_controller.gateway.owners import Owners
+from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.sharding import shard_of
 from tasuki_proto.v1 import admin_pb2, client_pb2
@@ -24,6 +31,19 @@ async def add_schedule(owners: Owners, request: admin_pb2.AddScheduleRequest) ->
     if request.schedule.relay:
         await _graph_of(owners, request.schedule.relay)
     return await owners.ask(shard_of(request.schedule.name, owners.count), request)
+
+
+async def resolve_letters(owners: Owners, request: admin_pb2.ResolveReturnedLettersRequest) -> Any:
+    """An id ends with its shard."""
+    limits.check_count("ids of returned letters", len(request.ids), returned.MOST_IDS)
+    response, by_shard = admin_pb2.ResolveReturnedLettersResponse(), defaultdict[str, list[str]](list)
+    for id in request.ids:
+        by_shard[id.rpartition("-")[2]].append(id)
+    for index in range(owners.count):
+        if ids := by_shard.get(str(index)):
+            part = admin_pb2.ResolveReturnedLettersRequest(ids=ids, retry=request.retry)
+            response.resolved += (await owners.ask(index, part, once=True)).resolved
+    return response
 
 
 async def delete_relay(owners: Owners, request: admin_pb2.DeleteRelayRequest) -> Any:

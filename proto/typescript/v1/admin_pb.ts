@@ -1311,7 +1311,7 @@ export type Finding = Message<"tasuki.v1.Finding"> & {
   /**
    * `no_host`, `paused`, `retrying`, `held`, `blocked`, `mailbox_full`, `backlog_full`, `slow`, `dead_letters`,
    * `no_snapshot`, `stuck`, `faulted`, `rate_limit`, `max_running`, `children`, `signal`, `timer`, `call`, `queued`,
-   * `running`, `ended`, `idle`, `outbox` or `returned_letters`.
+   * `running`, `ended`, `idle`, `outbox`, `returned_letters` or `no_owner`.
    *
    * @generated from field: string cause = 1;
    */

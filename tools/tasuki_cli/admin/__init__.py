@@ -2,7 +2,7 @@
 
 import typer
 
-from tasuki_cli.admin import backups, cell, cluster, dead, hosts, overview, relay, saga, schedule, task, token
+from tasuki_cli.admin import backups, cell, cluster, dead, hosts, letters, overview, relay, saga, schedule, task, token
 
 
 def add_commands(cli: typer.Typer) -> None:
@@ -10,5 +10,5 @@ def add_commands(cli: typer.Typer) -> None:
     cli.command()(overview.why)
     cli.command()(backups.backup)
     cli.command()(backups.restore)
-    for module in relay, cell, dead, saga, task, schedule, hosts, cluster, token:
+    for module in relay, cell, dead, saga, task, schedule, hosts, cluster, letters, token:
         cli.add_typer(module.group, no_args_is_help=True)

@@ -23,8 +23,10 @@ _GAP = 2
 # A last column of prose may wrap, down to this width.
 _NARROWEST_PROSE = 24
 _COLOURS = {
-    "red": "blocked held stuck failed faulted orphaned no_host dead_letters backlog_full no_snapshot",
-    "yellow": "paused retrying unwinding compensated aborted draining slow mailbox_full rate_limit max_running",
+    "red": "blocked held stuck failed faulted orphaned no_host dead_letters backlog_full no_snapshot "
+    "no_owner returned_letters",
+    "yellow": "paused retrying unwinding compensated aborted draining slow mailbox_full rate_limit max_running "
+    "leaving outbox",
     "green": "running completed active",
 }
 _STYLES = {word: colour for colour, words in _COLOURS.items() for word in words.split()}

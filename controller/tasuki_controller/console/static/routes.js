@@ -2,6 +2,7 @@
 
 import { cell } from "./pages/cell.js";
 import { cells } from "./pages/cells.js";
+import { cluster } from "./pages/cluster.js";
 import { deadLetter, deadLetters } from "./pages/dead-letters.js";
 import { hosts } from "./pages/hosts.js";
 import { output } from "./pages/output.js";
@@ -36,6 +37,7 @@ const ROUTES = [
   ["tasks/:id", "tasks", task],
   ["schedules", "schedules", schedules],
   ["hosts", "hosts", hosts],
+  ["cluster", "cluster", cluster],
   ["send", "send", send],
 ];
 

@@ -13,9 +13,9 @@ from tasuki_controller.core.tasks import ledger, requests
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import admin_pb2 as pb
 
-_RELAYS_SHOWN = 100
-_FINDINGS_SHOWN = 50
-_SORTS = "relay", "cell", "run", "kind", "task"
+RELAYS_SHOWN = 100
+FINDINGS_SHOWN = 50
+SORTS = "relay", "cell", "run", "kind", "task"
 
 
 def get_status(world: World, peer: Peer, request: pb.GetStatusRequest) -> None:
@@ -29,10 +29,10 @@ def get_status(world: World, peer: Peer, request: pb.GetStatusRequest) -> None:
         started_at_ms=world.started_ms,
         now_ms=world.now_ms,
         hosts=len(world.hosts),
-        relays=[status.summary(world.relays[name]) for name in heapq.nsmallest(_RELAYS_SHOWN, world.relays)],
+        relays=[status.summary(world.relays[name]) for name in heapq.nsmallest(RELAYS_SHOWN, world.relays)],
         relay_count=len(world.relays),
         kinds=requests.kind_statuses(world),
-        problems=islice(problems, _FINDINGS_SHOWN),
+        problems=islice(problems, FINDINGS_SHOWN),
         outboxes=outbox.statuses(world),
         returned_letters=returned.count(world),
     )
@@ -41,7 +41,7 @@ def get_status(world: World, peer: Peer, request: pb.GetStatusRequest) -> None:
 
 def explain(world: World, peer: Peer, request: pb.ExplainRequest) -> None:
     sort, _, name = request.target.partition(":")
-    readings = chain(_readings(world, name, [sort]) if sort in _SORTS else (), _readings(world, request.target, _SORTS))
+    readings = chain(_readings(world, name, [sort]) if sort in SORTS else (), _readings(world, request.target, SORTS))
     if world.meta.shards > 1 and request.target == f"shard:{world.meta.shard}":
         readings = chain([(request.target, iter(()))])
     if (found := next(readings, None)) is None:
@@ -51,7 +51,7 @@ def explain(world: World, peer: Peer, request: pb.ExplainRequest) -> None:
         )
         raise TasukiError("target.not_found", message)
     subject, findings = found
-    shown = [*islice(findings, _FINDINGS_SHOWN), *why_letters.problems(world, subject)]
+    shown = [*islice(findings, FINDINGS_SHOWN), *why_letters.problems(world, subject)]
     shown = shown or [finding("idle", subject, "it has nothing to do.")]
     world.reply(peer, pb.ExplainResponse(findings=shown))
 

@@ -1331,7 +1331,7 @@ class Finding(_message.Message):
     cause: _builtins.str
     """`no_host`, `paused`, `retrying`, `held`, `blocked`, `mailbox_full`, `backlog_full`, `slow`, `dead_letters`,
     `no_snapshot`, `stuck`, `faulted`, `rate_limit`, `max_running`, `children`, `signal`, `timer`, `call`, `queued`,
-    `running`, `ended`, `idle`, `outbox` or `returned_letters`.
+    `running`, `ended`, `idle`, `outbox`, `returned_letters` or `no_owner`.
     """
     subject: _builtins.str
     """What it is about, as a target to explain."""

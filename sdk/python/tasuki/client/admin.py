@@ -15,15 +15,18 @@ from tasuki.client.status import (
     CellHistory,
     CellStatus,
     CellSummary,
+    ClusterStatus,
     Finding,
     HostStatus,
     KindStatus,
     RelayStatus,
     RelaySummary,
+    ReturnedLetter,
     Schedule,
     Status,
     TaskSummary,
     TaskTree,
+    cluster_status,
     kind_statuses,
     relay_status,
 )
@@ -32,9 +35,11 @@ from tasuki.tasks.records import TaskStatus
 from tasuki.tasks.task import Task
 from tasuki.values import encode
 from tasuki_proto.errors import TasukiError
-from tasuki_proto.v1 import admin_pb2
+from tasuki_proto.v1 import admin_pb2, cluster_pb2
 
 Missed = Literal["latest", "all", "skip"]
+
+_LETTERS_PER_REQUEST = 1000
 
 
 class Admin:
@@ -53,6 +58,32 @@ class Admin:
     async def why(self, target: str) -> list[Finding]:
         """Why `RELAY`, `RELAY/NODE`, `RELAY/NODE/KEY`, `RELAY/RUN`, a kind or a task is not moving, and what to do."""
         return [messages.read(Finding, each) for each in (await self._ask("Explain", target=target)).findings]
+
+    async def cluster(self) -> ClusterStatus:
+        """The controllers, and who owns and follows each shard."""
+        connection = self._operations().connection
+        return cluster_status(await connection.ask(connection.cluster.GetCluster, cluster_pb2.GetClusterRequest()))
+
+    async def returned_letters(self, *, after: str | None = None, page_size: int = 0) -> AsyncIterator[ReturnedLetter]:
+        """What commits did to other shards and could not be done there, in order of id."""
+        while True:
+            page = await self._ask("ListReturnedLetters", after=after, limit=page_size)
+            for letter in page.letters:
+                yield messages.read(ReturnedLetter, letter)
+            if not (after := page.next):
+                return
+
+    async def retry_letters(self, ids: Iterable[str]) -> int:
+        """Send returned letters again. One that fails again comes back under a new id. Returns how many there were."""
+        return await self._resolve_letters(list(ids), retry=True)
+
+    async def drop_letters(self, ids: Iterable[str]) -> int:
+        """Delete returned letters, for good. Returns how many there were."""
+        return await self._resolve_letters(list(ids), retry=False)
+
+    async def _resolve_letters(self, ids: list[str], *, retry: bool) -> int:
+        pages = (ids[start : start + _LETTERS_PER_REQUEST] for start in range(0, len(ids), _LETTERS_PER_REQUEST))
+        return sum([int((await self._ask("ResolveReturnedLetters", ids=page, retry=retry)).resolved) for page in pages])
 
     async def hosts(self) -> list[HostStatus]:
         return [messages.read(HostStatus, host) for host in (await self._ask("ListHosts")).hosts]

@@ -1,4 +1,4 @@
-"""What `client.admin` returns. `admin.proto` explains the fields."""
+"""What `client.admin` returns. `admin.proto` and `cluster.proto` explain the fields."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -9,7 +9,7 @@ import msgspec
 from tasuki.client import messages
 from tasuki.failure import Failure
 from tasuki_proto.v1 import admin_pb2 as pb
-from tasuki_proto.v1 import topology_pb2
+from tasuki_proto.v1 import cluster_pb2, topology_pb2
 
 Reason = Literal["retrying", "held", "blocked"]
 
@@ -114,6 +114,16 @@ class Finding(msgspec.Struct, frozen=True):
     until_ms: int | None
 
 
+class Outbox(msgspec.Struct, frozen=True):
+    """The letters from one shard that another has not confirmed."""
+
+    sender: int
+    to: int
+    letters: int
+    bytes: int
+    oldest_at_ms: int
+
+
 class Status(msgspec.Struct, frozen=True):
     store_id: str
     started_at_ms: int
@@ -123,6 +133,49 @@ class Status(msgspec.Struct, frozen=True):
     relay_count: int
     kinds: dict[str, KindStatus]
     problems: list[Finding]
+    outboxes: list[Outbox]
+    returned_letters: int
+
+
+class ShardStatus(msgspec.Struct, frozen=True):
+    index: int
+    owner: str
+    """An address. Empty while it has no owner."""
+    epoch: int
+    standbys: list[str]
+    log_bytes: int
+    snapshot_bytes: int
+
+
+class ControllerStatus(msgspec.Struct, frozen=True):
+    address: str
+    leaving: bool
+    shards: list[int]
+    """Those that it owns."""
+
+
+class ClusterStatus(msgspec.Struct, frozen=True):
+    id: str
+    """Empty for a controller with a store of its own."""
+    address: str
+    """That of the controller that answered."""
+    cut_off: bool
+    """That controller cannot reach PostgreSQL, so the rest may be old."""
+    controllers: list[ControllerStatus]
+    shards: list[ShardStatus]
+
+
+class ReturnedLetter(msgspec.Struct, frozen=True):
+    """Something that a commit did to another shard, and that could not be done there."""
+
+    id: str
+    sender: str
+    action: str
+    target: str
+    name: str
+    value: Any
+    error: Failure
+    returned_at_ms: int
 
 
 class Holding(msgspec.Struct, frozen=True):
@@ -201,6 +254,15 @@ class TaskTree(msgspec.Struct, frozen=True):
 
 def kind_statuses(kinds: Iterable[pb.KindStatus]) -> dict[str, KindStatus]:
     return {each.kind.name: messages.read(KindStatus, each, version=each.kind.version) for each in kinds}
+
+
+def cluster_status(response: cluster_pb2.GetClusterResponse) -> ClusterStatus:
+    shards = [messages.read(ShardStatus, shard, index=index) for index, shard in enumerate(response.shards)]
+    controllers = [
+        ControllerStatus(each.address, each.leaving, [shard.index for shard in shards if shard.owner == each.address])
+        for each in sorted(response.controllers, key=lambda each: each.address)
+    ]
+    return ClusterStatus(response.id, response.address, response.cut_off, controllers, shards)
 
 
 def relay_status(response: pb.DescribeRelayResponse) -> RelayStatus:

@@ -63,6 +63,10 @@ async def _grouped(items: AsyncIterator[T], size: object) -> AsyncGenerator[list
 class SyncAdmin(_Blocking):
     status = _call(Admin.status)
     why = _call(Admin.why)
+    cluster = _call(Admin.cluster)
+    returned_letters = _listing(Admin.returned_letters)
+    retry_letters = _call(Admin.retry_letters)
+    drop_letters = _call(Admin.drop_letters)
     hosts = _call(Admin.hosts)
     drain_host = _call(Admin.drain_host)
     backup = _call(Admin.backup)

@@ -44,6 +44,8 @@ export const to = {
 export function subjectLink({ subject, cause }) {
   const [, sort, name] = subject.match(/^(\w+):(.*)$/s) ?? [];
   if (sort === "task") return to.task(name);
+  if (sort === "shard" || cause === "returned_letters") return link(["cluster"]);
+  if (sort === "schedule") return link(["schedules"]);
   if (sort === "kind") return to.tasks({ kind: name });
   const [relay, ...rest] = (name ?? subject).split("/");
   if (sort === "run") return to.run(relay, rest.join("/"));

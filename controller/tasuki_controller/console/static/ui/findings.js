@@ -6,7 +6,7 @@ import { rpc } from "../lib/rpc.js";
 import { capital } from "../lib/text.js";
 import { badge, card, errorLine, muted, named, prose, trouble } from "./parts.js";
 
-const SORTS = { relay: "Relay", cell: "Cell", run: "Run", kind: "Kind", task: "Task" };
+const SORTS = { relay: "Relay", cell: "Cell", run: "Run", kind: "Kind", task: "Task", shard: "Shard", schedule: "Schedule" };
 
 export const findings = (list) => h("ul", { class: "findings" }, list.map(finding));
 

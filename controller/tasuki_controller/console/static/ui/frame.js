@@ -1,7 +1,7 @@
 // What is around every page: the sidebar, the top bar and the banner.
 
 import { h } from "../lib/dom.js";
-import { count, sum } from "../lib/format.js";
+import { count, num, sum } from "../lib/format.js";
 import { go, link, refresh, to } from "../lib/links.js";
 import { capital, clip } from "../lib/text.js";
 import { setToken, token } from "../lib/token.js";
@@ -16,6 +16,7 @@ export const SECTIONS = [
   { name: "tasks", text: "Tasks", letter: "t", alarms: (status) => sum((status.kinds ?? []).map((k) => k.tasks ?? {}), "blocked") },
   { name: "schedules", text: "Schedules", letter: "c" },
   { name: "hosts", text: "Hosts", letter: "h" },
+  { name: "cluster", text: "Cluster", letter: "l", alarms: (status) => num(status.returned_letters) },
   { name: "send", text: "Send", letter: "s" },
 ];
 

@@ -10,6 +10,7 @@ const PATHS = {
   tasks: "M3 5l1.5 1.5L7 4M3 13l1.5 1.5L7 12M10 5.5h7M10 13.5h7",
   schedules: "M10 3a7 7 0 100 14 7 7 0 000-14zM10 6v4l3 2",
   hosts: "M3 4h14v5H3zM3 11h14v5H3zM6 6.5h.1M6 13.5h.1",
+  cluster: "M7.5 3h5v4h-5zM2 13h5v4H2zM13 13h5v4h-5zM10 7v3M4.5 13v-3h11v3",
   send: "M17 3L3 8l6 3 3 6zM9 11l8-8",
   search: "M9 3.5a5.5 5.5 0 100 11 5.5 5.5 0 000-11zM13 13l4 4",
   check: "M4.5 10.5l3.5 3.5 7.5-8",

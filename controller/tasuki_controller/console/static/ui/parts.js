@@ -9,8 +9,8 @@ const TONES = {
   good: ["completed", "active", "connected", "reconciled"],
   busy: ["running", "queued", "pending", "completing"],
   wait: ["waiting", "compensated", "signal", "timer", "children", "call"],
-  warn: ["retrying", "paused", "unwinding", "draining", "aborting", "slow", "mailbox_full", "no_snapshot", "rate_limit", "max_running", "in_doubt", "cells_parked"],
-  bad: ["held", "blocked", "stuck", "runs_stuck", "failed", "faulted", "orphaned", "no_host", "dead_letters", "backlog_full"],
+  warn: ["retrying", "paused", "unwinding", "draining", "leaving", "outbox", "aborting", "slow", "mailbox_full", "no_snapshot", "rate_limit", "max_running", "in_doubt", "cells_parked"],
+  bad: ["held", "blocked", "stuck", "runs_stuck", "failed", "faulted", "orphaned", "no_host", "no_owner", "returned_letters", "dead_letters", "backlog_full"],
 };
 
 export const toneOf = (status) => Object.keys(TONES).find((tone) => TONES[tone].includes(status)) ?? "plain";
