@@ -13,7 +13,7 @@ from support.commands import Commands
 from support.embedded import collect, eventually, refused
 from support.fleet import Fleet
 from support.postgres import needs_postgres
-from tasuki import App, Client, Ctx, Relay, Tasklet
+from tasuki import App, Client, Relay
 from tasuki_controller.core.tuning import Tuning
 from tasuki_controller.gateway import front, methods, routes, submits
 from tasuki_proto import transport
@@ -26,11 +26,6 @@ pytestmark = [needs_postgres, pytest.mark.asyncio(loop_scope="module")]
 SHARDS = range(3)
 
 
-class Signaller(Tasklet, name="signaller"):
-    async def run(self, input: str, state: None, ctx: Ctx) -> None:
-        ctx.signal(input, "go", [input])
-
-
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def fleet(tmp_path_factory, postgres):
     system = Fleet(tmp_path_factory.mktemp("fleet"), postgres.url(postgres.new_database()), len(SHARDS))
@@ -38,7 +33,7 @@ async def fleet(tmp_path_factory, postgres):
         # A shard's own pages are short, so that those of different shards end at different places.
         system.address = (await system.join(http="127.0.0.1:0", tuning=Tuning(page_records=4))).address
     system.echoes = [system.name_on(shard, "echo") for shard in SHARDS]
-    relays = *(Relay.flow(name, web.Echo()) for name in system.echoes), Relay.flow("signaller", Signaller())
+    relays = *(Relay.flow(name, web.Echo()) for name in system.echoes), Relay.flow("signaller", web.Signaller())
     kinds = web.Same(), web.Listener(), shop_app.Review(), shop_app.Approval()
     await system.add_host(App(*relays, Relay.steps("saga", web.Echo()), *kinds), name="worker")
     system.client = await system.stack.enter_async_context(Client(system.address))

@@ -2,13 +2,18 @@
 
 import json
 import re
+from contextlib import closing
 
 import pytest
 from playwright.async_api import expect
 
+from support import web
 from support.embedded import collect, dead_letters_of, eventually
+from support.fleet import Fleet
+from support.postgres import Postgres, needs_postgres
 from support.secured import WRONG, Secured
 from support.shop_app import broken
+from tasuki import App, Client, Relay
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -303,3 +308,29 @@ async def test_it_asks_for_an_admin_token_and_keeps_it_out_of_urls(tab, tmp_path
     finally:
         await context.close()
         await secured.close()
+
+
+@needs_postgres
+async def test_the_cluster_page_shows_owners_and_settles_returned_letters(page, tmp_path):
+    with closing(Postgres()) as postgres:
+        fleet = Fleet(tmp_path, postgres.url(), 2)
+        try:
+            controller = await fleet.join(http="127.0.0.1:0")
+            fleet.address, relay = controller.address, fleet.name_on(0)
+            await fleet.add_host(App(Relay.flow(relay, web.Signaller()), web.Listener()))
+            client = await fleet.stack.enter_async_context(Client(fleet.address))
+            await client.send_many(relay, [fleet.name_on(1, NASTY), late := fleet.name_on(1, "late")])
+            await page.goto(f"http://{controller.http_address}/#/cluster")
+            await expect(card(page, "Shards").get_by_role("cell", name=controller.address)).to_have_count(2)
+            await expect(card(page, "Controllers")).to_contain_text("0, 1")
+            letters = card(page, "Returned letters")
+            await expect(letters).to_contain_text(NASTY_SHOWN)
+            await client.start("listener", 0, id=late)
+            await button(letters.get_by_role("row").filter(has_text=late), "Retry").click()
+            assert (await client.wait(late)).result == [late]
+            await expect(letters).not_to_contain_text(late)
+            await confirm(page, "Drop")
+            await expect(letters).to_contain_text("No returned letters")
+            await page.goto("about:blank")
+        finally:
+            await fleet.close()

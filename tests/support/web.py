@@ -34,6 +34,11 @@ class Echo(Tasklet, name="echo"):
         ctx.emit(input)
 
 
+class Signaller(Tasklet, name="signaller"):
+    async def run(self, input: str, state: None, ctx: Ctx) -> None:
+        ctx.signal(input, "go", [input])
+
+
 @dataclass
 class Begin: ...
 
