@@ -3,11 +3,13 @@
 import itertools
 import socket
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import Any, ClassVar
 
 from harness import HOST, INPUTS, PERIOD, WINDOW_MS, Peer, free_ports, main
 from tasuki import Client
+from tasuki_proto.sharding import shard_of
 
 ROOT = Path(__file__).resolve().parent.parent
 HOSTS: dict[str, list[object]] = {
@@ -28,6 +30,10 @@ class Tasuki(Peer):
         "task3": "task3",
         "saga": "saga",
         "via": "grpc",
+        # Of a cluster on PostgreSQL. Zero is a controller with a store of its own.
+        "shards": "0",
+        # How many instances of the relay take turns at the stream's batches.
+        "instances": "1",
         # The share of operations to trace.
         "traces": "off",
     }
@@ -38,11 +44,34 @@ class Tasuki(Peer):
         self.address, self.relay = f"{HOST}:{port}", self.knobs["relay"]
         self.http_address = {"grpc": "off", "http": f"{HOST}:{http_port}"}[self.knobs["via"]]
         self.telemetry = None if self.knobs["traces"] == "off" else await self.start_receiver()
+        self.shards = int(self.knobs["shards"])
+        self.cluster = ["--log", await self.start_database(), "--shards", self.shards] if self.shards else []
         self.start_controller()
         for _ in range(int(self.knobs["hosts"])):
             self.start_host()
         self.client = await self.stack.enter_async_context(Client(self.address))
         await self.ready(lambda: self.client.drain(self.relay))
+        self.instances = [self.relay, *await self.make_instances(int(self.knobs["instances"]))]
+        self.turns = itertools.cycle(self.instances)
+
+    async def start_database(self) -> str:
+        import asyncpg
+
+        url = self.start_postgres(*free_ports(1), role="postgres")
+
+        async def connect() -> None:
+            await (await asyncpg.connect(url)).close()
+
+        await self.ready(connect)
+        return url
+
+    async def make_instances(self, count: int) -> list[str]:
+        """Named so that, with the first, they would have one each of that many shards."""
+        names = {shard_of(name, count): name for name in (f"{self.relay}-{number}" for number in range(20 * count))}
+        del names[shard_of(self.relay, count)]
+        for name in names.values():
+            await self.client.create_relay(self.relay, instance=name)
+        return list(names.values())
 
     async def start_receiver(self) -> dict[str, str]:
         """Returns the variables that have a process export to it."""
@@ -67,7 +96,7 @@ class Tasuki(Peer):
     def start_controller(self) -> None:
         delay = self.knobs["sync_ms"]
         command = ["slow_sync", delay] if float(delay) else ["tasuki_cli"]
-        flags = "--data", "data", "--listen", self.address, "--http", self.http_address
+        flags = "--data", "data", "--listen", self.address, "--http", self.http_address, *self.cluster
         self.spawn("server", sys.executable, "-m", *command, "controller", *flags)
 
     def start_host(self, *flags: str) -> None:
@@ -88,7 +117,7 @@ class Tasuki(Peer):
         return int(total)
 
     async def send(self, inputs: list[tuple[str, int]]) -> None:
-        await self.client.send_many(self.relay, ({"key": key, "amount": amount} for key, amount in inputs))
+        await self.client.send_many(next(self.turns), ({"key": key, "amount": amount} for key, amount in inputs))
 
     async def sum_windows(self, times: range) -> dict[tuple[str, int], int]:
         relay = self.knobs["windows"]
@@ -105,8 +134,11 @@ class Tasuki(Peer):
         return [step.outputs[0][1] for step in outcome.history]
 
     async def totals(self) -> dict[str, int]:
-        await self.client.drain(self.relay)
-        return {cell.key: cell.state["total"] async for cell in self.client.cells(self.relay, "counter")}
+        totals: Counter[str] = Counter()
+        for relay in self.instances:
+            await self.client.drain(relay)
+            totals.update({cell.key: cell.state["total"] async for cell in self.client.cells(relay, "counter")})
+        return dict(totals)
 
 
 if __name__ == "__main__":

@@ -7,10 +7,13 @@ import re
 import statistics
 import subprocess
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 HERE = Path(__file__).parent
+_FORMATS = {"p50_ms": "{:.2f} ms", "seconds": "{:.3f} s", "ops_per_s": "{:,.0f}/s", "cpu_us_per_op": "{:,.1f} µs"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,9 +27,12 @@ class Case:
     environment: dict[str, str] = field(default_factory=dict)
     # Times the usual seconds.
     longer: int = 1
+    is_cpu: bool = False
 
     @property
     def metric(self) -> str:
+        if self.is_cpu:
+            return "cpu_us_per_op"
         if self.workload == "fanout":
             return "seconds"
         return "p50_ms" if self.workload.endswith("latency") else "ops_per_s"
@@ -60,12 +66,27 @@ def cases() -> list[Case]:
         Case("Calls, 1% traced", "tasuki", "counter_call", found["counter_call"], knobs=("traces=0.01",)),
         Case("`saga` with `def` stages", "tasuki", "saga", found["saga"], knobs=("saga=saga_def",)),
         Case("`task3` with `def` phases", "tasuki", "task3", found["task3"], knobs=("task3=task3_def",)),
+        *(
+            Case(f"TypeScript host, `{workload}`", "tasuki", workload, found[workload], knobs=("host=typescript",))
+            for workload in ("counter_stream", "counter_call", "task3")
+        ),
+        *cluster_cases(found),
         windows,
         Case("Windows after a keyed stage", "tasuki", windows.workload, windows, knobs=("windows=reordered",)),
         Case("Bytewax `counter_stream`", "bytewax", stream.workload, stream),
         Case("Bytewax `window_stream`", "bytewax", windows.workload, windows),
         Case("Latency, 5 ms added to each sync", "tasuki", latency.workload, knobs=("sync_ms=5",)),
     ]
+
+
+def cluster_cases(found: dict[str, Case]) -> Iterator[Case]:
+    for workload in "counter_stream", "task3", "counter_latency":
+        yield Case(f"PostgreSQL, `{workload}`", "tasuki", workload, found[workload], ("shards=1",))
+    for workload, in_flight in ("counter_stream", 64), ("task3", 64), ("task3", 1024):
+        label, knobs = f"CPU, `{workload}`, {in_flight} in flight", ("instances=4",)
+        options: dict[str, Any] = {"environment": {"BENCH_IN_FLIGHT": str(in_flight)}, "is_cpu": True}
+        yield (one := Case(f"{label}, 1 shard", "tasuki", workload, None, (*knobs, "shards=1"), **options))
+        yield Case(f"{label}, 4 shards", "tasuki", workload, one, (*knobs, "shards=4"), **options)
 
 
 def main() -> None:
@@ -85,7 +106,7 @@ def main() -> None:
 
     print("| Case | Median | Range | Compared |\n|---|--:|--:|---|")
     for case, measured in figures.items():
-        show = {"p50_ms": "{:.2f} ms", "seconds": "{:.3f} s", "ops_per_s": "{:,.0f}/s"}[case.metric].format
+        show = _FORMATS[case.metric].format
         median, compared = statistics.median(measured), ""
         if case.base and case.base in figures:
             ratio = median / statistics.median(figures[case.base])

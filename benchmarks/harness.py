@@ -9,6 +9,8 @@ import json
 import math
 import os
 import random
+import secrets
+import shutil
 import signal
 import socket
 import statistics
@@ -33,7 +35,7 @@ KEYS = int(os.environ.get("BENCH_KEYS", 1_000))
 # With 100, one streamed input in a hundred has a negative amount, which only Tasuki's handler refuses.
 FAIL_EVERY = int(os.environ.get("BENCH_FAIL_EVERY", 0))
 CHILDREN = 1_000
-CONCURRENCY = 64
+CONCURRENCY = int(os.environ.get("BENCH_IN_FLIGHT", 64))
 MAX_STREAM_OPS = 3_000_000
 WINDOW_MS = 60_000
 WARMUP_SECONDS = 1.0
@@ -136,6 +138,23 @@ class Peer(ABC):
             )
         self.processes.append((role, process))
         self.stack.callback(_stop, process, stop)
+
+    def start_postgres(self, port: int, role: str = "server") -> str:
+        user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
+        directory, password = self.data / "postgres", secrets.token_hex()
+        directory.mkdir(mode=0o700)
+        (directory / "password").write_text(password)
+        if user:
+            self.data.chmod(0o711)
+            shutil.chown(directory, user)
+        initdb = [str(self.home / "bin/initdb"), "-U", "bench", "-A", "scram-sha-256", "--pwfile", "password"]
+        initdb += ["--no-locale", "-E", "UTF8", "data"]
+        subprocess.run(initdb, cwd=directory, user=user, check=True, stdout=subprocess.DEVNULL)
+        settings = [f"--listen_addresses={HOST}", f"--port={port}", "--unix_socket_directories="]
+        settings += ["--shared_buffers=512MB", "--max_connections=300"]
+        postgres = self.home / "bin/postgres"
+        self.spawn(role, postgres, "-D", directory / "data", *settings, user=user, stop=signal.SIGINT)
+        return f"postgresql://bench:{password}@{HOST}:{port}/postgres"
 
     async def ready(self, probe: Callable[[], Awaitable[object]]) -> None:
         """Retry `probe` until it succeeds, a process dies or 30 seconds pass."""
@@ -361,10 +380,12 @@ async def benchmark(kind: type[Peer], home: Path, workload: str, seconds: float,
             for log in data.glob("*.log"):
                 print(f"--- {log.name}\n{log.read_text()[-3000:]}", file=sys.stderr)
             raise
+        busy_cores = sum(cores for role, cores in metrics["cpu_cores"].items() if role != "steal")
         return {
             "peer": kind.__name__.lower(),
             "workload": workload,
             **metrics,
+            "cpu_us_per_op": round(1e6 * busy_cores * metrics["seconds"] / metrics["ops"], 2),
             "cold_start_s": cold_start,
             "idle_pss_mib": idle,
             "pss_mib": memory(peer, "pss"),

@@ -7,7 +7,8 @@ import sys
 import pytest
 
 from support import ledger_app
-from support.embedded import eventually, states_of, values_of
+from support.embedded import values_of
+from support.payers import Payers
 from support.traced import TracedController, needs_strace
 from tasuki import Client
 
@@ -45,52 +46,17 @@ async def client(cluster, embedded):
 async def test_all_that_was_acknowledged_or_read_survives(cluster, embedded, client):
     controller = await start(cluster)
     await embedded.add_host(ledger_app.app)
-    answers, read, going = {}, [], True
-
-    async def pay(payer):
-        await asyncio.sleep(payer * 0.004)
-        amount = 0
-        while going:
-            amount += 1
-            payment = {"payer": str(payer), "payee": "shop", "amount": amount}
-            answers[payer, amount] = await (client.call if payer % 2 else client.send)("ledger", payment)
-        return amount
-
-    async def follow():
-        async for record in client.read("ledger", follow=True):
-            read.append(record.value)
-
-    async def progress():
-        enough = len(read) + 40
-
-        async def probe():
-            return len(read) >= enough
-
-        await eventually(probe, 60)
-
-    paying, following = asyncio.gather(*map(pay, range(8))), asyncio.create_task(follow())
+    payers = Payers(client)
     cuts = unsynced = 0
     while cuts < len(TAILS) or not unsynced:
-        await progress()
+        await payers.progress()
         if cuts == 1:
             # This starts a new log, and puts the old one into a table.
             await client.admin.backup(cluster.directory)
-            await progress()
+            await payers.progress()
         unsynced += await asyncio.to_thread(controller.cut_power, TAILS[cuts % len(TAILS)])
         controller, cuts = await start(cluster), cuts + 1
-    await progress()
-    going = False
-    sent = await paying
-    outputs = await values_of(client, "ledger")
-    following.cancel()
-
-    assert outputs[: len(read)] == read
-    assert [output[3] for output in outputs] == list(range(1, sum(sent) + 1))
-    for payer, last in enumerate(sent):
-        own = [output for output in outputs if output[0] == str(payer)]
-        assert [output[1:3] for output in own] == [[amount, amount] for amount in range(1, last + 1)]
-        assert payer % 2 == 0 or [answers[payer, amount][0] for amount in range(1, last + 1)] == own
-    assert (await states_of(client, "ledger", "payees"))["shop"]["count"] == sum(sent)
+    await payers.finish()
 
 
 async def test_a_controller_that_does_not_sync_is_caught_by_the_cut(cluster, embedded, client):
