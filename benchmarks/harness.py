@@ -380,12 +380,13 @@ async def benchmark(kind: type[Peer], home: Path, workload: str, seconds: float,
             for log in data.glob("*.log"):
                 print(f"--- {log.name}\n{log.read_text()[-3000:]}", file=sys.stderr)
             raise
-        busy_cores = sum(cores for role, cores in metrics["cpu_cores"].items() if role != "steal")
+        if "cpu_cores" in metrics and "ops_per_s" in metrics:
+            busy_cores = sum(cores for role, cores in metrics["cpu_cores"].items() if role != "steal")
+            metrics["cpu_us_per_op"] = round(1e6 * busy_cores / metrics["ops_per_s"], 2)
         return {
             "peer": kind.__name__.lower(),
             "workload": workload,
             **metrics,
-            "cpu_us_per_op": round(1e6 * busy_cores * metrics["seconds"] / metrics["ops"], 2),
             "cold_start_s": cold_start,
             "idle_pss_mib": idle,
             "pss_mib": memory(peer, "pss"),

@@ -60,9 +60,13 @@ async def test_the_owner_is_killed_and_loses_its_disk_and_its_successor_hands_ba
     payers = await serving(url)
     first.controller.kill9()
     shutil.rmtree(first.directory / "data")
-    await asyncio.gather(payers.progress(200), start(first, url))
     await asyncio.to_thread(second.controller.wait_for_log, "serving shard 0")
-    await payers.progress()
+    await asyncio.gather(payers.progress(), start(first, url))
+
+    async def has_a_standby():
+        return (await payers.client.admin.cluster()).shards[0].standbys
+
+    await eventually(has_a_standby)
 
     second.controller.terminate()
     assert await asyncio.to_thread(second.controller.wait, 60) == 0

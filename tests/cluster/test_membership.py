@@ -1,5 +1,4 @@
 import asyncio
-import random
 from contextlib import AsyncExitStack
 
 import pytest
@@ -77,7 +76,7 @@ async def test_the_log_levels_off_and_a_newcomer_starts_from_the_snapshot(postgr
     monkeypatch.setattr(steward, "SNAPSHOT_AFTER_BYTES", 200_000)
     monkeypatch.setattr(steward, "TRIM_AFTER_SECONDS", 0.01)
     monkeypatch.setattr(membership, "BEAT_SECONDS", 0.02)
-    url, randbytes = postgres.url(name := postgres.new_database()), random.Random(0).randbytes
+    url = postgres.url(name := postgres.new_database())
 
     async def is_trimmed():
         kept = "SELECT coalesce(sum(length(data)), 0) FROM tasuki.entries"
@@ -88,7 +87,7 @@ async def test_the_log_levels_off_and_a_newcomer_starts_from_the_snapshot(postgr
         client = await stack.enter_async_context(Client(first.address))
         await client.append("kept", "note", "first")
         for _ in range(5):
-            await client.append("scratch", "note", randbytes(150_000).hex())
+            await client.append("scratch", "note", "x" * 300_000)
             await client.admin.delete_conversation("scratch")
             await eventually(is_trimmed)
     assert int(postgres.sql("SELECT count(DISTINCT snapshot) FROM tasuki.chunks", name)) == 1

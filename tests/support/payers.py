@@ -9,7 +9,7 @@ PAYERS = 8
 
 class Payers:
     def __init__(self, client, relay="ledger"):
-        self._client, self._relay = client, relay
+        self.client, self._relay = client, relay
         self._answers, self._going = {}, True
         self.read = []
         self._paying = asyncio.gather(*map(self._pay, range(PAYERS)))
@@ -17,7 +17,7 @@ class Payers:
 
     async def _pay(self, payer):
         """Half of them call, and half only send."""
-        amount, submit = 0, self._client.call if payer % 2 else self._client.send
+        amount, submit = 0, self.client.call if payer % 2 else self.client.send
         while self._going:
             await asyncio.sleep(0.002 * (1 + payer))
             amount += 1
@@ -26,7 +26,7 @@ class Payers:
         return amount
 
     async def _follow(self):
-        async for record in self._client.read(self._relay, follow=True):
+        async for record in self.client.read(self._relay, follow=True):
             self.read.append(record.value)
 
     async def progress(self, count=40):
@@ -43,7 +43,7 @@ class Payers:
         await self.progress()
         self._going = False
         sent = await self._paying
-        outputs = await values_of(self._client, self._relay)
+        outputs = await values_of(self.client, self._relay)
         self._following.cancel()
         assert outputs[: len(self.read)] == self.read
         assert [output[3] for output in outputs] == list(range(1, sum(sent) + 1))
@@ -51,4 +51,4 @@ class Payers:
             own, amounts = [output for output in outputs if output[0] == str(payer)], range(1, last + 1)
             assert [output[1:3] for output in own] == [[amount, amount] for amount in amounts]
             assert payer % 2 == 0 or [self._answers[payer, amount][0] for amount in amounts] == own
-        assert (await states_of(self._client, self._relay, "payees"))["shop"]["count"] == sum(sent)
+        assert (await states_of(self.client, self._relay, "payees"))["shop"]["count"] == sum(sent)
