@@ -82,11 +82,13 @@ def cases() -> list[Case]:
 def cluster_cases(found: dict[str, Case]) -> Iterator[Case]:
     for workload in "counter_stream", "task3", "counter_latency":
         yield Case(f"PostgreSQL, `{workload}`", "tasuki", workload, found[workload], ("shards=1",))
-    for workload, in_flight in ("counter_stream", 64), ("task3", 64), ("task3", 1024):
-        label, knobs = f"CPU, `{workload}`, {in_flight} in flight", ("instances=4",)
-        options: dict[str, Any] = {"environment": {"BENCH_IN_FLIGHT": str(in_flight)}, "is_cpu": True}
-        yield (one := Case(f"{label}, 1 shard", "tasuki", workload, None, (*knobs, "shards=1"), **options))
-        yield Case(f"{label}, 4 shards", "tasuki", workload, one, (*knobs, "shards=4"), **options)
+    for workload, *in_flights in ("counter_stream", 64), ("task3", 64, 256), ("task3", 1024):
+        one = None
+        for shards, in_flight in (1, in_flights[0]), *((4, each) for each in in_flights):
+            label, knobs = f"CPU, `{workload}`, {shards} x {in_flight // shards}", ("instances=4", f"shards={shards}")
+            case = Case(label, "tasuki", workload, one, knobs, {"BENCH_IN_FLIGHT": str(in_flight)}, is_cpu=True)
+            one = one or case
+            yield case
 
 
 def main() -> None:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable
 from concurrent.futures import ThreadPoolExecutor
 
+from tasuki_controller.core.store import Batch
 from tasuki_controller.rocks import RocksDisk
 
 # With a sync this quick, the trip to a thread and back costs more than taking turns meanwhile would gain.
@@ -16,10 +17,13 @@ class EmbeddedLog:
 
     def __init__(self, disk: RocksDisk) -> None:
         self._disk = disk
-        self.get_many, self.scan, self.write = disk.get_many, disk.scan, disk.write
+        self.get_many, self.scan = disk.get_many, disk.scan
         self._syncer = ThreadPoolExecutor(1, "tasuki-sync")
         self._seconds = 1.0
         self.is_quick = False
+
+    def write(self, batch: Batch) -> None:
+        self._disk.write(batch)
 
     def sync(self) -> Awaitable[None] | None:
         if self.is_quick:

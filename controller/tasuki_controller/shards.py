@@ -12,6 +12,7 @@ from tasuki_controller.backups import Archives
 from tasuki_controller.commit import DiskError
 from tasuki_controller.core.tuning import Tuning
 from tasuki_controller.embedded_log import EmbeddedLog
+from tasuki_controller.rounds import Rounds
 from tasuki_controller.shell import Shell
 from tasuki_proto import transport
 from tasuki_proto.v1 import cluster_pb2
@@ -30,12 +31,14 @@ class Shards(ABC):
         # Set to have `run` return, once it has handed over what it can.
         self.stopping = asyncio.Event()
         self._changed = asyncio.Event()
+        self.rounds = Rounds()
 
     def serve(self, index: int, owned: Owned | None) -> None:
         if owned:
             self.owned[index] = owned
         else:
             del self.owned[index]
+        self.rounds.shards = len(self.owned)
         changed, self._changed = self._changed, asyncio.Event()
         changed.set()
 

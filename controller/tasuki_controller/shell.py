@@ -13,6 +13,7 @@ from tasuki_controller.commit import CommitLog, DiskError, GroupCommit, LogError
 from tasuki_controller.core.machine import Core, Effect, Event
 from tasuki_controller.core.model import Peer
 from tasuki_controller.core.tuning import Tuning
+from tasuki_controller.rounds import Rounds
 from tasuki_proto import tracing
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.ids import new_store_id
@@ -28,9 +29,11 @@ log = logging.getLogger("tasuki.controller")
 
 
 class Shell:
-    def __init__(self, commits: CommitLog, tuning: Tuning, shard: int = 0, shards: int = 1) -> None:
+    def __init__(
+        self, commits: CommitLog, tuning: Tuning, shard: int = 0, shards: int = 1, rounds: Rounds | None = None
+    ) -> None:
         self._loop = asyncio.get_running_loop()
-        self._log = commits
+        self._log, self._rounds = commits, rounds or Rounds()
         self._core = Core(commits, _now_ms(), new_store_id(), tuning, shard=shard, shards=shards)
         # For reading only, and only on the loop.
         self.world = self._core.world
@@ -63,11 +66,13 @@ class Shell:
     def post(self, peer: Peer, message: Message) -> None:
         self._events.append((peer, message))
         self._turn_soon()
+        self._rounds.heard((self, peer))
 
     def disconnect(self, peer: Peer) -> None:
         del self._peers[peer]
         self._events.append((peer, None))
         self._turn_soon()
+        self._rounds.heard((self, peer))
 
     def stop(self, cause: Exception | None = None) -> None:
         """Write and say nothing more."""
@@ -86,7 +91,7 @@ class Shell:
     def _turn_soon(self) -> None:
         if not self._turn_is_due:
             self._turn_is_due = True
-            self._loop.call_soon(self._guarded, self._turn)
+            self._rounds.turn_soon(partial(self._guarded, self._turn))
 
     def _guarded(self, step: Callable[..., None], *arguments: object) -> None:
         """After any failure, memory may be ahead of the disk, so the only safe course is to recover from the disk."""
@@ -133,16 +138,24 @@ class Shell:
             self._finish_sync()
         else:
             self._syncing = asyncio.ensure_future(waiting)
-            self._syncing.add_done_callback(partial(self._guarded, self._synced))
+            self._syncing.add_done_callback(self._synced)
+            self._rounds.sync_started()
 
     def _synced(self, syncing: asyncio.Future[None]) -> None:
-        syncing.result()
-        self._finish_sync()
-        self._sync()
+        released: list[Effect] = []
 
-    def _finish_sync(self) -> None:
+        def go_on() -> None:
+            syncing.result()
+            released.extend(self._finish_sync())
+            self._sync()
+
+        self._guarded(go_on)
+        self._rounds.sync_ended((self, peer) for peer, _ in released)
+
+    def _finish_sync(self) -> list[Effect]:
         self.world.meters.time("sync.duration", (), (time.perf_counter() - self._sync_started) * 1000)
-        self._deliver(self._commit.finish_sync())
+        self._deliver(effects := self._commit.finish_sync())
+        return effects
 
     def _deliver(self, effects: list[Effect]) -> None:
         for peer, message in effects:

@@ -76,7 +76,7 @@ class Steward:
 
     async def _serve(self, tenure: Tenure, local: RocksLocal) -> None:
         cluster, index = self._cluster, self._index
-        shell = Shell(tenure, cluster.tuning, index, cluster.count)
+        shell = Shell(tenure, cluster.tuning, index, cluster.count, cluster.rounds)
         cluster.serve(index, Owned(shell, local.archives))
         self._trouble = ""
         log.info("serving shard %d, in epoch %d", index, tenure.epoch)
