@@ -10,7 +10,6 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 HERE = Path(__file__).parent
 _FORMATS = {"p50_ms": "{:.2f} ms", "seconds": "{:.3f} s", "ops_per_s": "{:,.0f}/s", "cpu_us_per_op": "{:,.1f} µs"}
