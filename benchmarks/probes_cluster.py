@@ -78,7 +78,8 @@ async def failover(peer: Pair, seconds: float) -> Metrics:
 
 
 async def log_size(peer: Pair, seconds: float) -> Metrics:
-    """The size of Tasuki's tables as a stream goes on. Give it a relay whose output is not kept for long."""
+    """The size of Tasuki's tables under a steady stream, with outputs kept for 2 s. Give it --seconds 60."""
+    peer.turns, peer.instances = itertools.repeat("brief"), ["brief"]
     database, sizes, sent = await asyncpg.connect(peer.url), [], 0
     peer.stack.push_async_callback(database.close)
     size = "SELECT pg_total_relation_size('tasuki.entries') + pg_total_relation_size('tasuki.chunks')"
@@ -88,7 +89,7 @@ async def log_size(peer: Pair, seconds: float) -> Metrics:
             await peer.send(INPUTS)
             sent += len(INPUTS)
         sizes.append(await database.fetchval(size) >> 20)
-    expect("sum", sum((await peer.totals()).values()), 1 + sent // len(INPUTS) * sum(amount for _, amount in INPUTS))
+    expect("sum", sum((await peer.totals()).values()), sent // len(INPUTS) * sum(amount for _, amount in INPUTS))
     logged = await database.fetchval("SELECT bytes FROM tasuki.shards")
     return {"inputs": sent, "logged_mib": logged >> 20, "tables_mib": sizes}
 

@@ -79,8 +79,9 @@ async def test_the_log_levels_off_and_a_newcomer_starts_from_the_snapshot(postgr
     url = postgres.url(name := postgres.new_database())
 
     async def is_trimmed():
-        kept = "SELECT coalesce(sum(length(data)), 0) FROM tasuki.entries"
-        return int(await asyncio.to_thread(postgres.sql, kept, name)) < 200_000
+        entries = "SELECT coalesce(sum(length(data)), 0) < 200000 FROM tasuki.entries"
+        snapshots = "SELECT count(DISTINCT snapshot) = 1 FROM tasuki.chunks"
+        return await asyncio.to_thread(postgres.sql, f"SELECT ({entries}) AND ({snapshots})", name) == "t"
 
     async with AsyncExitStack() as stack:
         first = await stack.enter_async_context(server.serve(tmp_path / "a", "127.0.0.1:0", log=url))
@@ -90,6 +91,5 @@ async def test_the_log_levels_off_and_a_newcomer_starts_from_the_snapshot(postgr
             await client.append("scratch", "note", "x" * 300_000)
             await client.admin.delete_conversation("scratch")
             await eventually(is_trimmed)
-    assert int(postgres.sql("SELECT count(DISTINCT snapshot) FROM tasuki.chunks", name)) == 1
     async with server.serve(tmp_path / "b", "127.0.0.1:0", log=url) as second, Client(second.address) as client:
         assert [entry.data async for entry in client.entries("kept")] == ["first"]

@@ -14,6 +14,7 @@ from tasuki_testkit.simulator.shards import plan as shard_plan
 from tasuki_testkit.simulator.shards.run import ShardRun
 from tasuki_testkit.simulator.shards.stage import ShardStage
 from tasuki_testkit.simulator.system import System
+from tasuki_testkit.simulator.takeover.run import TakeoverRun
 from tasuki_testkit.simulator.tasklets import Stage
 from tasuki_testkit.simulator.tasks import plan as task_plan
 from tasuki_testkit.simulator.tasks.run import TaskRun
@@ -39,11 +40,12 @@ WORKLOADS: dict[
     "sagas": (saga_plan.choose, SagaStage, SagaRun),
     "tasks": (task_plan.choose, TaskStage, TaskRun),
     "shards": (shard_plan.choose, ShardStage, ShardRun),
+    "takeover": (lambda base: (base, ""), lambda plan, *rest: Stage(*rest), TakeoverRun),
 }
 # Seeds take these in turn.
 ROTATION = (
     *("flows", "flows", "time", "sagas", "flows", "tasks", "time", "sagas"),
-    *("flows", "flows", "time", "sagas", "shards", "tasks", "time", "sagas"),
+    *("takeover", "flows", "time", "sagas", "shards", "tasks", "time", "sagas"),
 )
 
 
