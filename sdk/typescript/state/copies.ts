@@ -1,10 +1,8 @@
 /** Checked deep copies, in which no two places share an object. */
 
+import { type Guard, guardOf, type Pending } from "./guard.js";
 import { checkKey, type Fields, fieldNames, isPrimitive, kindOf, named, setField, unguarded, within } from "./kinds.js";
 import type { Thawed } from "./types.js";
-
-/** By the empty container that stands in the state until a change ends: the value that the change stored there. */
-export type Pending = ReadonlyMap<unknown, unknown>;
 
 /** A deep copy that is free to alter, of a state or any part of one. */
 export function copyOf<T>(value: T): Thawed<T> {
@@ -17,6 +15,8 @@ export function copyOf<T>(value: T): Thawed<T> {
 
 export function copy(value: unknown, depth: number, pending?: Pending): unknown {
   if (isPrimitive(value)) return value;
+  // A change may copy a part of the state in which it has just stored something.
+  pending ??= (guardOf(value as object) as Guard | undefined)?.owner.pending;
   const source = resolved(value, pending);
   return fill(emptyLike(source, depth), source, depth, pending);
 }

@@ -9,10 +9,14 @@ import { TasukiError } from "../../../proto/typescript/errors.js";
 import { stepTo } from "../values.js";
 import { GUARD, isPrimitive } from "./kinds.js";
 
+/** By the empty container that stands in the state until a change ends: the value that the change stored there. */
+export type Pending = ReadonlyMap<unknown, unknown>;
+
 /** What all the guards of one state share. */
 export interface Owner {
   readonly changing: boolean;
   readonly undo: (() => void)[];
+  readonly pending: Pending | undefined;
   /** The containers that an undo has left with their keys out of order. */
   disordered: Set<{ reorder(): void }> | undefined;
   viewOf(raw: object, parent: Guard, key: unknown): unknown;

@@ -8,6 +8,12 @@ function indexOf(key: string | symbol): number | undefined {
   return `${at}` === key ? at : undefined;
 }
 
+/** The default order of `sort`. Its own would see an empty container where this change has stored something. */
+function byText(a: unknown, b: unknown): number {
+  const [first, second] = [`${a}`, `${b}`];
+  return first < second ? -1 : Number(first > second);
+}
+
 const arrayGuard = guardOf<ArrayGuard>;
 
 /** These move items, which through the traps would copy every one. */
@@ -36,10 +42,9 @@ const ARRAY_METHODS = {
     arrayGuard(this).rearrange((raw) => raw.reverse());
     return this;
   },
-  sort(this: object, compare?: (a: unknown, b: unknown) => number) {
+  sort(this: object, compare = byText) {
     const guard = arrayGuard(this);
-    const ofViews = compare && ((a: unknown, b: unknown) => compare(guard.shown(a, 0), guard.shown(b, 0)));
-    guard.rearrange((raw) => raw.sort(ofViews));
+    guard.rearrange((raw) => raw.sort((a, b) => compare(guard.shown(a, 0), guard.shown(b, 0))));
     return this;
   },
 };

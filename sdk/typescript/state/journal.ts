@@ -64,7 +64,7 @@ export class Journal implements Owner {
    * A change may go on altering an object that it has stored, as in `(state.lists[key] ??= []).push(item)`. So an empty
    * container takes the object's place, reads as the object, and is filled with a copy when the change ends.
    */
-  private pending: Map<object, unknown> | undefined;
+  pending: Map<object, unknown> | undefined;
   private places: [empty: object, parent: Guard, key: unknown][] | undefined;
 
   /** The state is copied. */

@@ -104,6 +104,19 @@ test("arguments are captured at the call, and no two places share an object", ()
   for (const each of [journal.raw, fromLog()]) expect(each).toEqual({ a: { n: 12 }, b: { n: 2 } });
 });
 
+test("a change sorts and copies what it has just stored", () => {
+  const { state, journal } = cell(() => ({ pairs: [] as string[][], kept: { pairs: [] as string[][] } }), {
+    added(state, name: string) {
+      state.pairs.push([name]);
+      state.pairs.sort();
+      state.kept = copyOf({ pairs: state.pairs });
+    },
+  });
+  for (const name of "bac") state.added(name);
+  const pairs = [["a"], ["b"], ["c"]];
+  expect(journal.raw).toEqual({ pairs, kept: { pairs } });
+});
+
 test("a change touches only what it writes", () => {
   const rows = Array.from({ length: 1000 }, (_, n) => ({ n }));
   const { state, journal } = cell(() => ({ rows }), {
