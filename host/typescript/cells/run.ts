@@ -140,6 +140,7 @@ export class Run {
       const name = handlerOf(batch, attempt);
       this.attempt = attempt;
       if (journal) journal.recorder = attempt;
+      if (batch.served.mayWait) journal?.expireState();
       this.span = batch.isTraced ? openSpan(batch, name, attempt) : undefined;
       try {
         const result = this.span
@@ -172,6 +173,7 @@ export class Run {
       () => this.resume(() => this.succeed(attempt)),
       (error) => this.resume(() => this.fail(attempt, error)),
     );
+    this.batch.served.mayWait = true;
     if (!this.hasWaited) this.floor.waits(this);
     this.hasWaited = true;
   }

@@ -1,5 +1,6 @@
 /** A node as this host serves it. */
 
+import { types } from "node:util";
 import type { Assign } from "../../../proto/typescript/v1/host_pb.js";
 import { validate } from "../../../sdk/typescript/schemas.js";
 import type { Bodies, Body } from "../../../sdk/typescript/state/journal.js";
@@ -14,6 +15,8 @@ export class Served {
   readonly bodies: Bodies;
   readonly isKeyed: boolean;
   readonly schemaVersion: number;
+  /** A handler is async, or has returned a promise. Until then, no other code can run during an attempt. */
+  mayWait: boolean;
 
   constructor(
     readonly assign: Assign,
@@ -24,6 +27,7 @@ export class Served {
     this.bodies = new Map(Object.entries((this.state?.changes ?? {}) as Record<string, Body>));
     this.isKeyed = !assign.router && (tasklet.spec.keyBy.length > 0 || tasklet.spec.cellsFor);
     this.schemaVersion = tasklet.spec.schemaVersion ?? 1;
+    this.mayWait = Object.values(this.options).some(types.isAsyncFunction);
   }
 
   /** What user code is told. The key of an unkeyed tasklet only tells its concurrent runs apart. */

@@ -39,7 +39,7 @@ class RootGuard extends ObjectGuard {
 
   override get(raw: Fields, key: string | symbol): unknown {
     const body = this.owner.bodies.get(key);
-    return body ? (...args: unknown[]) => this.owner.change(key as string, body, args) : super.get(raw, key);
+    return body ? (...args: unknown[]) => this.owner.change(this.view, key as string, body, args) : super.get(raw, key);
   }
 
   override assign(key: string, value: unknown): void {
@@ -52,13 +52,15 @@ class RootGuard extends ObjectGuard {
 export class Journal implements Owner {
   readonly bodies: Bodies;
   readonly raw: Fields;
-  /** What handlers and changes are given. */
-  readonly state: object;
+  /** What the next handler is given. */
+  state: object;
   /** Set while a handler runs. */
   recorder: Recorder | undefined;
   changing = false;
   readonly undo: (() => void)[] = [];
   disordered: Owner["disordered"];
+  /** What changes are given. */
+  private readonly root: object;
   private views: WeakMap<object, unknown> | undefined;
   /**
    * A change may go on altering an object that it has stored, as in `(state.lists[key] ??= []).push(item)`. So an empty
@@ -76,12 +78,17 @@ export class Journal implements Owner {
       throw named(error, "state");
     }
     for (const name in this.raw) if (bodies.has(name)) throw nameTaken(name);
+    this.state = this.root = new RootGuard(this.raw, this).view;
+  }
+
+  /** Work that earlier handlers have left running can make no more changes, which would count as the next one's. */
+  expireState(): void {
     this.state = new RootGuard(this.raw, this).view;
   }
 
-  change(name: string, body: Body, args: unknown[]): unknown {
-    if (this.changing) return body(this.state, ...args);
-    if (!this.recorder) {
+  change(through: object, name: string, body: Body, args: unknown[]): unknown {
+    if (this.changing) return body(this.root, ...args);
+    if (!this.recorder || through !== this.state) {
       const message = `state.${name} was called after its handler returned. Finish the work before returning.`;
       throw new TasukiError("ctx.expired", message);
     }
@@ -117,7 +124,7 @@ export class Journal implements Owner {
     const mark = this.undo.length;
     this.changing = true;
     try {
-      const result = body(this.state, ...args);
+      const result = body(this.root, ...args);
       if (result instanceof Promise) {
         result.catch(() => {});
         throw new TasukiError(

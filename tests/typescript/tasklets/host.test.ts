@@ -91,6 +91,29 @@ test("a host runs in code, between its hooks, and a handler that is cut off is t
   expect(events).toEqual(["setup", "waiting", "host.detached", "teardown"]);
 });
 
+test("work that a failed attempt left running cannot change the state during the next", async () => {
+  let leftOver = () => {};
+  const counter = tasklet({
+    name: "counter",
+    retry: { initialSeconds: 0.001 },
+    state: { initial: () => ({ count: 0 }), changes: { counted: (state) => void state.count++ } },
+    async run(_input, state, ctx) {
+      if (ctx.attempt === 1) {
+        // As the other branch of a `Promise.all` would.
+        leftOver = () => state.counted();
+        throw new Error("one branch failed");
+      }
+      ctx.emit(refusal(leftOver));
+      state.counted();
+    },
+  });
+  await using host = new Host(app(flow("counter", counter)), { controller: cluster.address, logLevel: "error" });
+  void host.run();
+  await host.registered;
+  expect(await client.call("counter", null)).toEqual([expect.stringMatching(/^ctx.expired/)]);
+  expect(await client.state("counter", "counter")).toEqual({ count: 1 });
+});
+
 test("a setup that throws ends the host, after the teardown of those before it", async () => {
   const events: string[] = [];
   const good = tasklet({ name: "good", run() {}, teardown: () => events.push("teardown") });
