@@ -1,5 +1,6 @@
 /** What a handler can ask and do besides changing its state. */
 
+import type { Frozen } from "../state/types.js";
 import type { Task } from "../tasks/task.js";
 
 /** A timer that has come due. */
@@ -18,8 +19,11 @@ export interface StartTaskOptions {
   background?: boolean;
 }
 
+/** A value is captured at the call, so it may be a part of the state. */
+type Open<T> = T | Frozen<T>;
+
 /** A payload may be left out, and is then null, only if its type allows that. */
-type Carrying<Payload> = null extends Payload ? { payload?: Payload } : { payload: Payload };
+type Carrying<Payload> = null extends Payload ? { payload?: Open<Payload> } : { payload: Open<Payload> };
 
 /**
  * One attempt at one input. Values are captured at the call, and take effect when the attempt commits.
@@ -42,7 +46,7 @@ export interface Ctx<Input = unknown, Emitted = unknown, Payload = unknown> {
   readonly inputs: Input[];
 
   /** Sends a value to the nodes and outputs that come after `port`, by default "out". */
-  emit(this: object, value: Emitted, port?: string): void;
+  emit(this: object, value: Open<Emitted>, port?: string): void;
   /** Whether any node or output comes after this port. */
   isConsumed(this: object, port: string): boolean;
   /**

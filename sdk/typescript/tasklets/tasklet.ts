@@ -4,7 +4,7 @@ import type { Tasklet as Spec } from "../../../proto/typescript/v1/topology_pb.j
 import type { Retry } from "../options.js";
 import type { Schema } from "../schemas.js";
 import type { Change } from "../state/journal.js";
-import type { Changes, Frozen, State, StateOptions } from "../state/types.js";
+import type { Changes, State, StateOptions } from "../state/types.js";
 import type { Ctx, TimerFiring } from "./context.js";
 import { describeTasklet } from "./specs.js";
 
@@ -57,8 +57,6 @@ type Handler<Item, S, C, Context> = (
   ctx: NoInfer<Context>,
 ) => unknown;
 
-type Open<T> = unknown extends T ? unknown : T | Frozen<T>;
-
 export interface TaskletOptions<Given, Input, S, C, Emitted, Output, Sent, Payload> extends Settings {
   /** Default: any JSON. */
   input?: Schema<Given, Input>;
@@ -74,12 +72,12 @@ export interface TaskletOptions<Given, Input, S, C, Emitted, Output, Sent, Paylo
   /** Makes `ctx.now()` the input's own time: a Date, or epoch milliseconds. */
   eventTime?(input: NoInfer<Input>): Date | number;
 
-  run: Handler<Input, S, C, Ctx<Input, Open<Emitted>, Open<Sent>>>;
-  onTimer?: Handler<TimerFiring<Payload>, S, C, Ctx<Input, Open<Emitted>, Open<Sent>>>;
+  run: Handler<Input, S, C, Ctx<Input, Emitted, Sent>>;
+  onTimer?: Handler<TimerFiring<Payload>, S, C, Ctx<Input, Emitted, Sent>>;
   /** Undoes the Cell's part in a saga run. `outputs` is what it emitted in that run. */
-  compensate?: Handler<Output[], S, C, Ctx<Input, unknown, Open<Sent>>>;
+  compensate?: Handler<Output[], S, C, Ctx<Input, unknown, Sent>>;
   /** Clears up after an input of a saga run that is in doubt. */
-  reconcile?: Handler<Input, S, C, Ctx<Input, unknown, Open<Sent>>>;
+  reconcile?: Handler<Input, S, C, Ctx<Input, unknown, Sent>>;
 
   /** Brings a snapshot's state or a seed to this schema version. Fields that are left out take their initial values. */
   migrateState?(version: number, data: unknown): NoInfer<Partial<S>>;

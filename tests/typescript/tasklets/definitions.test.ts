@@ -1,6 +1,6 @@
 /** `npm run lint` checks the types here: each `@ts-expect-error` fails it if its line compiles. */
 
-import { app, flow, Next, remote, steps, task, tasklet } from "tasuki";
+import { app, type Ctx, flow, Next, remote, steps, task, tasklet } from "tasuki";
 import { expect, expectTypeOf, test } from "vitest";
 import { z } from "zod";
 import { refusal } from "./cell.js";
@@ -75,6 +75,33 @@ const plain = tasklet({
   run(input, state) {
     expectTypeOf(input).toBeUnknown();
     expectTypeOf(state).toBeUndefined();
+  },
+});
+
+const Skus = z.object({ skus: z.array(z.string()) });
+type Skus = z.infer<typeof Skus>;
+const remind = (ctx: Ctx<unknown, unknown, Skus>) => ctx.setTimer("remind", { afterMs: 1, payload: { skus: [] } });
+const announce = (ctx: Ctx<unknown, Skus, Skus>) => ctx.emit({ skus: [] });
+
+tasklet({
+  name: "helped",
+  payload: Skus,
+  state: { initial: (): Skus => ({ skus: [] }), changes: {} },
+  run(_input, { skus }, ctx) {
+    remind(ctx);
+    ctx.setTimer("again", { afterMs: 1, payload: { skus } });
+  },
+  onTimer: (_firing, _state, ctx) => remind(ctx),
+});
+
+tasklet({
+  name: "announced",
+  output: Skus,
+  payload: Skus,
+  state: { initial: (): Skus => ({ skus: [] }), changes: {} },
+  run(_input, { skus }, ctx) {
+    announce(ctx);
+    ctx.emit({ skus });
   },
 });
 
