@@ -77,6 +77,7 @@ function write(value: unknown, path: PropertyKey[], thing: string): string {
     return text;
   };
   if (Array.isArray(data)) return `[${Array.from(data, (item, index) => part(index, item)).join()}]`;
+  if (data instanceof Promise) throw refusal("is a Promise. Await it.");
   const prototype = Object.getPrototypeOf(data);
   // Another realm has another `Object.prototype`.
   if (prototype !== null && Object.getPrototypeOf(prototype) !== null) {

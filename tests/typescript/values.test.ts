@@ -56,7 +56,7 @@ describe("JSON", () => {
     [{ "\udc00": 1 }, "value.invalid", "lone surrogate"],
     [{ when: new Date(Number.NaN) }, "value.invalid", ".when is an invalid Date"],
     [{ run() {} }, "value.invalid", ".run is a function"],
-    [[Promise.resolve()], "value.invalid", "instance of Promise"],
+    [[Promise.resolve()], "value.invalid", "[0] is a Promise. Await it"],
     [[new Float32Array(1)], "value.invalid", "instance of Float32Array"],
     [nested(129), "limit.exceeded", "128 levels"],
     [cycle, "limit.exceeded", "128 levels"],

@@ -57,6 +57,7 @@ export function kindOf(value: unknown, depth = 0): Kind {
   if (isPrimitive(value)) return "primitive";
   const kind = KINDS.get(Object.getPrototypeOf(value));
   if (!kind) {
+    if (value instanceof Promise) throw new Misfit("is a Promise. Await it in the handler.");
     const name = typeof value === "object" ? value?.constructor?.name : typeof value;
     const advice = "Use plain objects, arrays, Map, Set, Date, Uint8Array and primitives.";
     throw new Misfit(

@@ -19,6 +19,7 @@ const UNFIT: Record<string, () => unknown> = {
   "is a function": () => () => 1,
   "is a symbol": () => Symbol(),
   "is a Buffer": () => Buffer.from("a"),
+  "is a Promise. Await it": () => Promise.resolve(),
   "is a Float64Array": () => new Float64Array(1),
   "is a RegExp": () => /a/,
   "has a key or member that is not a primitive": () => new Set([new Date(0)]),
