@@ -26,6 +26,8 @@ class Loaded(msgspec.Struct, gc=False):
     size: int = _CELL_BYTES
     # Bytes of changes that may be recorded before it is weighed again.
     allowance: int = 0
+    # An attempt has failed on it, and may have left work running.
+    has_failed: bool = False
 
     def discard(self) -> None:
         if isinstance(self.journal, Journal):

@@ -13,6 +13,7 @@ from tasuki.reference.journal import dumped, loaded
 from tasuki.reference.terms import Attributes, Terms
 from tasuki.state import Journal, State
 from tasuki.state.changes import NAME_KEY
+from tasuki.state.guard import Log
 from tasuki.state.shape import Misfit, Shape
 from tasuki_host import errors
 from tasuki_proto.errors import TasukiError
@@ -37,7 +38,7 @@ class Scratch:
 
     def __init__(self, state: Any) -> None:
         self.state = state
-        self.log: list[bytes] | None = None
+        self.log: Log | None = None
 
     def apply(self, change: object) -> Any:
         raise TasukiError("handler.invalid", "ctx.apply needs a tasklet with a State, or with apply_change.")

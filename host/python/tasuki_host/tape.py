@@ -16,6 +16,7 @@ from tasuki_host.agenda import Agenda
 from tasuki_host.batch import Batch
 from tasuki_host.cache import Loaded
 from tasuki_host.journals import Scratch
+from tasuki_host.leftovers import CheckedLog, Streak
 from tasuki_host.outgoing import Outgoing
 from tasuki_host.recording import Recording
 from tasuki_proto import limits
@@ -39,6 +40,8 @@ class Tape(Recording):
         self.seen: tuple[int | None, float] = None, 0
         self.slow = False
 
+        # Set by the worker, in whose context it belongs.
+        self._streak: Streak
         self._rejections: list[tuple[int, TasukiError]] = []
         self._fired: list[tuple[int, str]] = []
         # The runs that are over.
@@ -62,6 +65,7 @@ class Tape(Recording):
         claim, decode = batch.unclaimed.popleft, batch.decode
         change_ends, value_ends = self._change_ends, self._value_ends
         weighed = change_bytes = 0
+        self._streak = Streak()
         while not self.cut:
             try:
                 run = claim()
@@ -72,7 +76,7 @@ class Tape(Recording):
                 self._snapshot(run, loaded)
             elif loaded:
                 key, journal, first_change = keys[run], loaded.journal, len(changes)
-                journal.log, bytes_before = changes, change_bytes
+                journal.log, bytes_before = CheckedLog(changes) if loaded.has_failed else changes, change_bytes
                 self.run = run
                 if timed:
                     self.agenda = Agenda(batch, run, self._timer_ops)
@@ -196,6 +200,8 @@ class Tape(Recording):
         for index in range(self._value_ends[-1], len(self.values)):
             self.ports.pop(index, None)
         del self.values[self._value_ends[-1] :]
+        self._streak.has_failed = loaded.has_failed = True
+        self._streak, loaded.journal.log = Streak(), CheckedLog(self._changes)
         if not loaded.journal.rollback():
             self.batch.loaded[run] = None
         reported, retryable = errors.from_handler(error)

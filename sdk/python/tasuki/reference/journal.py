@@ -12,6 +12,7 @@ from tasuki import values
 from tasuki.reference.fidelity import flaw_in
 from tasuki.reference.terms import SPECIAL, Attributes, Terms, attributes, is_ordinary, shown
 from tasuki.state.compiler import compile_shape
+from tasuki.state.guard import Log
 from tasuki.state.records import is_model
 from tasuki.state.scope import Scope, Surroundings
 from tasuki.state.shape import Misfit, Shape
@@ -93,7 +94,7 @@ class ReferenceJournal:
 
     def __init__(self, form: Form, shape: Shape, state: Any) -> None:
         self._form, self.shape, self.state = form, shape, state
-        self.log: list[bytes] | None = None
+        self.log: Log | None = None
         # An entry for each record of the attempt.
         self.undo: list[None] = []
         self.broken = False

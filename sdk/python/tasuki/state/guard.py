@@ -5,7 +5,7 @@ A guarded value knows its State (`_tasuki_owner`), its shape (`_tasuki_shape`) a
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from tasuki.state.shape import Misfit, Shape
 from tasuki_proto.errors import TasukiError
@@ -20,10 +20,14 @@ Inverse = tuple[Any, ...]
 Adopter = Callable[["Guard", Any, Any, Any, Shape], bool | None]
 
 
+class Log(Protocol):
+    def append(self, record: bytes, /) -> None: ...
+
+
 class Guard:
     __slots__ = ("broken", "changing", "log", "pending", "undo")
 
-    def __init__(self, log: list[bytes] | None = None) -> None:
+    def __init__(self, log: Log | None = None) -> None:
         self.log = log
         self.undo: list[Inverse] = []
         self.broken = False
