@@ -95,7 +95,11 @@ export class ArrayGuard extends Guard<unknown[]> {
     // Only `shift` takes constant time, which a queue needs.
     const isShift = start === 0 && count === 1 && !added.length && raw.length > 0;
     const removed = isShift ? [raw.shift()] : raw.splice(start, count, ...added);
-    this.owner.undo.push(() => this.replaceFrom(start, removed.concat(raw.slice(start + added.length))));
+    this.owner.undo.push(() => {
+      // Spreading many items would overflow the stack.
+      if (removed.length <= 1) raw.splice(start, added.length, ...removed);
+      else this.replaceFrom(start, removed.concat(raw.slice(start + added.length)));
+    });
     return removed.map((item, at) => this.shown(item, start + at));
   }
 
