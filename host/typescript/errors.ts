@@ -18,6 +18,8 @@ const FINAL_CODES = new Set([
   "limit.exceeded",
 ]);
 
+const NOT_AN_ERROR = " was thrown. Throw an Error instead, to see where.";
+
 // A frame names its file by URL, or by path if it has a source map.
 const OWN_PLACES = ["host", "sdk", "proto"]
   .map((part) => new URL(`../../${part}/typescript/`, import.meta.url))
@@ -45,7 +47,8 @@ export function describe(error: unknown): string {
   const parts: string[] = [];
   try {
     for (let link = error; parts.length === 0 || (link !== undefined && parts.length < 5); ) {
-      parts.push(link instanceof Error ? withoutOwnFrames(String(link.stack ?? link)) : inspect(link, { depth: 0 }));
+      if (link instanceof Error) parts.push(withoutOwnFrames(String(link.stack ?? link)));
+      else parts.push(`${inspect(link, { depth: 0 })}${parts.length ? "" : NOT_AN_ERROR}`);
       link = link instanceof Error ? link.cause : undefined;
     }
   } catch {

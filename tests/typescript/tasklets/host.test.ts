@@ -7,6 +7,7 @@ import { join } from "node:path";
 import { app, Client, flow, tasklet } from "tasuki";
 import { Host } from "tasuki/host";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { fromHandler } from "../../../host/typescript/errors.js";
 import { readCommand } from "../../../host/typescript/flags.js";
 import { loadApp } from "../../../host/typescript/loading.js";
 import { Cluster, ROOT } from "../support/cluster.js";
@@ -122,6 +123,11 @@ test("a setup that throws ends the host, after the teardown of those before it",
   const failure = { code: "host.setup_failed", message: expect.stringContaining("no database") };
   for (const each of [host.run(), host.registered]) await expect(each).rejects.toMatchObject(failure);
   expect(events).toEqual(["teardown"]);
+});
+
+test("what is thrown is explained if it is not an Error", () => {
+  expect(fromHandler(undefined).message).toBe("undefined was thrown. Throw an Error instead, to see where.");
+  expect(fromHandler(new Error("outer", { cause: 404 })).message).toMatch(/Caused by: 404$/);
 });
 
 test("a wrong command line or app says what to do", async () => {
