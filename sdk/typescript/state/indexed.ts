@@ -8,6 +8,12 @@ function indexOf(key: string | symbol): number | undefined {
   return `${at}` === key ? at : undefined;
 }
 
+/** The default order of `sort`. Its own would see an empty container where this change has stored something. */
+function byText(a: unknown, b: unknown): number {
+  const [first, second] = [`${a}`, `${b}`];
+  return first < second ? -1 : Number(first > second);
+}
+
 const arrayGuard = guardOf<ArrayGuard>;
 
 /** These move items, which through the traps would copy every one. */
@@ -36,10 +42,9 @@ const ARRAY_METHODS = {
     arrayGuard(this).rearrange((raw) => raw.reverse());
     return this;
   },
-  sort(this: object, compare?: (a: unknown, b: unknown) => number) {
+  sort(this: object, compare = byText) {
     const guard = arrayGuard(this);
-    const ofViews = compare && ((a: unknown, b: unknown) => compare(guard.shown(a, 0), guard.shown(b, 0)));
-    guard.rearrange((raw) => raw.sort(ofViews));
+    guard.rearrange((raw) => raw.sort((a, b) => compare(guard.shown(a, 0), guard.shown(b, 0))));
     return this;
   },
 };
@@ -90,7 +95,11 @@ export class ArrayGuard extends Guard<unknown[]> {
     // Only `shift` takes constant time, which a queue needs.
     const isShift = start === 0 && count === 1 && !added.length && raw.length > 0;
     const removed = isShift ? [raw.shift()] : raw.splice(start, count, ...added);
-    this.owner.undo.push(() => this.replaceFrom(start, removed.concat(raw.slice(start + added.length))));
+    this.owner.undo.push(() => {
+      // Spreading many items would overflow the stack.
+      if (removed.length <= 1) raw.splice(start, added.length, ...removed);
+      else this.replaceFrom(start, removed.concat(raw.slice(start + added.length)));
+    });
     return removed.map((item, at) => this.shown(item, start + at));
   }
 

@@ -7,6 +7,7 @@ import { join } from "node:path";
 import { app, Client, flow, tasklet } from "tasuki";
 import { Host } from "tasuki/host";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { fromHandler } from "../../../host/typescript/errors.js";
 import { readCommand } from "../../../host/typescript/flags.js";
 import { loadApp } from "../../../host/typescript/loading.js";
 import { Cluster, ROOT } from "../support/cluster.js";
@@ -91,6 +92,29 @@ test("a host runs in code, between its hooks, and a handler that is cut off is t
   expect(events).toEqual(["setup", "waiting", "host.detached", "teardown"]);
 });
 
+test("work that a failed attempt left running cannot change the state during the next", async () => {
+  let leftOver = () => {};
+  const counter = tasklet({
+    name: "counter",
+    retry: { initialSeconds: 0.001 },
+    state: { initial: () => ({ count: 0 }), changes: { counted: (state) => void state.count++ } },
+    async run(_input, state, ctx) {
+      if (ctx.attempt === 1) {
+        // As the other branch of a `Promise.all` would.
+        leftOver = () => state.counted();
+        throw new Error("one branch failed");
+      }
+      ctx.emit(refusal(leftOver));
+      state.counted();
+    },
+  });
+  await using host = new Host(app(flow("counter", counter)), { controller: cluster.address, logLevel: "error" });
+  void host.run();
+  await host.registered;
+  expect(await client.call("counter", null)).toEqual([expect.stringMatching(/^ctx.expired/)]);
+  expect(await client.state("counter", "counter")).toEqual({ count: 1 });
+});
+
 test("a setup that throws ends the host, after the teardown of those before it", async () => {
   const events: string[] = [];
   const good = tasklet({ name: "good", run() {}, teardown: () => events.push("teardown") });
@@ -99,6 +123,11 @@ test("a setup that throws ends the host, after the teardown of those before it",
   const failure = { code: "host.setup_failed", message: expect.stringContaining("no database") };
   for (const each of [host.run(), host.registered]) await expect(each).rejects.toMatchObject(failure);
   expect(events).toEqual(["teardown"]);
+});
+
+test("what is thrown is explained if it is not an Error", () => {
+  expect(fromHandler(undefined).message).toBe("undefined was thrown. Throw an Error instead, to see where.");
+  expect(fromHandler(new Error("outer", { cause: 404 })).message).toMatch(/Caused by: 404$/);
 });
 
 test("a wrong command line or app says what to do", async () => {
