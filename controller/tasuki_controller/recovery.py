@@ -58,6 +58,8 @@ def explained(data: Path) -> Iterator[None]:
 @contextmanager
 def owning(data: Path) -> Iterator[None]:
     """RocksDB's own lock would come too late, since reading does not take it."""
+    if (data / receipt.NAME).exists():
+        raise TasukiError("storage.failed", f"{data} is a store, not a data directory. Give the directory it is in.")
     make_private_directory(data)
     try:
         held = filelock.FileLock(data / "lock", mode=0o600, thread_local=False).acquire(blocking=False)

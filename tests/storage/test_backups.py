@@ -139,6 +139,8 @@ async def test_a_backup_replaces_nothing_and_leaves_nothing_when_it_fails(embedd
         await embedded.client.admin.backup(backup)
     with refused("backup.failed", "No such file"):
         await embedded.client.admin.backup(tmp_path / "absent" / "backup.tar")
+    with refused("backup.failed", "No such file"):
+        await embedded.client.admin.backup(f"{tmp_path}/absent/")
     await embedded.stop_controller()
     async with Client(embedded.address, connect_seconds=0.05) as client:
         with refused("controller.unavailable"):

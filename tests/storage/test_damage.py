@@ -192,3 +192,8 @@ def test_the_data_is_private_to_its_owner_even_in_a_directory_that_is_not(tmp_pa
     with open_disk(crashed.data), open_disk(new := tmp_path / "new"):
         for path in new, *new.iterdir(), *crashed.data.iterdir():
             assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0, path
+
+
+def test_a_store_is_not_taken_for_a_data_directory(crashed):
+    with refused("storage.failed", "the directory it is in"), open_disk(crashed.log.parent):
+        pass

@@ -13,7 +13,7 @@ from tasuki_cli.flags import ADDRESS, Address, flag
 
 
 def backup(
-    path: Annotated[Path, typer.Argument(metavar="PATH", help="A new file, or a directory to put one in.")],
+    path: Annotated[str, typer.Argument(metavar="PATH", help="A new file, or a directory to put one in.")],
     controller: Address = ADDRESS,
     json: Json = False,
 ) -> None:
@@ -37,5 +37,5 @@ def restore(
     made = (restoring.salvage if salvage else restoring.restore)(backup, data)
     message = f"Restored {made.records:,} records of store {made.source_store_id} into {data}, as {made.store_id}."
     if made.lost_batches:
-        message += f" The last {made.lost_batches:,} batches of acknowledged writes are lost."
+        message += f" Batches of acknowledged writes that are lost: {made.lost_batches:,}."
     answers.done(json, message, **asdict(made))

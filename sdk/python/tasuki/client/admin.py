@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator, Callable, Iterable
 from datetime import datetime
 from os import PathLike
-from pathlib import Path
 from typing import Any, Literal
 
 from tasuki.client import backups, messages
@@ -94,7 +93,7 @@ class Admin:
 
     async def backup(self, path: str | PathLike[str]) -> backups.Backup:
         """Save all that the controller has acknowledged to a new file on this machine, or to one in a directory."""
-        return await backups.save(self._operations().connection, Path(path))
+        return await backups.save(self._operations().connection, path)
 
     async def relays(self, *, after: str | None = None, page_size: int = 0) -> AsyncIterator[RelaySummary]:
         """Every relay instance, in order of name."""

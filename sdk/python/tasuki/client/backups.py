@@ -22,9 +22,10 @@ class Backup:
     bytes: int
 
 
-async def save(connection: Connection, path: Path) -> Backup:
+async def save(connection: Connection, place: str | os.PathLike[str]) -> Backup:
+    path = Path(place)
     try:
-        if path.is_dir():
+        if path.is_dir() or os.fspath(place).endswith(("/", os.sep)):
             path /= f"tasuki-{datetime.now(UTC):%Y%m%dT%H%M%S.%f}Z.tar"
         if path.exists():
             raise TasukiError("backup.failed", f"{path} exists. Choose another name, or a directory.")
