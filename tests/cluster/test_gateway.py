@@ -13,17 +13,22 @@ from support.commands import Commands
 from support.embedded import collect, eventually, refused
 from support.fleet import Fleet
 from support.postgres import needs_postgres
-from tasuki import App, Client, Relay
+from tasuki import App, Client, Ctx, Relay, Tasklet
 from tasuki_controller.core.tuning import Tuning
 from tasuki_controller.gateway import front, methods, routes, submits
 from tasuki_proto import transport
 from tasuki_proto.sharding import SHARD_HEADER, shard_of
 from tasuki_proto.v1 import admin_pb2 as admin
-from tasuki_proto.v1 import admin_pb2_grpc, client_pb2, client_pb2_grpc
+from tasuki_proto.v1 import admin_pb2_grpc, client_pb2, client_pb2_grpc, peer_pb2
 
 pytestmark = [needs_postgres, pytest.mark.asyncio(loop_scope="module")]
 
 SHARDS = range(3)
+
+
+class Starter(Tasklet, name="starter"):
+    async def run(self, input: str, state: None, ctx: Ctx) -> None:
+        ctx.emit(ctx.start_task("listener", 0, id=input))
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
@@ -35,7 +40,9 @@ async def fleet(tmp_path_factory, postgres):
     system.echoes = [system.name_on(shard, "echo") for shard in SHARDS]
     relays = *(Relay.flow(name, web.Echo()) for name in system.echoes), Relay.flow("signaller", web.Signaller())
     kinds = web.Same(), web.Listener(), shop_app.Review(), shop_app.Approval()
-    await system.add_host(App(*relays, Relay.steps("saga", web.Echo()), *kinds), name="worker")
+    await system.add_host(
+        App(*relays, Relay.steps("saga", web.Echo()), Relay.flow("starter", Starter()), *kinds), name="worker"
+    )
     system.client = await system.stack.enter_async_context(Client(system.address))
     http = await system.stack.enter_async_context(web.connect())
     system.apis = [web.Api(each, http) for each in system.controllers]
@@ -104,6 +111,34 @@ async def test_a_task_is_found_on_a_shard_that_is_not_that_of_its_id(fleet):
         await fleet.client.admin.why("no")
 
 
+async def test_a_task_whose_start_is_on_its_way_is_waited_for(fleet, monkeypatch):
+    id = fleet.name_on(shard := (shard_of("starter", len(SHARDS)) + 1) % len(SHARDS), "posted")
+    shell, held, asked = fleet.owner_of(shard).shards.owned[shard].shell, [], []
+    post = shell.post
+
+    def hold_letters(peer, message):
+        asked.append(type(message))
+        held.append((peer, message)) if isinstance(message, peer_pb2.DeliverRequest) else post(peer, message)
+
+    async def all_have_missed():
+        return held and asked.count(peer_pb2.AwaitStartsRequest) == 3
+
+    monkeypatch.setattr(shell, "post", hold_letters)
+    api = fleet.apis[0]
+    assert await api.post("/v1/relays/starter/call", id) == (200, [id])
+    looks = (
+        api.get(f"/v1/tasks/{id}"),
+        api.post(f"/v1/tasks/{id}/signals/go"),
+        api.post("/v1/rpc/LocateTask", {"id": id}),
+    )
+    answers = asyncio.gather(*looks)
+    await eventually(all_have_missed)
+    monkeypatch.undo()
+    for letters in held:
+        post(*letters)
+    assert [status for status, _ in await answers] == [200, 200, 200]
+
+
 async def test_a_stream_or_a_request_for_one_shard_is_only_for_its_owner(fleet):
     async def session(channel, shard):
         stream = client_pb2_grpc.ClientServiceStub(channel).Session(metadata=((SHARD_HEADER, shard),))
@@ -167,7 +202,7 @@ async def test_relays_and_schedules_are_listed_once_and_their_rules_span_shards(
         await client.create_relay(source, name)
         await client.admin.add_schedule(f"for-{name}", "0 0 1 1 *", relay=name)
     await fleet.stop_host(host)
-    expected = sorted([*fleet.echoes, "saga", "signaller", "made", *names])
+    expected = sorted([*fleet.echoes, "saga", "signaller", "starter", "made", *names])
     assert [relay.name async for relay in client.admin.relays(page_size=3)] == expected
     assert [relay.name for relay in (await client.admin.status()).relays] == expected
     assert [schedule.relay for schedule in await client.admin.schedules()] == names
@@ -194,7 +229,9 @@ async def test_a_host_is_listed_once_and_can_be_drained(fleet):
 
     await eventually(lambda: has("worker", "twin", "twin"))
     worker, first, _ = await client.admin.hosts()
-    assert sorted(node.name.split("/")[0] for node in worker.nodes) == sorted([*fleet.echoes, "saga", "signaller"])
+    assert sorted(node.name.split("/")[0] for node in worker.nodes) == sorted(
+        [*fleet.echoes, "saga", "signaller", "starter"]
+    )
     assert sorted(kind.name for kind in worker.kinds) == ["approval", "listener", "review", "same"]
     with refused("request.invalid", "2 hosts", first.id):
         await client.admin.drain_host("twin")

@@ -18,6 +18,7 @@ from support.secured import Authority, Secured
 from tasuki import Client
 from tasuki_controller import joining, restoring, server
 from tasuki_controller.gateway import gathering, owners
+from tasuki_controller.gateway.methods import PEER_SERVICE
 from tasuki_proto import targets, transport
 from tasuki_proto.v1 import admin_pb2 as admin
 from tasuki_proto.v1 import client_pb2 as pb
@@ -135,7 +136,7 @@ async def test_without_postgres_it_is_alive_but_not_ready_and_says_why(make_flee
 
 async def verdict(address, path, **credentials):
     async with transport.open_channel(targets.resolve(address, **credentials)) as channel:
-        call = channel.unary_stream(f"/tasuki.v1.{path}")(b"")
+        call = channel.unary_unary(f"/tasuki.v1.{path}")(b"")
         return (await call.trailing_metadata()).get(transport.CODE_TRAILER, "in")
 
 
@@ -151,8 +152,6 @@ async def test_controllers_reach_each_other_and_only_they_may_deliver(make_fleet
         credentials = {"ca": secured.ca.path, "client_cert": cert, "client_key": key}
     if way == "given":
         access = replace(access, **credentials)
-    elif way == "default":
-        access.tls_cert.write_bytes(access.tls_cert.read_bytes() + secured.ca.path.read_bytes())
     await fleet.join(access=access, **HTTP)
     await fleet.join(access=access, **HTTP)
     owner, standby = fleet.owner_of(0), fleet.stranger_to(0)
@@ -160,9 +159,10 @@ async def test_controllers_reach_each_other_and_only_they_may_deliver(make_fleet
     assert await standby.gateway.answer(admin.ListKindsRequest()) == admin.ListKindsResponse()
 
     secret = owner.shards.secret
-    for token in tokens:
-        assert await verdict(owner.address, "PeerService/Deliver", token=token, **credentials) == "access.denied"
-    assert not (await verdict(owner.address, "PeerService/Deliver", token=secret, **credentials)).startswith("access.")
+    for path in (f"PeerService/{method.name}" for method in PEER_SERVICE.methods):
+        for token in tokens:
+            assert await verdict(owner.address, path, token=token, **credentials) == "access.denied"
+        assert not (await verdict(owner.address, path, token=secret, **credentials)).startswith("access.")
     assert await verdict(owner.address, "HostService/Attach", token=secret, **credentials) == "access.denied"
     if way == "given":
         secured.http_address = owner.http_address

@@ -2,14 +2,16 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 
 from tasuki_controller.gateway.peers import Lost, Peers
+from tasuki_controller.scopes import Scopes
 from tasuki_controller.shards import Alone, Owned, Shards
 from tasuki_controller.shell import Shell
 from tasuki_proto.errors import TasukiError
@@ -32,8 +34,8 @@ class Owners:
         self.shards, self.peers = shards, peers
         self.count, self.is_alone = shards.count, isinstance(shards, Alone)
         self._addresses = [""] * shards.count
-        # The work that is at each shard's owner. Setting a deadline is how it is ended.
-        self._visits: dict[tuple[int, Place], set[asyncio.Timeout]] = {}
+        # The work that is at each shard's owner.
+        self._visits = defaultdict[tuple[int, Place], Scopes](Scopes)
 
     async def watch(self) -> None:
         """Ends the work at an owner that has been replaced, which a frozen one would not do."""
@@ -44,8 +46,7 @@ class Owners:
             self._addresses = ["" if shard.owner == described.address else shard.owner for shard in described.shards]
             for index, place in list(self._visits):
                 if place != self._place(index):
-                    for visit in self._visits.pop((index, place)):
-                        visit.reschedule(0)
+                    self._visits.pop((index, place)).end_all()
             with suppress(TimeoutError):
                 async with asyncio.timeout(_LOOK_SECONDS):
                     await self.shards.next_change()
@@ -58,21 +59,9 @@ class Owners:
             raise Lost(f"it does not own shard {index}", in_doubt=False)
         return owned
 
-    @asynccontextmanager
-    async def visiting(self, index: int, place: Place) -> AsyncIterator[None]:
+    def visiting(self, index: int, place: Place) -> AbstractAsyncContextManager[None]:
         """Cancels the block, and raises `Lost`, when the shard is no longer at `place`."""
-        visits = self._visits.setdefault((index, place), set())
-        try:
-            async with asyncio.timeout(None) as visit:
-                visits.add(visit)
-                try:
-                    yield
-                finally:
-                    visits.remove(visit)
-        except TimeoutError:
-            if not visit.expired():
-                raise
-            raise Lost(f"shard {index} has lost its owner", in_doubt=True) from None
+        return self._visits[index, place].enter(lambda: Lost(f"shard {index} has lost its owner", in_doubt=True))
 
     async def persist(
         self, index: int, attempt: Callable[[Place], Awaitable[T]], *, once: bool = False, patience: float | None = None

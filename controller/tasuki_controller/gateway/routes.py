@@ -10,6 +10,7 @@ from tasuki_controller.gateway.owners import Owners
 from tasuki_proto.sharding import shard_of, shard_of_conversation
 from tasuki_proto.v1 import admin_pb2 as admin
 from tasuki_proto.v1 import client_pb2 as client
+from tasuki_proto.v1 import peer_pb2
 
 Route = Callable[[Owners, Any], Awaitable[Any]]
 
@@ -84,6 +85,7 @@ ROUTES: dict[type[Message], Route] = {
     admin.ListRelaysRequest: listings.relays,
     admin.ListSchedulesRequest: listings.schedules,
     admin.ListTasksRequest: listings.tasks,
+    peer_pb2.AwaitStartsRequest: spanning.await_starts,
     admin.ListReturnedLettersRequest: listings.returned_letters,
     admin.ResolveReturnedLettersRequest: spanning.resolve_letters,
 }

@@ -48,6 +48,17 @@ class _Operation:
     ticket: int = 0
 
 
+def _submit(run: list[_Operation]) -> pb.Submit:
+    return pb.Submit(
+        first_ticket=run[0].ticket,
+        verb=run[0].verb,
+        bodies=[body for each in run for body in each.bodies],
+        ids=[id for each in run for id in each.ids],
+        traceparents={index: each.traceparent for index, each in enumerate(run) if each.traceparent},
+        **run[0].fields,
+    )
+
+
 class SharedSession:
     def __init__(self, owners: Owners, index: int) -> None:
         self._owners, self._index = owners, index
@@ -69,12 +80,12 @@ class SharedSession:
         self.keeping = self._loop.create_task(self._keep())
 
     async def submit(
-        self, verb: pb.Verb.ValueType, body: bytes, id: str, fields: dict[str, Any], *, is_checked: bool = True
+        self, verb: pb.Verb.ValueType, body: bytes, id: str, fields: dict[str, Any], may_share: bool
     ) -> list[bytes]:
         """One operation, with further fields of a `Submit`. Gives the values of its answer, if it has any."""
         # The core refuses a submit as a whole, and other callers' inputs are in this one.
         limits.check_key("an id", id)
-        batch, answer = (verb, *fields.items()) if is_checked else None, self._loop.create_future()
+        batch, answer = (verb, *fields.items()) if may_share else None, self._loop.create_future()
         size = len(body) + len(id) + _INPUT_BYTES
         return await self._wait(_Operation(answer, batch, verb, fields, (body,), (id,), size, traceparent.get()))
 
@@ -86,7 +97,8 @@ class SharedSession:
         await self._wait(_Operation(answer, None, pb.VERB_SEND_MANY, {"relay": relay}, bodies, ids, size))
 
     async def _wait(self, operation: _Operation) -> list[bytes]:
-        await self._room.wait()
+        if not self._room.is_set():
+            await self._room.wait()
         self._batches.setdefault(operation.batch, []).append(operation)
         self._post_soon()
         try:
@@ -123,22 +135,19 @@ class SharedSession:
         self._abandoned, self._last_sent = [], self._last_ticket
 
     def _requests(self, operations: Iterable[_Operation]) -> Iterator[pb.SessionRequest]:
-        request, size, joinable = pb.SessionRequest(), 0, None
+        runs: list[list[_Operation]] = []
+        size, batch, ticket = 0, None, 0
         for each in operations:
-            if size and size + each.size > limits.BATCH_BYTES:
-                yield request
-                request, size, joinable = pb.SessionRequest(), 0, None
-            if (each.batch, each.ticket) != joinable:
-                submit = request.submits.add(first_ticket=each.ticket, verb=each.verb, **each.fields)
-            if each.traceparent:
-                submit.traceparents[len(submit.bodies)] = each.traceparent
-            submit.bodies.extend(each.bodies)
-            submit.ids.extend(each.ids)
-            size += each.size
+            if (size := size + each.size) > limits.BATCH_BYTES and runs:
+                yield pb.SessionRequest(submits=map(_submit, runs))
+                runs, size, batch = [], each.size, None
             # The core must have had all of a submit or none, which is not known of those that are sent again.
-            joinable = (each.batch, each.ticket + 1) if each.batch and each.ticket > self._last_sent else None
-        request.abandoned.extend(self._abandoned)
-        yield request
+            if batch is not None and each.batch == batch and each.ticket - 1 == ticket > self._last_sent:
+                runs[-1].append(each)
+            else:
+                runs.append([each])
+            batch, ticket = each.batch, each.ticket
+        yield pb.SessionRequest(submits=map(_submit, runs), abandoned=self._abandoned)
 
     async def _keep(self) -> None:
         try:

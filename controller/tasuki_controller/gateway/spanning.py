@@ -9,11 +9,12 @@ from typing import Any
 
 from tasuki_controller.core import returned
 from tasuki_controller.gateway import listings
+from tasuki_controller.gateway.gathering import ask_all
 from tasuki_controller.gateway.owners import Owners
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.sharding import shard_of
-from tasuki_proto.v1 import admin_pb2, client_pb2
+from tasuki_proto.v1 import admin_pb2, client_pb2, peer_pb2
 
 
 async def _graph_of(owners: Owners, relay: str) -> str:
@@ -31,6 +32,10 @@ async def add_schedule(owners: Owners, request: admin_pb2.AddScheduleRequest) ->
     if request.schedule.relay:
         await _graph_of(owners, request.schedule.relay)
     return await owners.ask(shard_of(request.schedule.name, owners.count), request)
+
+
+async def await_starts(owners: Owners, request: peer_pb2.AwaitStartsRequest) -> Any:
+    return (await ask_all(owners, request))[0]
 
 
 async def resolve_letters(owners: Owners, request: admin_pb2.ResolveReturnedLettersRequest) -> Any:

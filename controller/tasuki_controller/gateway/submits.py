@@ -1,6 +1,7 @@
 """Inputs, starts, signals and entries, each of which goes by the shared session with its shard."""
 
 import asyncio
+from collections.abc import Coroutine
 from typing import Any
 
 from google.protobuf.message import Message
@@ -24,24 +25,27 @@ class Submits:
             session = self._sessions[index] = SharedSession(self._owners, index)
         return session
 
-    async def submit(
+    def submit(
         self, verb: pb.Verb.ValueType, body: bytes, id: str, *, is_checked: bool = True, **fields: Any
-    ) -> list[bytes]:
+    ) -> Coroutine[Any, Any, list[bytes]]:
         """One operation, with further fields of a `Submit`. If its body `is_checked`, it shares that with others."""
         if (count := self._owners.count) == 1:
             index = 0
+        elif verb == pb.VERB_SIGNAL:
+            return self._look_and_signal(body, id, fields)
         elif conversation := fields.get("conversation"):
             index = shard_of_conversation(conversation, count)
         else:
             index = shard_of(fields.get("relay", id), count)
+        return self._session(index).submit(verb, body, id, fields, is_checked)
+
+    async def _look_and_signal(self, body: bytes, id: str, fields: dict[str, Any]) -> list[bytes]:
         try:
-            return await self._session(index).submit(verb, body, id, fields, is_checked=is_checked)
+            return await self._session(shard_of(id, self._owners.count)).submit(pb.VERB_SIGNAL, body, id, fields, False)
         except TasukiError as error:
-            if verb != pb.VERB_SIGNAL or error.code != lookup.NOT_FOUND:
+            if error.code != lookup.NOT_FOUND or (index := await lookup.after_miss(self._owners, id)) is None:
                 raise
-            if (other := await lookup.elsewhere(self._owners, id)) is None:
-                raise
-        return await self._session(other).submit(verb, body, id, fields, is_checked=is_checked)
+        return await self._session(index).submit(pb.VERB_SIGNAL, body, id, fields, False)
 
     async def send_many(self, relay: str, bodies: list[bytes], ids: list[str]) -> None:
         await self._session(shard_of(relay, self._owners.count)).send_many(relay, bodies, ids)
