@@ -100,7 +100,7 @@ def test_every_error_code_is_explained():
     families = (
         "app|call|cell|client|clock|controller|ctx|file|handler|host|input|limit|listen|output|protocol|relay|request"
     )
-    families += "|access|token|target|task|conversation|schedule"
+    families += "|access|token|target|task|conversation|schedule|backup|cluster|letter"
     pattern = rf'"((?:{families}|run|schema|session|source|state|storage|timer|topology|value|wait|window)\.[a-z_]+)"'
     raised = {code for path in sources for code in re.findall(pattern, path.read_text())}
     explained = set(re.findall(r"`(\w+\.\w+)`", (ROOT / "docs/errors.md").read_text()))

@@ -48,7 +48,9 @@ async def relays(owners: Owners, request: pb.ListRelaysRequest) -> pb.ListRelays
 
 
 async def schedules(owners: Owners, request: pb.ListSchedulesRequest) -> pb.ListSchedulesResponse:
-    name = attrgetter("schedule.name")
+    def name(status: pb.ScheduleStatus) -> str:
+        return status.schedule.name
+
     pages = [(page.schedules, name(page.schedules[-1]) if page.more else "") for page in await ask_all(owners, request)]
     rows, end = _merge(pages, name)
     return pb.ListSchedulesResponse(schedules=rows, more=bool(end))
