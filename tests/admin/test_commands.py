@@ -23,6 +23,8 @@ def flags_of(command, path=()):
 def test_every_flag_has_a_variable_and_only_harmless_ones_are_shared():
     shared = {"--controller", "--json", "--limit", "--after", "--all", "--oldest-first"}
     shared |= {"--token", "--token-file", "--ca", "--client-cert", "--client-key", "--tokens"}
+    # The controller's own, so that an import moves the directory that it would serve.
+    shared |= {"--data", "--log", "--shards"}
     flags = [(path, flag) for path, flag in flags_of(typer.main.get_command(cli)) if len(path) > 1]
     assert flags
     for path, flag in flags:

@@ -146,6 +146,20 @@ async def test_a_task_that_is_not_on_the_shard_of_its_id_is_found(fleet):
                 await work
 
 
+async def test_a_task_that_a_cell_has_just_started_on_another_shard_is_found(fleet):
+    class Starter(Tasklet, name="starter"):
+        def run(self, input: str, state: None, ctx: Ctx) -> None:
+            ctx.emit(ctx.start_task(Gather, 2, id=input))
+
+    fleet.address = (await fleet.join()).address
+    await fleet.add_host(App(Relay.flow("starter", Starter()), Gather()))
+    async with Client(fleet.address) as client:
+        for number in range(12):
+            [id] = await client.call("starter", f"task-{number}")
+            outcome, *_ = await asyncio.gather(client.wait(id), *(client.signal(id, "go", n) for n in (1, 2)))
+            assert outcome.result == [1, 2]
+
+
 async def test_a_registration_that_one_shard_refuses_changes_none(fleet):
     class Rekeyed(Tasklet, name="counter", key_by="other"):
         async def run(self, input: dict, state: None, ctx: Ctx) -> None: ...

@@ -36,11 +36,10 @@ async def test_a_signal_does_not_overtake_those_that_are_being_refused():
     rig = Rig()
     gone, _ = rig.signal(b"1"), rig.signal(b"2")
     gone.cancel()
-    _, (first, second) = await rig.take()
-    first.set_exception(NOT_FOUND)
+    _, [first] = await rig.take()
     rig.signal(b"3")
     assert await rig.take() == ([], [])
-    second.set_exception(NOT_FOUND)
+    first.set_exception(NOT_FOUND)
     rig.signal(b"4")
     sent, tickets = await rig.take()
     assert sent == [(AWAY, body) for body in (b"1", b"2", b"3", b"4")]
@@ -50,14 +49,12 @@ async def test_a_signal_does_not_overtake_those_that_are_being_refused():
     assert (await rig.take())[0] == [(AWAY, b"5")]
 
 
-async def test_a_signal_that_came_before_its_task_is_not_sent_after_a_later_one():
+async def test_signals_that_came_just_before_their_task_reach_it_in_order():
     rig = Rig(found=HOME)
-    early, late = rig.signal(b"1"), rig.signal(b"2")
-    _, (first, second) = await rig.take()
+    rig.signal(b"1"), rig.signal(b"2")
+    _, [first] = await rig.take()
     first.set_exception(NOT_FOUND)
-    second.set_result([b"true"])
-    assert await rig.take() == ([], [])
-    assert early.exception() is NOT_FOUND and late.result() == [b"true"]
+    assert (await rig.take())[0] == [(HOME, b"1"), (HOME, b"2")]
 
 
 async def test_only_the_latest_tasks_are_remembered(monkeypatch):

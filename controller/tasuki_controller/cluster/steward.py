@@ -70,6 +70,8 @@ class Steward:
                     await replica.catch_up()
                     if self._should_own():
                         await self._serve(await replica.claim(cluster.rows[self._index].epoch), local)
+                except Fenced as error:
+                    log.info("shard %d: %s", self._index, error)
                 except LogError as error:
                     self._say(str(error))
                 await cluster.next_look()

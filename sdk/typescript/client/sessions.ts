@@ -84,11 +84,10 @@ export class Sessions {
   }
 
   /** Where the task is, if this is the refusal of a shard that does not have it. Otherwise throws it. */
-  async #relocate(id: string, missedAt: number, refusal: unknown, signal?: AbortSignal): Promise<number> {
+  async #relocate(id: string, refusal: unknown, signal?: AbortSignal): Promise<number> {
     if (!isNotFound(refusal)) throw refusal;
     const { shard } = await this.connection.ask(ClusterService.method.locateTask, { id }, signal);
-    // If it is where it was missed, it began after that, and a later signal may have reached it already.
-    if (shard === missedAt) throw refusal;
+    // That may be where it was missed, if another shard had only just started it.
     return this.#remember(id, shard);
   }
 
@@ -99,7 +98,7 @@ export class Sessions {
         try {
           return await this.#session(shard).submit({ verb }, "", id, traceparent, either);
         } catch (error) {
-          shard = await this.#relocate(id, shard, error, either);
+          shard = await this.#relocate(id, error, either);
         }
       }
     };
@@ -117,8 +116,9 @@ export class Sessions {
   /** One task's signals are in flight to only one shard at a time, which keeps them in order. */
   async #deliver(id: string, queue: Signal[]): Promise<void> {
     this.#signals.set(id, queue);
-    while (queue.length) {
-      const [shard, round] = [this.#shardOfTask(id), queue.splice(0)];
+    // Until the task is known to be there, it could begin between two signals, and take the second first.
+    for (let isFound = false; queue.length; ) {
+      const [shard, round] = [this.#shardOfTask(id), queue.splice(0, isFound ? queue.length : 1)];
       const refused = new Set<Signal>();
       let refusal: unknown;
       const send = (signal: Signal) =>
@@ -128,11 +128,13 @@ export class Sessions {
           refusal = error;
         });
       await Promise.all(round.map(send));
+      isFound = true;
       if (!refused.size) continue;
       try {
-        await this.#relocate(id, shard, refusal);
+        await this.#relocate(id, refusal);
         for (const signal of [...round.filter((each) => refused.has(each)), ...queue.splice(0)]) queue.push(signal);
       } catch (error) {
+        isFound = false;
         for (const signal of refused) signal.reject(error);
       }
     }

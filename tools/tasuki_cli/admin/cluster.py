@@ -34,7 +34,9 @@ _SHARDS: "list[Column[ShardStatus]]" = [
 
 @group.command()
 def status(
-    check: Annotated[bool, flag("check", "Exit with 3 if a shard has no owner, or PostgreSQL is away.")] = False,
+    check: Annotated[
+        bool, flag("check", "Exit with 3 if a shard has no owner, or PostgreSQL is away.", of="cluster status")
+    ] = False,
     controller: Address = ADDRESS,
     json: Json = False,
 ) -> None:

@@ -68,7 +68,8 @@ class Placement:
 
     def _follow(self, ticket: "_Ticket") -> None:
         trail = ticket.trail
-        if trail.refused:
+        # Until the task is known to be there, it could begin between two signals, and take the second first.
+        if trail.refused or (trail.flying and not trail.is_found and trail.key[0] == pb.VERB_SIGNAL):
             trail.held.append(ticket)
         else:
             trail.flying += 1
@@ -79,7 +80,8 @@ class Placement:
         if trail.refused:
             self._spawn(self._search(trail))
         else:
-            del self._trails[trail.key]
+            trail.is_found = True
+            self._go_on(trail, [])
 
     async def _search(self, trail: "_Trail") -> None:
         id = trail.key[1]
@@ -88,15 +90,19 @@ class Placement:
         except TasukiError as error:
             trail.fail(error)
             found = None
-        refused, again = trail.refused, trail.held
-        trail.refused, trail.held = [], []
-        # If it is where it was missed, it began after that, and a later signal may have reached it already.
-        if found is None or found == trail.shard:
+        refused, trail.refused = trail.refused, []
+        if found is None:
             for ticket, refusal in refused:
                 ticket.fail(refusal)
+            self._go_on(trail, [])
         else:
-            trail.shard, again = found, [ticket for ticket, _ in refused] + again
+            # That may be where it was missed, if another shard had only just started it.
+            trail.shard, trail.is_found = found, True
             self._remember(id, found)
+            self._go_on(trail, [ticket for ticket, _ in refused])
+
+    def _go_on(self, trail: "_Trail", first: list["_Ticket"]) -> None:
+        again, trail.held = first + trail.held, []
         if not again:
             del self._trails[trail.key]
         for ticket in again:
@@ -116,8 +122,9 @@ class _Trail:
     shard: int
     landed: Callable[["_Trail"], None]
     flying: int = 0
+    is_found: bool = False
     refused: list[tuple["_Ticket", TasukiError]] = field(default_factory=list)
-    # Made since the first refusal.
+    # Those that wait for what is in flight, or for the search.
     held: list["_Ticket"] = field(default_factory=list)
 
     def land(self) -> None:
