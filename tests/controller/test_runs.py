@@ -308,3 +308,17 @@ def test_an_input_that_is_running_when_its_node_is_dropped_is_in_doubt(bench):
     drop(bench, "a")
     assert [(doubt["node"], doubt["key"]) for doubt in view(bench, "running")["in_doubt"]] == [("a", "x")]
     assert view(bench, "waiting")["in_doubt"] == []
+
+
+def test_no_run_completes_past_its_deadline_when_more_are_due_than_one_turn_wakes(bench):
+    bench.restart(work_inputs=2, sweep_ms=10**6)
+    host, client, ids = bench.host(steps(bench, "a")), bench.session(), list("abcdef")
+    for id in ids:
+        start(client, id, key=id, deadline_seconds=1)
+    bench.turn()
+    bench.now_ms += 20
+    bench.turn()
+    results = [host.result(work) for work in host.work()]
+    bench.now_ms += 2000
+    host.say(host_pb2.AttachRequest(results=results))
+    assert [view(bench, id).get("error", {}).get("code") for id in ids] == ["run.deadline"] * 6

@@ -92,6 +92,14 @@ def failed(world: World, node: Node, tag: Tag, failure: Failure, doubted_origin:
     unwind(world, run, failure)
 
 
+def miss_deadline(world: World, run: Run) -> None:
+    record = run.record
+    seconds = ((record.deadline_ms or 0) - 1 - record.started_ms) / 1000
+    stages = ", ".join(repr(name) for name, stage in record.stages.items() if stage.open) or "no node"
+    message = f"the run passed its deadline of {seconds:g} s, waiting on {stages}. See what is slow, or allow more."
+    unwind(world, run, Failure("run.deadline", message))
+
+
 def unwind(world: World, run: Run, failure: Failure) -> None:
     """The first reason stands."""
     if run.record.status == RunStatus.RUNNING:

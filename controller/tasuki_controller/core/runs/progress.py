@@ -32,10 +32,14 @@ def move(world: World) -> None:
     by_emitter: dict[Node | None, list[Run]] = {}
     results: _Results = {}
     for run in runs:
-        if run.record.status == RunStatus.RUNNING:
-            by_emitter.setdefault(run.emitter and run.emitter[0], []).append(run)
-        else:
+        record = run.record
+        if record.status != RunStatus.RUNNING:
             _unwind(world, run)
+        elif record.deadline_ms is not None and record.deadline_ms <= world.now_ms:
+            # Its wakeup may be pages behind, among many that came due together.
+            notes.miss_deadline(world, run)
+        else:
+            by_emitter.setdefault(run.emitter and run.emitter[0], []).append(run)
     for node, running in by_emitter.items():
         parcels: dict[Node, _Parcel] = {}
         for run in running:

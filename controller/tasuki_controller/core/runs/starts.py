@@ -5,7 +5,7 @@ from functools import partial
 from tasuki_controller.core import dedupe, keys, sessions, waits, wakeups
 from tasuki_controller.core.model import Relay, Run, Session, World
 from tasuki_controller.core.records import Answer
-from tasuki_controller.core.run_records import Failure, RunRecord, RunStatus, Stage
+from tasuki_controller.core.run_records import RunRecord, RunStatus, Stage
 from tasuki_controller.core.runs import ledger, notes, views
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import client_pb2 as pb
@@ -118,8 +118,4 @@ def pass_deadlines(world: World, run_keys: list[bytes]) -> None:
     relays = {relay.id: relay for relay in world.relays.values()}
     for key in run_keys:
         [run] = ledger.need(world, relays[keys.owner_in(key)], [keys.name_in(key)])
-        record = run.record
-        seconds = ((record.deadline_ms or 0) - 1 - record.started_ms) / 1000
-        stages = ", ".join(repr(name) for name, stage in record.stages.items() if stage.open) or "no node"
-        message = f"the run passed its deadline of {seconds:g} s, waiting on {stages}. See what is slow, or allow more."
-        notes.unwind(world, run, Failure("run.deadline", message))
+        notes.miss_deadline(world, run)
