@@ -4,6 +4,7 @@ import asyncio
 import logging
 import socket
 import sys
+from contextlib import closing
 from dataclasses import replace
 from itertools import count
 
@@ -14,9 +15,11 @@ from support import web
 from support.embedded import eventually, refused, values_of
 from support.fleet import Fleet
 from support.postgres import needs_postgres
+from support.proxy import Proxy
 from support.secured import Authority, Secured
 from tasuki import Client
 from tasuki_controller import joining, restoring, server
+from tasuki_controller.cluster import membership
 from tasuki_controller.gateway import gathering, owners
 from tasuki_controller.gateway.methods import PEER_SERVICE
 from tasuki_proto import targets, transport
@@ -101,6 +104,38 @@ async def test_a_standby_is_ready_and_gives_a_backup_that_a_lone_controller_rest
         saved = await client.admin.backup(tmp_path)
     restoring.restore(saved.path, embedded.directory)
     assert await values_of(await embedded.start(), "echo") == ["kept"]
+
+
+async def test_an_owner_that_has_been_replaced_unawares_gives_no_backup(make_fleet, postgres, url, monkeypatch):
+    controller = await make_fleet(1).join()
+    monkeypatch.setattr(membership, "BEAT_SECONDS", 3600)
+    await controller.shards.next_look()
+    database, written = url.rpartition("/")[2].partition("?")[0], []
+    await asyncio.to_thread(postgres.sql, "UPDATE tasuki.shards SET epoch = epoch + 1", database)
+
+    async def write(response):
+        written.append(response)
+
+    with refused("controller.unavailable", "shard 0"):
+        await controller.gateway.back_up(write, None)
+    assert not written
+
+
+async def test_a_claim_does_not_wait_on_a_connection_that_fell_silent_while_idle(make_fleet, postgres, monkeypatch):
+    monkeypatch.setattr(membership, "_BEAT_TIMEOUT_SECONDS", 1)
+    monkeypatch.setattr(membership, "_STATEMENT_TIMEOUT_SECONDS", 3600)
+    fleet = make_fleet(1)
+    proxy = fleet.stack.enter_context(closing(Proxy(server_address := f"127.0.0.1:{postgres.port}")))
+    fleet.url = fleet.url.replace(server_address, proxy.address)
+    controller = await fleet.join()
+    await controller.gateway.answer(admin.ListRelaysRequest())
+    before = controller.shards.owned[0]
+    proxy.swallow()
+
+    async def is_served_again():
+        return controller.shards.owned.get(0, before) is not before
+
+    await eventually(is_served_again)
 
 
 async def test_without_postgres_it_is_alive_but_not_ready_and_says_why(make_fleet, postgres, url, monkeypatch):

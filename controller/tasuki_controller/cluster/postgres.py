@@ -12,8 +12,15 @@ from tasuki_proto.errors import TasukiError
 _CONNECT_SECONDS = 3
 # By setting, the values with which a commit outlasts the loss of power, and of the primary if it has a standby.
 _SAFE = {"fsync": ("on",), "full_page_writes": ("on",), "synchronous_commit": ("on", "remote_apply")}
-# A commit that has stopped waiting for its standby says so only in a warning.
-_SESSION = {"application_name": "tasuki", "client_min_messages": "warning"}
+_SESSION = {
+    "application_name": "tasuki",
+    # A commit that has stopped waiting for its standby says so only in a warning.
+    "client_min_messages": "warning",
+    # By default the server keeps a lost machine's connections, and any lock of theirs, for over two hours.
+    "tcp_keepalives_idle": "10",
+    "tcp_keepalives_interval": "5",
+    "tcp_keepalives_count": "4",
+}
 _FAILURES = OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError
 
 

@@ -62,19 +62,25 @@ class Steward:
             await self._cluster.next_look()
 
     async def _keep(self, local: RocksLocal) -> None:
-        cluster = self._cluster
-        with cluster.log_of(self._index) as shared:
-            replica = Replica(shared, local, lambda reason: self._say(f"rebuilding, because {reason}"))
-            while self._has_duty():
-                try:
-                    await replica.catch_up()
-                    if self._should_own():
-                        await self._serve(await replica.claim(cluster.rows[self._index].epoch), local)
-                except Fenced as error:
-                    log.info("shard %d: %s", self._index, error)
-                except LogError as error:
-                    self._say(str(error))
-                await cluster.next_look()
+        while self._has_duty():
+            try:
+                # Each claim has a new connection, since the last one's may lead to a primary that has vanished.
+                with self._cluster.log_of(self._index) as shared:
+                    replica = Replica(shared, local, lambda reason: self._say(f"rebuilding, because {reason}"))
+                    await self._follow_then_serve(replica, local)
+            except Fenced as error:
+                log.info("shard %d: %s", self._index, error)
+            except LogError as error:
+                self._say(str(error))
+            await self._cluster.next_look()
+
+    async def _follow_then_serve(self, replica: Replica, local: RocksLocal) -> None:
+        while self._has_duty():
+            await replica.catch_up()
+            if self._should_own():
+                await self._serve(await replica.claim(self._cluster.rows[self._index].epoch), local)
+                return
+            await self._cluster.next_look()
 
     async def _serve(self, tenure: Tenure, local: RocksLocal) -> None:
         cluster, index = self._cluster, self._index

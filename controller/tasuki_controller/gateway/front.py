@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 
 from tasuki_controller.core import screening
 from tasuki_controller.gateway import lookup, routes, submits
-from tasuki_controller.gateway.owners import Owners, Place
+from tasuki_controller.gateway.owners import Owners, Place, ask_core
 from tasuki_controller.shards import Owned
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import admin_pb2, cluster_pb2, peer_pb2
@@ -81,6 +81,8 @@ class Gateway:
 
         async def send(place: Place) -> None:
             if isinstance(place, Owned):
+                # An owner that has been replaced lacks what was acknowledged since, and answers no read.
+                await ask_core(place.shell, admin_pb2.ListHostsRequest())
                 async with aclosing(place.archives.stream(place.shell.world.shard())) as responses:
                     async for response in responses:
                         await write(response)
