@@ -53,7 +53,8 @@ simulate: $(VENV)/.installed
 	$(VENV)/bin/python -m tasuki_testkit.simulator --first $(FIRST) --seeds $(SEEDS)
 
 chaos: $(VENV)/.dev
-	PYTHONPATH=tests $(VENV)/bin/python -m chaos --minutes $(MINUTES) $(if $(SEED),--seed $(SEED))
+	PYTHONPATH=tests $(VENV)/bin/python -m chaos --minutes $(MINUTES) $(if $(SEED),--seed $(SEED)) \
+	  $(if $(SHARDS),--shards $(SHARDS))
 
 bench: $(VENV)/.dev $(PEERS)/bin/restate-server
 	$(VENV)/bin/python benchmarks/compare.py --home $(PEERS)

@@ -33,8 +33,9 @@ def show_table(title, rows, columns, counts):
     Console().print("", table, "", sep="")
 
 
-def show(report, seconds):
-    show_table("fault", plan.KINDS, list(plan.VICTIMS), report.faults)
+def show(report, seconds, clustered):
+    kinds, victims = (plan.CLUSTER_KINDS, plan.CLUSTER_VICTIMS) if clustered else (plan.KINDS, plan.VICTIMS)
+    show_table("fault", kinds, list(victims), report.faults)
     print(f"{report.faults.total():,} faults, of which {report.overlapping:,} began during another")
     show_table("requests", [each.NAME for each in WORKLOADS], [ACKNOWLEDGED, IN_DOUBT, REFUSED], report.ops)
     for name, count in report.checked.items():
@@ -51,6 +52,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m chaos", description="Run real processes under faults.")
     parser.add_argument("--minutes", type=float, default=2)
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
+    parser.add_argument("--shards", type=int, default=0, help="run a cluster on PostgreSQL, with this many shards")
     options = parser.parse_args()
     if not 0 < options.minutes <= MOST_MINUTES:
         parser.error(f"--minutes must be above 0 and at most {MOST_MINUTES}. For more, run several seeds.")
@@ -61,10 +63,10 @@ def main():
     directory, began = Path(tempfile.mkdtemp(prefix=f"tasuki-chaos-{options.seed}-")), time.monotonic()
     print(f"seed {options.seed}, for {options.minutes:g} min, in {directory}")
     try:
-        report = asyncio.run(Run(directory, options.seed, 60 * options.minutes, print).run())
+        report = asyncio.run(Run(directory, options.seed, 60 * options.minutes, print, options.shards).run())
     except KeyboardInterrupt:
         sys.exit(f"Interrupted before the checks. The logs, history and data are in {directory}")
-    show(report, time.monotonic() - began)
+    show(report, time.monotonic() - began, bool(options.shards))
     if report.anomalies:
         (directory / "anomalies.txt").write_text("\n".join(report.anomalies) + "\n")
         print("", *report.anomalies[:MOST_SHOWN], sep="\n")

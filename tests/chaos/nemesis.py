@@ -1,8 +1,9 @@
-"""The processes of a run, each behind its own proxy, and how faults are done to them."""
+"""The processes of a run, and how faults are done to them."""
 
 import asyncio
 import itertools
 import os
+import shutil
 import signal
 import sys
 import time
@@ -12,9 +13,8 @@ from contextlib import suppress
 import psutil
 
 from chaos import client
-from chaos.plan import HASTY_CLIENT, LEASE_SECONDS, PROCESS_FAULTS, VICTIMS
+from chaos.plan import HASTY_CLIENT, NETWORK_FAULTS
 from support.cluster import ROOT
-from support.proxy import Proxy
 
 PATIENCE_SECONDS = 60
 MOST_BYTES = 1 << 30
@@ -36,8 +36,8 @@ async def until(probe, complaint):
 class Member:
     """One place in the cluster, which a succession of processes fills."""
 
-    def __init__(self, name, role, spawn, proxy):
-        self.name, self.role, self.proxy, self._spawn = name, role, proxy, spawn
+    def __init__(self, name, role, spawn, layout):
+        self.name, self.role, self._spawn, self._layout = name, role, spawn, layout
         self.process, self.may_exit, self.sender = None, True, 0
         # Faults on one process take turns.
         self.turn = asyncio.Lock()
@@ -48,6 +48,10 @@ class Member:
     def start(self):
         self.process, self.may_exit = self._spawn(self), False
 
+    def found_no_database(self):
+        """A controller that starts while PostgreSQL is away says so and exits, for its supervisor to start it again."""
+        return self.process.poll() == 1 and "error: cluster.unavailable" in self.process.log
+
     async def ready(self):
         await until(lambda: READY[self.role] in self.process.log, f"{self} did not get ready")
 
@@ -55,17 +59,19 @@ class Member:
         self.may_exit = True
         self.process.send_signal(number)
         await until(lambda: self.process.poll() is not None, f"{self} did not exit after {number.name}")
-        if self.process.returncode != status:
+        if self.process.returncode != status and not self.found_no_database():
             raise ChaosError(f"died: {self} exited with {self.process.returncode} after {number.name}")
 
     async def suffer(self, fault):
-        if fault.kind in ("kill", "terminate"):
-            if fault.kind == "kill":
+        if fault.kind in ("kill", "wipe", "terminate"):
+            if fault.kind != "terminate":
                 await self.end(signal.SIGKILL, -signal.SIGKILL)
             else:
                 # Until then it may have no handler for the signal.
                 await self.ready()
                 await self.end(signal.SIGTERM, 0)
+            if fault.kind == "wipe":
+                shutil.rmtree(self._layout.disk_of(self.name), ignore_errors=True)
             await asyncio.sleep(fault.seconds)
             self.start()
         else:
@@ -84,34 +90,33 @@ class Member:
 
 
 class Nemesis:
-    def __init__(self, cluster, history, seed, gateway_port):
-        self._cluster, self._history, self._seed = cluster, history, seed
+    def __init__(self, cluster, layout, history, seed, gateway_port):
+        self._cluster, self._layout, self._history, self._seed = cluster, layout, history, seed
         path = os.pathsep.join(filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))
         self._environment = {"PYTHONPATH": path, "CHAOS_HISTORY": str(history), "GATEWAY_PORT": str(gateway_port)}
         self._senders = itertools.count(1)
         self.injected, self.overlapping, self._active = Counter(), 0, 0
         self.peak_bytes, self.sync_seconds = Counter(), []
         self.members = {
-            name: Member(name, role, self._spawn, None if role == "controller" else Proxy(cluster.address))
-            for role, names in VICTIMS.items()
-            for name in names
+            name: Member(name, role, self._spawn, layout) for role in READY for name in layout.victims[role]
         }
 
     def all(self, role):
-        return [self.members[name] for name in VICTIMS[role]]
+        return [self.members[name] for name in self._layout.victims[role]]
 
     def _spawn(self, member):
         if member.role == "controller":
-            process = self._cluster.start_controller("--lease-seconds", LEASE_SECONDS, wait=False)
+            process = self._layout.start_controller(member.name)
         elif member.role == "host":
             # One keeps no state between runs, so its Cells are always restored from their logs.
             flags = "--name", member.name, "--grace-seconds", 1, "--cache-mib", 0 if member.name == "host1" else 64
-            address = member.proxy.address
+            address = self._layout.address_for(member.name)
             process = self._cluster.start_host("chaos.app", *flags, address=address, wait=False, **self._environment)
         else:
             predecessor, member.sender = member.sender, next(self._senders)
             patience = 1.5 if member.name == HASTY_CLIENT else 2 * PATIENCE_SECONDS
-            arguments = member.proxy.address, self._history, self._seed, member.sender, predecessor, patience
+            address = self._layout.address_for(member.name)
+            arguments = address, self._history, self._seed, member.sender, predecessor, patience
             program = [sys.executable, "-m", client.__name__]
             process = self._cluster.spawn("client", *arguments, program=program, **self._environment)
         self._note(f"{member.name} is now {process.log_path.name}")
@@ -131,13 +136,15 @@ class Nemesis:
     async def strike(self, fault):
         """Returns once the fault has healed. A connection that lost bytes stays silent: its ends must notice."""
         await asyncio.sleep(fault.at)
-        member = self.members[fault.victim]
-        if fault.kind in PROCESS_FAULTS:
+        if fault.kind in NETWORK_FAULTS:
+            proxies = self._layout.proxies_of(fault.victim)
+            await self._count(fault, asyncio.gather(*(_disturb(proxy, fault) for proxy in proxies)))
+        elif fault.role == "database":
+            await self._count(fault, self._layout.restart_database(fault))
+        else:
+            member = self.members[fault.victim]
             async with member.turn:
                 await self._count(fault, member.suffer(fault))
-        else:
-            proxies = [member.proxy] if member.proxy else [each.proxy for each in self.members.values() if each.proxy]
-            await self._count(fault, asyncio.gather(*(_disturb(proxy, fault) for proxy in proxies)))
 
     async def _count(self, fault, effect):
         self._note(f"{fault.kind} {fault.victim} for {fault.seconds:.1f} s")
@@ -154,7 +161,9 @@ class Nemesis:
                 if member.may_exit:
                     continue
                 if member.process.poll() is not None:
-                    raise ChaosError(f"died: {member} exited by itself, with {member.process.returncode}")
+                    if not member.found_no_database():
+                        raise ChaosError(f"died: {member} exited by itself, with {member.process.returncode}")
+                    member.start()
                 with suppress(psutil.NoSuchProcess):
                     size = psutil.Process(member.process.pid).memory_info().rss
                     self.peak_bytes[member.role] = max(self.peak_bytes[member.role], size)
@@ -174,9 +183,6 @@ class Nemesis:
     def close(self):
         for process in self._cluster.processes:
             process.kill9()
-        for member in self.members.values():
-            if member.proxy:
-                member.proxy.close()
 
 
 async def _disturb(proxy, fault):

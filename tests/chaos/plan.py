@@ -28,6 +28,10 @@ DECK = [(kind, role) for kind in PROCESS_FAULTS for role in VICTIMS] + [(kind, N
 # A longer round has one of these as well for each second that it has to spare.
 EXTRAS = [("kill", "controller"), ("kill", "host"), ("reset", None)] * 2 + DECK[-len(NETWORK_FAULTS) :]
 ROUND_SECONDS = 30
+# A cluster has these as well. A wipe is a kill that also deletes the disk.
+CLUSTER_VICTIMS = VICTIMS | {"controller": ["controller1", "controller2", "controller3"], "database": ["database"]}
+CLUSTER_KINDS = KINDS | {"wipe": PROCESS_FAULTS["kill"]}
+CLUSTER_DECK = [*DECK, ("wipe", "controller"), ("kill", "database"), ("terminate", "database")]
 
 
 @dataclass(frozen=True)
@@ -42,15 +46,18 @@ class Fault:
         return self.victim.rstrip("0123456789")
 
 
-def faults_of(seed, round, seconds):
+def faults_of(seed, round, seconds, clustered=False):
     chance, faults = random.Random(f"{seed} {round}"), []
-    for kind, role in DECK + chance.choices(EXTRAS, k=max(0, int(seconds) - len(DECK))):
+    deck, victims = (CLUSTER_DECK, CLUSTER_VICTIMS) if clustered else (DECK, VICTIMS)
+    # Hosts and clients reach a cluster at its advertised addresses, so they have no proxies of their own.
+    networks = (["controller", "database"], [4, 1]) if clustered else (list(VICTIMS), [1, 3, 2])
+    for kind, role in deck + chance.choices(EXTRAS, k=max(0, int(seconds) - len(deck))):
         # Some come just after another, to meet its recovery.
         follows = faults and chance.random() < 0.25
         at = chance.choice(faults).at + chance.uniform(0, 1) if follows else chance.uniform(0, seconds)
-        victim = chance.choice(VICTIMS[role or chance.choices(list(VICTIMS), [1, 3, 2])[0]])
+        victim = chance.choice(victims[role or chance.choices(*networks)[0]])
         if role == "client" and kind in ("kill", "terminate"):
             victim = HASTY_CLIENT
-        least, most = KINDS[kind]
+        least, most = CLUSTER_KINDS[kind]
         faults.append(Fault(at, kind, victim, chance.uniform(least, max(least, min(most, seconds / 4)))))
     return sorted(faults, key=lambda fault: fault.at)

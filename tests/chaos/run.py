@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 
 from chaos import evidence, plan, settling
+from chaos.layouts import laid_out
 from chaos.nemesis import PATIENCE_SECONDS, ChaosError, Nemesis
 from chaos.workloads import WORKLOADS, orders
 from support.cluster import Cluster
@@ -31,8 +32,8 @@ class Report:
 
 
 class Run:
-    def __init__(self, directory, seed, seconds, say=lambda text: None):
-        self._seed, self._seconds, self._say = seed, seconds, say
+    def __init__(self, directory, seed, seconds, say=lambda text: None, shards=0):
+        self._seed, self._seconds, self._say, self._shards = seed, seconds, say, shards
         self._cluster, self._history = Cluster(directory), directory / "history"
         self._gateway = orders.gateway(seed)
         self._report = Report()
@@ -40,9 +41,10 @@ class Run:
     async def run(self):
         report, cluster = self._report, self._cluster
         self._history.mkdir()
-        with cluster.holding_its_port():
+        with laid_out(cluster, self._shards) as layout:
+            cluster.address = layout.address
             async with self._gateway.serving() as port:
-                with closing(Nemesis(cluster, self._history, self._seed, port)) as nemesis:
+                with closing(Nemesis(cluster, layout, self._history, self._seed, port)) as nemesis:
                     try:
                         await _race(self._work(nemesis), nemesis.watch())
                     except ChaosError as error:
@@ -58,7 +60,7 @@ class Run:
         await nemesis.start("client")
         end = time.monotonic() + self._seconds
         for round in itertools.count(1):
-            faults = plan.faults_of(self._seed, round, min(plan.ROUND_SECONDS, self._seconds))
+            faults = plan.faults_of(self._seed, round, min(plan.ROUND_SECONDS, self._seconds), bool(self._shards))
             await asyncio.gather(*map(nemesis.strike, faults))
             healed = time.monotonic()
             await self._lull(nemesis)
