@@ -3,6 +3,8 @@ import pytest
 from support.cluster import Cluster
 from support.embedded import Embedded
 
+pytest.register_assert_rewrite("formats")
+
 # test_conformance.py runs it, in a process for each host.
 collect_ignore = ["conformance"]
 

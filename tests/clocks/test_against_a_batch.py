@@ -7,6 +7,8 @@ from support.batch_windows import expected, observed, shuffled_events
 from tasuki import SyncClient
 from tasuki_controller.core.tuning import Tuning
 
+pytestmark = pytest.mark.slow
+
 CRAMPED = Tuning(mailbox_capacity=4, window_inputs=32, chunk_inputs=5, work_inputs=7, cached_cells=2)
 
 

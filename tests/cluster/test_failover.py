@@ -76,6 +76,7 @@ async def test_the_owner_is_killed_and_loses_its_disk_and_its_successor_hands_ba
     assert "Traceback" not in first.controller.log + second.controller.log
 
 
+@pytest.mark.slow
 async def test_a_frozen_owner_wakes_to_acknowledge_nothing_and_serve_no_stale_read(url, machines, serving):
     first, second = machines
     payers = await serving(url)
@@ -104,6 +105,7 @@ async def test_a_frozen_owner_wakes_to_acknowledge_nothing_and_serve_no_stale_re
     await payers.finish()
 
 
+@pytest.mark.slow
 async def test_postgres_crashes_and_then_its_standby_is_promoted_while_an_append_waits(serving, machines):
     def sql(statement):
         return asyncio.to_thread(primary.sql, statement)

@@ -15,7 +15,7 @@ from support.secured import WRONG, Secured
 from support.shop_app import broken
 from tasuki import App, Client, Relay
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="module")]
 
 BIG = 2**63 + 1
 NASTY = '<img src=x onerror="alert(1)">\x1b[31m\u202e'

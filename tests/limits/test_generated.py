@@ -19,6 +19,8 @@ from tasuki_proto import limits, transport
 from tasuki_proto.v1 import host_pb2
 from tasuki_testkit.simulator import workloads
 
+pytestmark = pytest.mark.slow
+
 PADDING = b"\xfa\x07\x80\x80\x02" + bytes(2**15)
 ROUNDS = int(os.environ.get("GENERATED_ROUNDS", 6))
 ANSWERS = {grpc.StatusCode.OK, grpc.StatusCode.NOT_FOUND, grpc.StatusCode.FAILED_PRECONDITION}

@@ -9,7 +9,7 @@ from support import typescript
 from support.embedded import eventually, refused
 from tasuki import App, Ctx, Relay, Remote, State, Tasklet, change
 
-pytestmark = typescript.needs_node
+pytestmark = [pytest.mark.slow, typescript.needs_node]
 
 KEYS = [f"k{index}" for index in range(32)]
 

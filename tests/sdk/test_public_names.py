@@ -36,10 +36,10 @@ def test_both_clients_have_the_same_methods_and_parameters():
 
 def test_both_clients_have_the_same_admin_methods():
     ours, theirs = Client().admin, SyncClient().admin
-    names = """add_schedule backup cell_history cells compact_relay dead_letters delete_cell delete_conversation
-    delete_relay describe_cell describe_relay drain_host drop_dead_letters drop_node drop_reader hosts kinds next_ticks
-    pause_relay relays release_cell remove_schedule resume_relay retry_run retry_task runs schedules skip_run status
-    task_tree tasks why"""
+    names = """add_schedule backup cell_history cells cluster compact_relay dead_letters delete_cell delete_conversation
+    delete_relay describe_cell describe_relay drain_host drop_dead_letters drop_letters drop_node drop_reader hosts
+    kinds next_ticks pause_relay relays release_cell remove_schedule resume_relay retry_letters retry_run retry_task
+    returned_letters runs schedules skip_run status task_tree tasks why"""
     assert public(ours) == public(theirs) == set(names.split())
     for name in public(ours):
         signature = str(inspect.signature(getattr(ours, name))).replace("AsyncIterator", "Iterator")

@@ -16,7 +16,8 @@ async def test_both_a_host_and_a_client_draw_a_jittered_delay_before_they_come_b
 
     def watched():
         for delay in delays():
-            drawers.add(sys._getframe(1).f_globals["__name__"].partition(".")[0])
+            # The frame between is that of `Owners.delays`.
+            drawers.add(sys._getframe(2).f_globals["__name__"].partition(".")[0])
             yield delay
 
     async def both_have_drawn():
