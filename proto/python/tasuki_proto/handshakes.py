@@ -35,8 +35,7 @@ async def mismatch(target: Target) -> str | None:
     """What is wrong and what to do, or `None` if TLS is not to blame."""
     address = target.address
     try:
-        async with asyncio.timeout(_HANDSHAKE_SECONDS):
-            is_greeted = await _shake_hands(target)
+        is_greeted = await _shake_hands(target)
     except ssl.SSLCertVerificationError as error:
         if target.uses_tls:
             return (
@@ -69,9 +68,13 @@ async def _shake_hands(target: Target) -> bool:
     if target.uses_tls and not target.ca:
         context.load_default_certs()
     host, _, port = target.address.rpartition(":")
-    reader, writer = await asyncio.open_connection(host.strip("[]"), int(port), ssl=context)
+    # Not under `asyncio.timeout`: if that fires just as the connection is made, uvloop logs a traceback.
+    reader, writer = await asyncio.open_connection(
+        host.strip("[]"), int(port), ssl=context, ssl_handshake_timeout=_HANDSHAKE_SECONDS
+    )
     with closing(writer):
-        try:
-            return bool(await reader.read(1))
-        except OSError:
-            return False
+        async with asyncio.timeout(_HANDSHAKE_SECONDS):
+            try:
+                return bool(await reader.read(1))
+            except OSError:
+                return False
