@@ -88,15 +88,19 @@ class Services:
     def _unary(self, request: Message, context: Context, shard: int | None) -> Awaitable[Any]:
         return self._gateway.answer(request, shard)
 
-    def _back_up(self, request: Message, context: Context, shard: int | None) -> Awaitable[None]:
-        return self._gateway.back_up(context.write, shard)
+    async def _back_up(self, request: Message, context: Context, shard: int | None) -> None:
+        # First, as in `_stream`.
+        await context.send_initial_metadata(())
+        await self._gateway.back_up(context.write, shard)
 
     async def _stream(
         self, response: Callable[..., Message], _: AsyncIterator[Message], context: Context, shard: int | None
     ) -> None:
-        owned = self._owners.here(shard or 0)
-        async with self._owners.visiting(shard or 0, owned):
-            await context.send_initial_metadata(((transport.ADMITTED_HEADER, "1"),))
+        index = shard or 0
+        self._owners.here(index)
+        # Before the visit, which may be cancelled: gRPC would send the metadata again with the status, and fail.
+        await context.send_initial_metadata(((transport.ADMITTED_HEADER, "1"),))
+        async with self._owners.visiting(index, owned := self._owners.here(index)):
             with connected(owned.shell) as (peer, inbound):
                 jobs = _read(owned.shell, peer, inbound, context), _write(response, inbound, context)
                 await transport.first_to_end(*map(asyncio.create_task, jobs))

@@ -8,6 +8,7 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import count
 
+import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
@@ -25,6 +26,7 @@ from tasuki_controller.gateway.methods import PEER_SERVICE
 from tasuki_proto import targets, transport
 from tasuki_proto.v1 import admin_pb2 as admin
 from tasuki_proto.v1 import client_pb2 as pb
+from tasuki_proto.v1 import client_pb2_grpc
 
 pytestmark = needs_postgres
 
@@ -136,6 +138,20 @@ async def test_a_claim_does_not_wait_on_a_connection_that_fell_silent_while_idle
         return controller.shards.owned.get(0, before) is not before
 
     await eventually(is_served_again)
+
+
+async def test_a_stream_whose_shard_is_lost_as_it_opens_ends_as_unavailable(make_fleet, monkeypatch, caplog):
+    controller = await make_fleet(1).join()
+    visiting = owners.Owners.visiting
+
+    def lose_at_once(self, index, place):
+        asyncio.get_running_loop().call_soon(self._visits[index, place].end_all)
+        return visiting(self, index, place)
+
+    monkeypatch.setattr(owners.Owners, "visiting", lose_at_once)
+    async with transport.open_channel(controller.address) as channel, asyncio.timeout(20):
+        assert await client_pb2_grpc.ClientServiceStub(channel).Session().code() == grpc.StatusCode.UNAVAILABLE
+    assert not [record for record in caplog.records if record.levelno >= logging.ERROR]
 
 
 async def test_without_postgres_it_is_alive_but_not_ready_and_says_why(make_fleet, postgres, url, monkeypatch):
