@@ -82,6 +82,9 @@ class Machine:
         counts, life = self._system.history.counts, self._life
         replica = Replica(Line(self._database, self._pause), self.local, lambda _: counts.update(["path: rebuilt"]))
         while life == self._life:
+            # An idle owner finds out by looking, which in the storm is left undone, to give it time to do harm.
+            if self.tenure and self.tenure.epoch != self._database.primary.epoch and not self._system.stormy:
+                self._stop_serving()
             if self.tenure is None:
                 with suppress(LogError):
                     await replica.catch_up()
