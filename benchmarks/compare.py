@@ -84,7 +84,8 @@ def cluster_cases(found: dict[str, Case]) -> Iterator[Case]:
     for workload, *in_flights in ("counter_stream", 64), ("task3", 64, 256), ("task3", 1024):
         one = None
         for shards, in_flight in (1, in_flights[0]), *((4, each) for each in in_flights):
-            label, knobs = f"CPU, `{workload}`, {shards} x {in_flight // shards}", ("instances=4", f"shards={shards}")
+            label = f"CPU, `{workload}`, shards={shards}, in flight={in_flight}"
+            knobs = "instances=4", f"shards={shards}"
             case = Case(label, "tasuki", workload, one, knobs, {"BENCH_IN_FLIGHT": str(in_flight)}, is_cpu=True)
             one = one or case
             yield case

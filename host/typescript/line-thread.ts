@@ -2,8 +2,6 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
-import { toBinary } from "@bufbuild/protobuf";
-import { EmptySchema } from "@bufbuild/protobuf/wkt";
 import { TasukiError } from "../../proto/typescript/errors.js";
 import { type Link, Owners } from "../../proto/typescript/owners.js";
 import { resolveTarget, type TargetOptions } from "../../proto/typescript/targets.js";
@@ -42,8 +40,7 @@ export interface Ending {
   count: number;
 }
 
-// Read as a message with no fields, a response keeps its bytes as they came.
-const ATTACH = { ...HostService.method.attach, output: EmptySchema };
+const ATTACH = HostService.method.attach;
 
 const { options, activity, suspects } = workerData as Setup;
 const log = new Log(options);
@@ -74,7 +71,8 @@ async function attach({ shard, count, hello, delayMs, port }: Opening): Promise<
       ATTACH,
       shard,
       (response) => {
-        const bytes = toBinary(EmptySchema, response);
+        // A copy, since its memory may be shared with other messages.
+        const bytes = new Uint8Array(response);
         port.postMessage(bytes, [bytes.buffer]);
       },
       signal,

@@ -143,7 +143,7 @@ export class Channel {
   stream<I extends DescMessage, O extends DescMessage>(
     method: DescMethodBiDiStreaming<I, O>,
     shard: number,
-    receive: (message: MessageShape<O>) => void,
+    receive: (message: Uint8Array) => void,
     signal?: AbortSignal,
   ): Promise<Stream<I>> {
     this.#checkOpen();
@@ -163,7 +163,7 @@ export class Channel {
       call.on("end", () => (status.code === grpc.status.OK ? resolve() : reject(this.#failure(status))));
       call.on("data", (bytes: Buffer) => {
         try {
-          if (!isOver) receive(fromBinary(method.output, bytes));
+          if (!isOver) receive(bytes);
         } catch (error) {
           reject(error);
           cancel();

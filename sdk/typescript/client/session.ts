@@ -1,5 +1,6 @@
 /** The session with one shard. Its stream is opened when there is something to resolve, and opened again whenever it breaks. */
 
+import { fromBinary } from "@bufbuild/protobuf";
 import { LONGEST_TIMER_MS, onAbort } from "../../../proto/typescript/aborts.js";
 import { TasukiError } from "../../../proto/typescript/errors.js";
 import { type Channel, Disconnected, reconnectDelays, type Stream } from "../../../proto/typescript/transport.js";
@@ -106,7 +107,9 @@ export class Session {
       }
     };
     try {
-      this.#stream = await channel.stream(ClientService.method.session, this.#shard, receive, this.#ending.signal);
+      const { session } = ClientService.method;
+      const read = (bytes: Uint8Array) => receive(fromBinary(session.output, bytes));
+      this.#stream = await channel.stream(session, this.#shard, read, this.#ending.signal);
       void this.#stream.write(this.#outbox.opening());
       await this.#stream.ended;
     } catch (error) {
