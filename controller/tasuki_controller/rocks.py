@@ -76,6 +76,8 @@ class RocksReader:
             # An iterator that meets a damaged block just stops, which must not pass for the end of the data.
             cursor.status()
         except Exception as error:
+            # The traceback would keep it, and it would keep the store open and locked.
+            del cursor
             raise self._failure(error) from None
 
     def count_batches(self) -> int:
@@ -98,10 +100,14 @@ class RocksDisk(RocksReader):
 
     def __init__(self, directory: Path) -> None:
         super().__init__(directory, writable=True)
-        self.batches = self.count_batches()
-        # RocksDB has moved what it recovered into synced tables.
-        self._receipt = ReceiptWriter(directory, self.batches)
-        sync_directory(directory)
+        try:
+            self.batches = self.count_batches()
+            # RocksDB has moved what it recovered into synced tables.
+            self._receipt = ReceiptWriter(directory, self.batches)
+            sync_directory(directory)
+        except BaseException:
+            super().close()
+            raise
 
     def write(self, batch: Batch) -> None:
         rocks = rocksdict.WriteBatch(raw_mode=True)

@@ -22,7 +22,7 @@ def simulate(seed):
 
 
 def assert_caught(promise=""):
-    for seed in range(60):
+    for seed in range(150):
         try:
             simulate(seed)
         except Violation as error:
@@ -74,7 +74,7 @@ def test_following_by_position_alone_is_caught(monkeypatch):
     monkeypatch.setattr(Line, "read", read)
     monkeypatch.setattr(Line, "claim", claim)
     monkeypatch.setattr(Replica, "apply", lambda self, batch, place: apply(self, batch, replica.Place(place.position)))
-    assert_caught()
+    assert_caught("every standby has the owner's store")
 
 
 def test_trimming_past_the_snapshot_is_caught(monkeypatch):

@@ -15,6 +15,7 @@ from tasuki_controller.commit import DiskError
 from tasuki_controller.core import keys, records
 from tasuki_controller.core.store import Batch
 from tasuki_controller.recovery import open_disk
+from tasuki_controller.rocks import RocksDisk
 
 LOG_BLOCK = 32768
 
@@ -192,6 +193,18 @@ def test_the_data_is_private_to_its_owner_even_in_a_directory_that_is_not(tmp_pa
     with open_disk(crashed.data), open_disk(new := tmp_path / "new"):
         for path in new, *new.iterdir(), *crashed.data.iterdir():
             assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0, path
+
+
+def test_a_store_that_was_found_damaged_is_not_left_locked(crashed):
+    crashed.read()
+    tables = {path: path.read_bytes() for path in crashed.log.parent.glob("*.sst")}
+    for path, data in tables.items():
+        path.write_bytes(flipped(10)(data))
+    with pytest.raises(DiskError) as kept:
+        RocksDisk(crashed.log.parent)
+    for path, data in tables.items():
+        path.write_bytes(data)
+    assert kept.value.evidence and crashed.read() == crashed.prefixes()[-1]
 
 
 def test_a_store_is_not_taken_for_a_data_directory(crashed):

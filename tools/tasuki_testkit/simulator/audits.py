@@ -98,7 +98,9 @@ def nothing_is_left(system: System) -> None:
     for kind in world.kinds.values():
         _empty("a kind", kind, "running", "suspects", "unblocking")
         for line in kind.lines:
-            _empty("a line", line, "heap")
+            # A shard with no permit does not look at its line, so it has yet to pass over tasks that have left it.
+            if world.meta.shards == 1 or any(key in system.controller.disk.data for key, _ in line.heap):
+                _empty("a line", line, "heap")
     for relay in world.relays.values():
         _empty("a relay", relay, "joiners", "waiters", "drains")
         for output in relay.outputs.values():

@@ -14,6 +14,8 @@ from tasuki_testkit.simulator.takeover.memory_log import MemoryLog
 
 T = TypeVar("T")
 
+_FATES = "is lost", "lands late", "lands", "lands on the primary alone"
+
 
 class Database:
     def __init__(self, clock: Clock, random: Random, counts: Counter[str]) -> None:
@@ -22,13 +24,20 @@ class Database:
         self.replicate()
         # Of each statement.
         self.fault_chance = 0.0
+        # The standby is out of reach, and is about to be promoted.
+        self.is_split = False
 
     def replicate(self) -> None:
         self._standby = _copy(self.primary)
 
     def fail_over(self) -> None:
         self.counts["path: unreplicated entry lost"] += self.primary.tail != self._standby.tail
-        self.primary = _copy(self._standby)
+        self.primary, self.is_split = _copy(self._standby), False
+
+    def split(self) -> None:
+        if not self.is_split:
+            self.is_split = True
+            self.clock.after(self.random.uniform(0, 100), self.fail_over)
 
 
 def _copy(log: MemoryLog) -> MemoryLog:
@@ -46,8 +55,10 @@ class Line:
     async def _write(self, name: str, statement: Callable[[MemoryLog], Awaitable[T]]) -> T:
         database = self._database
         await self._pause()
-        if database.random.random() < database.fault_chance:
-            fate = database.random.choice(["is lost", "lands late", "lands", "lands on the primary alone"])
+        if database.random.random() < database.fault_chance / 3:
+            database.split()
+        if database.is_split or database.random.random() < database.fault_chance:
+            fate = _FATES[-1] if database.is_split else database.random.choice(_FATES)
             database.counts[f"fault: {name} {fate}"] += 1
             if fate == "lands late":
                 database.clock.spawn(self._land_late(statement))
