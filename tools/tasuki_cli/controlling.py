@@ -24,6 +24,9 @@ def serve(data: Path, listen: str, access: Access, **options: Any) -> None:
                 log.info("serving HTTP at %s://%s", "https" if access.tls_cert else "http", controller.http_address)
             log.info("listening on %s, with data in %s", controller.address, data)
             await controller.wait()
+        # A request that came as the server stopped may not have reached its handler. Cancelled, it logs a traceback.
+        if rest := asyncio.all_tasks() - {asyncio.current_task()}:
+            await asyncio.wait(rest, timeout=1)
 
     logs.include_others()
     with Telemetry("tasuki-controller") as telemetry:

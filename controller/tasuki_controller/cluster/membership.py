@@ -95,6 +95,9 @@ class Cluster(Shards):
         self.me = self.me._replace(leaving=True)
         with suppress(TimeoutError):
             async with asyncio.timeout(HANDOVER_SECONDS):
+                # In a rolling restart, its successor may have joined since the last look.
+                if self.owned:
+                    await self.next_look()
                 while self.owned and any(not each.leaving and each.id != self.me.id for each in self._members.values()):
                     await self.next_look()
 
