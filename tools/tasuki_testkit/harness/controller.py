@@ -5,15 +5,15 @@ import logging
 import secrets
 from collections.abc import Callable
 from functools import partial
-from itertools import count
 
 from google.protobuf.message import Message
 
 from tasuki_controller.commit import GroupCommit
-from tasuki_controller.core.machine import Core, Event, sweep
+from tasuki_controller.core.machine import Core, sweep
 from tasuki_controller.core.model import Peer, World
 from tasuki_controller.core.tuning import Tuning
-from tasuki_controller.shell import QUIET_TURNS, Deliver
+from tasuki_controller.shell import QUIET_TURNS
+from tasuki_controller.switchboard import Switchboard
 from tasuki_proto.errors import TasukiError
 from tasuki_testkit.harness.disk import IndexedDisk
 
@@ -23,8 +23,9 @@ _TUNING = Tuning(gather_ms=0, clock_lag_ms=0)
 log = logging.getLogger("tasuki.controller")
 
 
-class VirtualController:
+class VirtualController(Switchboard):
     def __init__(self, now_ms: int) -> None:
+        super().__init__()
         self.now_ms = now_ms
         # Called after each turn.
         self.on_turn: Callable[[], None] = lambda: None
@@ -34,8 +35,6 @@ class VirtualController:
         self.failure: Exception | None = None
         self._loop = asyncio.get_running_loop()
         self._disk = IndexedDisk()
-        self._peers: dict[Peer, Deliver] = {}
-        self._peer_numbers = count()
         self._unanswered: dict[Peer, Message] = {}
         self.crash()
 
@@ -49,7 +48,7 @@ class VirtualController:
         self._core = Core(self._disk, self.now_ms, secrets.token_hex(8), _TUNING, ticks=False)
         self._commit = GroupCommit(self._disk)
         self._peers = {peer: self._peers[peer] for peer in self._unanswered}
-        self._events: list[Event] = list(self._unanswered.items())
+        self._events = list(self._unanswered.items())
         self.failure = None
         self._turn_soon()
 
@@ -57,21 +56,6 @@ class VirtualController:
         self.now_ms = max(self.now_ms, to_ms)
         self.world.at(0, partial(_sweep_all, self.world))
         self._turn_soon()
-
-    def connect(self, deliver: Deliver) -> Peer:
-        peer = next(self._peer_numbers)
-        self._peers[peer] = deliver
-        return peer
-
-    def post(self, peer: Peer, message: Message) -> None:
-        if peer in self._peers:
-            self._events.append((peer, message))
-            self._turn_soon()
-
-    def disconnect(self, peer: Peer) -> None:
-        if self._peers.pop(peer, None):
-            self._events.append((peer, None))
-            self._turn_soon()
 
     async def ask(self, request: Message) -> Message:
         answers: asyncio.Queue[Message | TasukiError] = asyncio.Queue()
@@ -92,6 +76,9 @@ class VirtualController:
             raise answer
         return answer
 
+    def _heard(self, peer: Peer) -> None:
+        self._turn_soon()
+
     def _turn_soon(self) -> None:
         if not self.turn_is_due:
             self.turn_is_due = True
@@ -108,8 +95,7 @@ class VirtualController:
         self.on_turn()
 
     def _turn(self) -> None:
-        events, self._events = self._events, []
-        turn = self._core.turn(events, self.now_ms)
+        turn = self._core.turn(self._take_events(), self.now_ms)
         effects = self._commit.add(turn)
         # As in the real shell, writes that nobody has been told of stay unsynced for a while. A crash loses them.
         if (self._commit.is_awaited or self._commit.unsynced_turns >= QUIET_TURNS) and self._commit.start_sync():
