@@ -7,6 +7,7 @@ import typing
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from tasuki.annotations import annotations_of, signature_of
 from tasuki_proto import topology
 from tasuki_proto.errors import TasukiError
 
@@ -43,7 +44,7 @@ def bind(target: Any, method: str, count: int) -> list[str] | None:
     """The names of the method's first parameters, if it can be called with that many arguments."""
     is_unbound = isinstance(target, type) and inspect.isfunction(inspect.getattr_static(target, method, None))
     try:
-        bound = inspect.signature(getattr(target, method, None)).bind(*range(count + is_unbound))  # type: ignore[arg-type]
+        bound = signature_of(getattr(target, method, None)).bind(*range(count + is_unbound))  # type: ignore[arg-type]
     except (TypeError, ValueError):
         return None
     return [name for name, position in bound.arguments.items() if isinstance(position, int)][is_unbound:]
@@ -52,7 +53,7 @@ def bind(target: Any, method: str, count: int) -> list[str] | None:
 def annotation(target: Any, method: Any, parameter: str) -> Any:
     """One at a time, as the others may name what is imported only for type checkers."""
     method = inspect.unwrap(method)
-    written = getattr(method, "__annotations__", {}).get(parameter, Any)
+    written = annotations_of(method).get(parameter, Any)
     return resolve(target if isinstance(target, type) else type(target), written, getattr(method, "__globals__", {}))
 
 

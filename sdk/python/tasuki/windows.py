@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Generic, Unpack
 from typing_extensions import TypeVar
 
 from tasuki import Ctx, NonRetryable, State, Tasklet, TasukiError, TimerFiring, change
+from tasuki.annotations import signature_of
 from tasuki.options import Options
 
 __all__ = ["Session", "Sliding", "Tumbling", "Window"]
@@ -131,7 +132,7 @@ class _Windows(Tasklet):
             kind = typing.get_type_hints(cls.value, localns=scope, include_extras=True).get("return", Any)
         except NameError as error:
             raise _invalid(cls, f"an annotation cannot be resolved ({error}); define that name first") from None
-        input_type = inputs.get([*inspect.signature(event_time).parameters][-1], Any)
+        input_type = inputs.get([*signature_of(event_time).parameters][-1], Any)
 
         def run(self: _Windows, input: Any, state: Any, ctx: Ctx) -> None:
             if not ctx.is_late:
@@ -202,7 +203,7 @@ def _check_method(cls: type, name: str, parameters: list[str]) -> None:
         raise _invalid(cls, f"{name} must be a plain `def`; for the rest, put a tasklet before or after the window")
     is_bound = parameters[0] == "self" and not inspect.isfunction(inspect.getattr_static(cls, name, None))
     try:
-        inspect.signature(method).bind(*parameters[is_bound:])
+        signature_of(method).bind(*parameters[is_bound:])
     except TypeError:
         raise _invalid(cls, f"it needs a method {name}({', '.join(parameters)})") from None
     except ValueError:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import msgspec
 
+from tasuki.annotations import annotations_of, signature_of
 from tasuki.state.compiler import compile_shape
 from tasuki.state.guard import PRISTINE, UNHOSTED, Guard
 from tasuki.state.scalars import INT_DIGITS, Float
@@ -88,7 +89,7 @@ class Change:
 
     def compile(self, name: str, scope: Scope) -> None:
         where = f"{scope.cls.__name__}.{name}"
-        annotations = inspect.get_annotations(inspect.unwrap(self.body))
+        annotations = annotations_of(inspect.unwrap(self.body))
         self.shapes = [
             compile_shape(annotations.get(p.name, Any), scope, f"{where}({p.name})", parameter=True)
             for p in self.parameters
@@ -176,7 +177,7 @@ class Change:
 
 def _parameters(body: Any) -> list[inspect.Parameter]:
     where = getattr(body, "__qualname__", repr(body))
-    if not inspect.isfunction(body) or not (parameters := list(inspect.signature(body).parameters.values())):
+    if not inspect.isfunction(body) or not (parameters := list(signature_of(body).parameters.values())):
         raise unsupported(where, "is not an instance method", "Put @change on a plain method that takes self")
     suspending = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
     if any(test(function) for test in suspending for function in (body, inspect.unwrap(body))):

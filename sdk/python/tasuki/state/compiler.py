@@ -1,12 +1,12 @@
 """Turns the annotation of one field or parameter into its shape, or refuses it."""
 
 import collections
-import inspect
 import types
 import typing
 from collections import abc
 from typing import Any, ForwardRef, TypeVar, get_args, get_origin
 
+from tasuki.annotations import annotations_of
 from tasuki.state.containers import DictShape, ListShape, SetShape, TupleShape, TypedDictShape
 from tasuki.state.records import RecordShape, is_model, record
 from tasuki.state.scalars import Choice, NoneType, scalar
@@ -151,14 +151,14 @@ class _Compiler:
         variables = dict(scope.variables)
         for base in scope.cls.__mro__:
             inner = Scope(base, scope.surroundings, variables)
-            if name in (annotations := inspect.get_annotations(base)):
+            if name in (annotations := annotations_of(base)):
                 return self.compile(annotations[name], inner)
             for parent in vars(base).get("__orig_bases__", ()):
                 variables |= self._bind(getattr(get_origin(parent), "__parameters__", ()), get_args(parent), inner)
         return self.compile(Any, scope)
 
     def _fill_typed_dict(self, shape: TypedDictShape, cls: Any, scope: Scope) -> None:
-        for name, annotation in inspect.get_annotations(cls).items():
+        for name, annotation in annotations_of(cls).items():
             shape.fields[name] = self.compile(annotation, scope)
             # `__required_keys__` misses a qualifier that is inside a string annotation.
             required = name in cls.__required_keys__

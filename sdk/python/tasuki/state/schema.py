@@ -10,6 +10,7 @@ from typing import Any, ClassVar, get_origin
 
 import msgspec
 
+from tasuki.annotations import annotations_of
 from tasuki.state.changes import Change
 from tasuki.state.compiler import compile_shape
 from tasuki.state.records import cached_properties
@@ -64,7 +65,7 @@ class Schema:
         declared = {
             name: (annotation, base)
             for base in reversed(self.cls.__mro__)
-            for name, annotation in inspect.get_annotations(base).items()
+            for name, annotation in annotations_of(base).items()
             if not name.startswith("_tasuki_")
         }
         self._refuse_unguarded_members(declared)

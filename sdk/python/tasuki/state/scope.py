@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
 
+from tasuki.annotations import annotations_of
+
 
 class Surroundings:
     """The code around a class statement. Holding its frames keeps names defined after the class within reach."""
@@ -36,7 +38,7 @@ class Scope:
         cls, around = self.cls, self.surroundings
         module = module or cls.__module__
         # A field or method named `date` or `list` must not hide the type.
-        fields = inspect.get_annotations(cls)
+        fields = annotations_of(cls)
         nested = {
             name: value
             for name, value in vars(cls).items()
