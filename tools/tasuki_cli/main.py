@@ -38,6 +38,23 @@ ENCODING = "utf-8-sig"
 _to_peers = partial(flag, of="controller", metavar="FILE")
 
 
+def _print_version(is_wanted: bool) -> None:
+    if is_wanted:
+        from importlib.metadata import version
+
+        print(f"tasuki {version('tasuki')}")
+        raise typer.Exit
+
+
+@cli.callback()
+def _before_any_command(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version and exit.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
+
+
 @cli.command()
 def run(
     app: AppName,
