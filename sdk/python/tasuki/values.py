@@ -10,6 +10,7 @@ from typing import Any, get_args, get_origin
 
 import msgspec
 
+from tasuki.defaults import filling
 from tasuki.state import State, plain
 from tasuki.task_id import TaskId, typed_id
 from tasuki_proto import limits, nesting
@@ -141,7 +142,7 @@ def decoder(kind: Any, *, strict: bool = False) -> Callable[[bytes], Any]:
     """Reads JSON as `kind`. Unknown fields are ignored, and unless `strict`, "66" is an int."""
     if is_model(kind):
         return kind.model_validate_json  # type: ignore[no-any-return]
-    return msgspec.json.Decoder(kind, strict=strict, dec_hook=from_builtin).decode
+    return filling(msgspec.json.Decoder(kind, strict=strict, dec_hook=from_builtin).decode, kind)
 
 
 _cached_decoder = lru_cache(maxsize=256)(decoder)
