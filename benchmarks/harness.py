@@ -188,15 +188,16 @@ def _stop(process: subprocess.Popen[bytes], stop: signal.Signals) -> None:
         process.wait()
 
 
+def cpu_seconds(process: psutil.Process) -> float:
+    return float(sum(process.cpu_times()[:4]))  # own and reaped children's, user and system
+
+
 @contextmanager
 def timed(peer: Peer) -> Iterator[Metrics]:
     """Record the wall time of the block and the cores used by each role or stolen by a hypervisor."""
 
-    def cpu(process: psutil.Process) -> float:
-        return float(sum(process.cpu_times()[:4]))  # own and reaped children's, user and system
-
     def snapshot() -> dict[str, float]:
-        return peer.usage(cpu) | {"steal": psutil.cpu_times().steal}
+        return peer.usage(cpu_seconds) | {"steal": psutil.cpu_times().steal}
 
     metrics: Metrics = {}
     before, start = snapshot(), perf_counter()

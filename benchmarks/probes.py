@@ -1,16 +1,12 @@
-"""Tasuki alone: memory, recovery, disk use, blocking handlers and the other ways in."""
+"""Tasuki alone: memory, recovery, disk use and blocking handlers."""
 
 import asyncio
 import itertools
-import os
 import re
 import statistics
-import subprocess
-import sys
 import time
 from collections import Counter
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from time import perf_counter
@@ -20,7 +16,6 @@ import psutil
 import harness
 from bench_tasuki import Tasuki
 from harness import FIRST, INPUTS, PERIOD, Metrics, counter_totals, expect
-from tasuki import SyncClient
 
 
 async def backlog(peer: Tasuki, seconds: float) -> Metrics:
@@ -169,50 +164,9 @@ async def timers(peer: Tasuki, seconds: float) -> Metrics:
     return metrics | {"controller_peak_mib": peak_mib(peer, "server")}
 
 
-async def interfaces(peer: Tasuki, seconds: float) -> Metrics:
-    """The counter through SyncClient and the commands, and reading its output back."""
-    records = [{"key": key, "amount": amount} for key, amount in INPUTS]
-    rates, sent = {}, 0
-
-    def rate(name: str, count: int, work) -> None:
-        nonlocal sent
-        start = perf_counter()
-        work(count)
-        client.drain(peer.relay)
-        rates[f"{name}_per_s"] = round(count / (perf_counter() - start))
-        sent += 0 if name.endswith("_read") else count
-
-    def calls(threads: int):
-        def work(count: int) -> None:
-            with ThreadPoolExecutor(threads) as pool:
-                shares = [(records * (count // PERIOD))[lane::threads] for lane in range(threads)]
-                list(pool.map(lambda share: [client.call(peer.relay, record) for record in share], shares))
-
-        return work
-
-    def command(*arguments: object) -> bytes:
-        environment = os.environ | {"TASUKI_CONTROLLER": peer.address}
-        argv = [sys.executable, "-m", "tasuki_cli", *map(str, arguments)]
-        return subprocess.run(argv, env=environment, capture_output=True, check=True).stdout
-
-    lines, table = peer.data / "input.jsonl", peer.data / "input.csv"
-    lines.write_text("".join(f'{{"key":"{key}","amount":{amount}}}\n' for key, amount in INPUTS) * 100)
-    table.write_text("key,amount\n" + "".join(f"{key},{amount}\n" for key, amount in INPUTS) * 100)
-    with SyncClient(peer.address) as client:
-        rate("sync_call_1_thread", PERIOD, calls(1))
-        rate("sync_call_64_threads", 5 * PERIOD, calls(64))
-        rate("sync_send_many", 100 * PERIOD, lambda _: client.send_many(peer.relay, records * 100))
-        rate("command_send_jsonl", 100 * PERIOD, lambda _: command("send", peer.relay, lines))
-        rate("command_send_csv", 100 * PERIOD, lambda _: command("send", peer.relay, table, "--again"))
-        rate("sync_read", sent + 1, lambda count: expect("records", sum(1 for _ in client.read(peer.relay)), count))
-        rate("command_read", sent + 1, lambda count: expect("lines", command("read", peer.relay).count(b"\n"), count))
-    expect("totals", await peer.totals(), FIRST | counter_totals(sent))
-    return rates
-
-
 if __name__ == "__main__":
     harness.WORKLOADS.clear()
     harness.WORKLOADS.update(
-        {probe.__name__: probe for probe in (backlog, blocking, million_cells, restore, disk, timers, interfaces)}
+        {probe.__name__: probe for probe in (backlog, blocking, million_cells, restore, disk, timers)}
     )
     harness.main(Tasuki)

@@ -1,17 +1,15 @@
-"""Tasuki alone: sagas and tasks at scale, and through the other ways in. Give each --seconds 600 as its time limit."""
+"""Tasuki alone: sagas and tasks at scale. Give each --seconds 600 as its time limit."""
 
 import asyncio
 import itertools
 import math
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter
 
 import harness
 from bench_tasuki import Tasuki
 from harness import CONCURRENCY, Metrics, expect
 from probes import peak_mib
-from tasuki import SyncClient
 
 
 async def saga_endurance(peer: Tasuki, seconds: float) -> Metrics:
@@ -83,34 +81,7 @@ async def trees(peer: Tasuki, seconds: float) -> Metrics:
     return metrics | {"controller_peak_mib": peak_mib(peer, "server")}
 
 
-async def interfaces(peer: Tasuki, seconds: float) -> Metrics:
-    """`saga` and `task3` through SyncClient, in bulk, and with 100 kB values."""
-    rates = {}
-
-    def rate(name: str, count: int, threads: int, work: Callable[[int], object], want: object) -> None:
-        start = perf_counter()
-        with ThreadPoolExecutor(threads) as pool:
-            shares = pool.map(lambda lane: {work(i) for i in range(lane, count, threads)}, range(threads))
-            expect(name, set().union(*shares), want)
-        rates[f"{name}_per_s"] = round(count / (perf_counter() - start))
-
-    with SyncClient(peer.address) as client:
-        for threads, count in (1, 500), (64, 10_000):
-            ends = {"completed", "compensated"}
-            rate(f"sync_run_{threads}", count, threads, lambda i: client.run("saga", (i, "")).status, ends)
-            rate(f"sync_execute_{threads}", count, threads, lambda i: client.execute("task3", i).result - i, {3})
-        heavy = "x" * 100_000
-        rate("sync_run_100kb_64", 2000, 64, lambda i: client.run("saga", (0, heavy)).status, {"completed"})
-        rate("sync_append_100kb_64", 2000, 64, lambda i: client.append("log", "note", heavy) >= 0, {True})
-        start = perf_counter()
-        client.send_many("saga", ((i, "") for i in range(200_000)))
-        client.drain("saga")
-        rates["send_many_runs_per_s"] = round(200_000 / (perf_counter() - start))
-        expect("runs", client.admin.describe_relay("saga").runs["compensated"], 50 + 1000 + 20_000)
-    return rates
-
-
 if __name__ == "__main__":
     harness.WORKLOADS.clear()
-    harness.WORKLOADS.update({probe.__name__: probe for probe in (saga_endurance, sleeping_tasks, trees, interfaces)})
+    harness.WORKLOADS.update({probe.__name__: probe for probe in (saga_endurance, sleeping_tasks, trees)})
     harness.main(Tasuki)
