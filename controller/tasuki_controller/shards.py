@@ -9,10 +9,8 @@ from pathlib import Path
 
 from tasuki_controller import recovery
 from tasuki_controller.backups import Archives
-from tasuki_controller.commit import DiskError
 from tasuki_controller.core.tuning import Tuning
 from tasuki_controller.embedded_log import EmbeddedLog
-from tasuki_controller.rounds import Rounds
 from tasuki_controller.shell import Shell
 from tasuki_proto import transport
 from tasuki_proto.v1 import cluster_pb2
@@ -31,14 +29,12 @@ class Shards(ABC):
         # Set to have `run` return, once it has handed over what it can.
         self.stopping = asyncio.Event()
         self._changed = asyncio.Event()
-        self.rounds = Rounds()
 
     def serve(self, index: int, owned: Owned | None) -> None:
         if owned:
             self.owned[index] = owned
         else:
             del self.owned[index]
-        self.rounds.shards = len(self.owned)
         changed, self._changed = self._changed, asyncio.Event()
         changed.set()
 
@@ -58,18 +54,14 @@ class Shards(ABC):
 class Alone(Shards):
     """The one shard of a controller with a store of its own."""
 
-    def __init__(self, owned: Owned) -> None:
+    def __init__(self, data: Path, owned: Owned) -> None:
         super().__init__(1)
+        self._data = data
         self.serve(0, owned)
 
     async def run(self, address: str) -> None:
-        async def until_told() -> None:
-            await self.stopping.wait()
-
-        try:
-            await transport.first_to_end(*map(asyncio.create_task, (self.owned[0].shell.wait(), until_told())))
-        except DiskError as error:
-            raise error.reason from None
+        with recovery.explained(self._data):
+            await transport.first_to_end(*map(asyncio.create_task, (self.owned[0].shell.wait(), self.stopping.wait())))
 
     def describe(self) -> cluster_pb2.GetClusterResponse:
         return cluster_pb2.GetClusterResponse(shards=[cluster_pb2.ShardStatus()])
@@ -81,6 +73,6 @@ async def alone(data: Path, tuning: Tuning) -> AsyncIterator[Alone]:
         with recovery.explained(data):
             shell = Shell(log, tuning)
         try:
-            yield Alone(Owned(shell, Archives(disk)))
+            yield Alone(data, Owned(shell, Archives(disk)))
         finally:
             shell.stop()

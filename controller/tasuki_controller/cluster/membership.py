@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tasuki_controller import recovery
 from tasuki_controller.cluster import assignment, registry
+from tasuki_controller.cluster.appends import SharedAppends
 from tasuki_controller.cluster.log import SharedLog
 from tasuki_controller.cluster.postgres import Link
 from tasuki_controller.cluster.postgres_log import PostgresLog
@@ -16,7 +17,8 @@ from tasuki_controller.cluster.registry import Charter, Member, ShardRow
 from tasuki_controller.cluster.steward import Steward
 from tasuki_controller.commit import LogError
 from tasuki_controller.core.tuning import Tuning
-from tasuki_controller.shards import Shards
+from tasuki_controller.rounds import Rounds
+from tasuki_controller.shards import Owned, Shards
 from tasuki_proto import transport
 from tasuki_proto.durable_files import make_private_directory
 from tasuki_proto.errors import TasukiError
@@ -50,7 +52,7 @@ async def join(data: Path, url: str, shards: int | None, tuning: Tuning) -> Asyn
                 if not (await link.fetch("SHOW synchronous_standby_names"))[0][0]:
                     log.warning("PostgreSQL has no synchronous standby, so a failover could lose acknowledged commits")
         except LogError as error:
-            raise TasukiError("cluster.unavailable", f"{error}. Check --log, and that the server is up.") from None
+            raise registry.unavailable(error) from None
         yield stack.enter_context(closing(Cluster(data / recovery.REPLICAS / charter.id, url, charter, tuning)))
 
 
@@ -59,8 +61,9 @@ class Cluster(Shards):
         super().__init__(charter.shards, charter.secret)
         self._home, self._url, self._charter, self.tuning = home, url, charter, tuning
         # A beat that is lost only makes a takeover early.
-        self._beating = Link(url, _BEAT_TIMEOUT_SECONDS, durable=False)
+        self._beating = Link(url, _BEAT_TIMEOUT_SECONDS, setting="synchronous_commit = off")
         self._reading, self._bulk = Link(url, _STATEMENT_TIMEOUT_SECONDS), Link(url, _BULK_TIMEOUT_SECONDS)
+        self._shared = SharedAppends(url, _STATEMENT_TIMEOUT_SECONDS)
         self.me = Member(secrets.token_hex(8), "", False, 0)
         self.is_connected = True
         self.rows: list[ShardRow] = []
@@ -69,6 +72,11 @@ class Cluster(Shards):
         # By member, for how many looks it has not beaten.
         self._silences: dict[str, int] = {}
         self._looked = asyncio.Event()
+        self.rounds = Rounds()
+
+    def serve(self, index: int, owned: Owned | None) -> None:
+        super().serve(index, owned)
+        self.rounds.shards = len(self.owned)
 
     async def run(self, address: str) -> None:
         self.me = self.me._replace(address=address)
@@ -116,8 +124,7 @@ class Cluster(Shards):
                     log.warning("%s; trying again until it answers", error)
                 self.is_connected = False
                 # They may be waiting on a primary that is gone without a word.
-                self._reading.close()
-                self._bulk.close()
+                self.close()
                 self._silences.clear()
             looked, self._looked = self._looked, asyncio.Event()
             looked.set()
@@ -156,8 +163,9 @@ class Cluster(Shards):
     @contextmanager
     def log_of(self, index: int) -> Iterator[SharedLog]:
         with closing(Link(self._url, _STATEMENT_TIMEOUT_SECONDS)) as own:
-            yield PostgresLog(index, self.me.id, own, self._reading, self._bulk)
+            shared = self._shared if self.count > 1 else None
+            yield PostgresLog(index, self.me.id, own, self._reading, self._bulk, shared)
 
     def close(self) -> None:
-        for link in self._beating, self._reading, self._bulk:
+        for link in self._beating, self._reading, self._bulk, self._shared.link:
             link.close()

@@ -7,6 +7,23 @@ from collections.abc import Iterator
 from tasuki_controller.core.store import Batch, Storage
 
 
+def merge(earlier: Batch, later: Batch) -> None:
+    """Make the earlier batch do what both would."""
+    if later.wipes:
+        earlier.wipes += later.wipes
+        wipes = tuple(later.wipes)
+        earlier.writes = {key: value for key, value in earlier.writes.items() if not key.startswith(wipes)}
+    earlier.writes.update(later.writes)
+
+
+def seen_through(batch: Batch, keys: list[bytes], values: list[bytes | None]) -> list[bytes | None]:
+    """What those keys' values would be after the batch."""
+    if batch.wipes:
+        wipes = tuple(batch.wipes)
+        values = [None if key.startswith(wipes) else value for key, value in zip(keys, values, strict=True)]
+    return list(map(batch.writes.get, keys, values)) if batch.writes else values
+
+
 class Overlay:
     def __init__(self, below: Storage) -> None:
         self._below = below
@@ -15,12 +32,8 @@ class Overlay:
         self._sorted: list[bytes] | None = None
 
     def write(self, batch: Batch) -> None:
-        pending, self._sorted = self._pending, None
-        if batch.wipes:
-            pending.wipes += batch.wipes
-            wipes = tuple(batch.wipes)
-            pending.writes = {key: value for key, value in pending.writes.items() if not key.startswith(wipes)}
-        pending.writes.update(batch.writes)
+        merge(self._pending, batch)
+        self._sorted = None
 
     def take(self) -> Batch:
         """All that is pending, as one batch. Reads see it until `forget`."""
@@ -32,14 +45,7 @@ class Overlay:
         self._appending, self._sorted = Batch(), None
 
     def get_many(self, keys: list[bytes]) -> list[bytes | None]:
-        values = self._below.get_many(keys)
-        for batch in self._appending, self._pending:
-            if batch.wipes:
-                wipes = tuple(batch.wipes)
-                values = [None if key.startswith(wipes) else value for key, value in zip(keys, values, strict=True)]
-            if batch.writes:
-                values = list(map(batch.writes.get, keys, values))
-        return values
+        return seen_through(self._pending, keys, seen_through(self._appending, keys, self._below.get_many(keys)))
 
     def scan(self, start: bytes, end: bytes, descending: bool = False) -> Iterator[tuple[bytes, bytes]]:
         appending, pending = self._appending, self._pending

@@ -27,8 +27,8 @@ _FAILURES = OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.Inte
 class Link:
     """Connects when it is used, and again after any failure. Statements take turns."""
 
-    def __init__(self, url: str, timeout_seconds: float, *, durable: bool = True) -> None:
-        self._url, self._timeout_seconds, self._durable = url, timeout_seconds, durable
+    def __init__(self, url: str, timeout_seconds: float, *, setting: str = "") -> None:
+        self._url, self._timeout_seconds, self._setting = url, timeout_seconds, setting
         self._connection: asyncpg.Connection[Any] | None = None
         self._turn = asyncio.Lock()
         self._warnings: list[str] = []
@@ -70,8 +70,8 @@ class Link:
             if value not in _SAFE[name]:
                 message = f"PostgreSQL has {name} = {value}, so it could lose an acknowledged commit. Set it to on."
                 raise TasukiError("cluster.unsafe_database", message)
-        if not self._durable:
-            await connection.execute("SET synchronous_commit = off", timeout=_CONNECT_SECONDS)
+        if self._setting:
+            await connection.execute(f"SET {self._setting}", timeout=_CONNECT_SECONDS)
         return connection
 
     def _warn(self, _: object, warning: asyncpg.PostgresLogMessage) -> None:

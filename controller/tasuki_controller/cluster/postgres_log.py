@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 
+from tasuki_controller.cluster.appends import Append, SharedAppends
 from tasuki_controller.cluster.log import Entry, Fenced, Page, Place
 from tasuki_controller.cluster.postgres import Link
 from tasuki_controller.commit import LogError
@@ -12,18 +13,6 @@ PAGE_BYTES = 2 * MIB
 _CLAIM = (
     "UPDATE tasuki.shards SET epoch = epoch + 1, owner = $3 WHERE shard = $1 AND epoch = $2 RETURNING tail, tail_epoch"
 )
-# A write, so that a primary which has been replaced, and has no standby left, cannot answer it.
-_CONFIRM = "UPDATE tasuki.shards SET tail = tail WHERE shard = $1 AND epoch = $2 AND tail = $3 RETURNING 1"
-# The 128 bytes are about what a row and its index entry cost.
-_APPEND = """
-WITH fence AS (
-    UPDATE tasuki.shards
-    SET tail = tail + 1, tail_epoch = epoch, previous_epoch = tail_epoch, bytes = bytes + length($4::bytea) + 128
-    WHERE shard = $1 AND epoch = $2 AND tail = $3
-    RETURNING tail, previous_epoch, bytes
-)
-INSERT INTO tasuki.entries SELECT $1, tail, $2, previous_epoch, bytes, $4 FROM fence RETURNING 1
-"""
 _READ = """
 SELECT tail, tail_epoch, entry.position, entry.epoch, entry.previous_epoch, entry.data
 FROM tasuki.shards LEFT JOIN tasuki.entries AS entry
@@ -56,10 +45,12 @@ async def upload(link: Link, shard: int, snapshot: int, chunks: AsyncIterator[by
 
 
 class PostgresLog:
-    def __init__(self, shard: int, member: str, own: Link, reading: Link, bulk: Link) -> None:
+    def __init__(
+        self, shard: int, member: str, own: Link, reading: Link, bulk: Link, shared: SharedAppends | None = None
+    ) -> None:
         """Nothing else may use `own`, or commits would queue behind it. Shards may share the others."""
         self._shard, self._member = shard, member
-        self._own, self._reading, self._bulk = own, reading, bulk
+        self._own, self._reading, self._bulk, self._shared = own, reading, bulk, shared
 
     async def claim(self, epoch: int) -> Place:
         for row in await self._own.fetch(_CLAIM, self._shard, epoch, self._member):
@@ -67,8 +58,8 @@ class PostgresLog:
         raise Fenced("another controller has claimed it first")
 
     async def append(self, epoch: int, tail: int, data: bytes) -> None:
-        fence = self._shard, epoch, tail
-        if not await (self._own.fetch(_APPEND, *fence, data) if data else self._own.fetch(_CONFIRM, *fence)):
+        append = Append(self._shard, epoch, tail, data)
+        if not ((self._shared and await self._shared.offer(append)) or await append.alone(self._own)):
             raise Fenced("another controller has claimed it")
 
     async def read(self, after: int) -> Page:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from tasuki_controller.cluster.postgres import Link
+from tasuki_controller.commit import LogError
 from tasuki_controller.core import identity, keys
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
@@ -23,7 +24,7 @@ DO $$ BEGIN
     );
     CREATE TABLE tasuki.members (id text PRIMARY KEY, address text, leaving boolean, beats bigint DEFAULT 0);
     CREATE TABLE tasuki.shards (
-        shard integer PRIMARY KEY, epoch bigint DEFAULT 0, owner text DEFAULT '',
+        shard integer PRIMARY KEY, epoch bigint DEFAULT 0, owner text DEFAULT '', renewal_epoch bigint DEFAULT 0,
         tail bigint DEFAULT 0, tail_epoch bigint DEFAULT 0, previous_epoch bigint DEFAULT 0, bytes bigint DEFAULT 0,
         snapshot bigint DEFAULT 0, snapshot_position bigint DEFAULT 0, snapshot_at_bytes bigint DEFAULT 0,
         snapshot_chunks integer DEFAULT 0, snapshot_bytes bigint DEFAULT 0
@@ -51,8 +52,9 @@ ON CONFLICT (id) DO UPDATE SET beats = members.beats + 1, leaving = $3
 _LOOK = """
 SELECT (SELECT id FROM tasuki.cluster),
     (SELECT json_agg(json_build_array(id, address, leaving, beats) ORDER BY id) FROM tasuki.members),
-    (SELECT json_agg(json_build_array(epoch, owner, tail, bytes - snapshot_at_bytes, snapshot_bytes) ORDER BY shard)
-     FROM tasuki.shards)
+    (SELECT json_agg(
+        json_build_array(epoch, owner, tail, bytes - snapshot_at_bytes, snapshot_bytes, renewal_epoch) ORDER BY shard
+    ) FROM tasuki.shards)
 """
 
 
@@ -79,6 +81,8 @@ class ShardRow(NamedTuple):
     # What has been logged since the snapshot, and the size of that.
     log_bytes: int
     snapshot_bytes: int
+    # A store whose last batch is from before this epoch must take a new identity.
+    renewal_epoch: int
 
 
 async def found(link: Link, shards: int | None) -> Charter:
@@ -90,6 +94,10 @@ async def found(link: Link, shards: int | None) -> Charter:
     assert charter is not None
     check_same_shards(charter, shards)
     return charter
+
+
+def unavailable(error: LogError) -> TasukiError:
+    return TasukiError("cluster.unavailable", f"{error}. Check --log, and that the server is up.")
 
 
 def check_shards(shards: int) -> None:
