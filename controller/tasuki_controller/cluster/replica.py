@@ -79,7 +79,9 @@ class Replica:
 
     async def _rebuild(self, tail: Place) -> None:
         if self.tail.position:
-            self._notice(f"its store is at entry {self.tail.position:,}, which the log, at {tail.position:,}, lacks")
+            lack = f"its store is at entry {self.tail.position:,}, which the log, at {tail.position:,}, lacks"
+            advice = ". If PostgreSQL was restored from a backup, run `tasuki cluster renew` at once"
+            self._notice(lack + advice * (self.tail.position > tail.position))
         await self.local.replace(self.log.load_snapshot())
         self._restart()
 

@@ -8,6 +8,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tasuki_controller.cluster import renewal
 from tasuki_controller.cluster.local import RocksLocal
 from tasuki_controller.cluster.log import Fenced
 from tasuki_controller.cluster.replica import Replica, Tenure
@@ -78,7 +79,11 @@ class Steward:
         while self._has_duty():
             await replica.catch_up()
             if self._should_own():
-                await self._serve(await replica.claim(self._cluster.rows[self._index].epoch), local)
+                row = self._cluster.rows[self._index]
+                tenure = await replica.claim(row.epoch)
+                if replica.applied.epoch < row.renewal_epoch:
+                    renewal.renew_store(tenure)
+                await self._serve(tenure, local)
                 return
             await self._cluster.next_look()
 
