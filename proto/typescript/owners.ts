@@ -66,9 +66,9 @@ export class Owners {
     return this.#shards.length;
   }
 
-  /** The longest that should pass between attempts. */
+  /** The longest that should pass before the next attempt. It has jitter too, or peers would return in step. */
   get longestDelayMs(): number {
-    return this.#cluster ? PROMPT_MS : WATCH_MS;
+    return this.#cluster ? (PROMPT_MS * (1 + Math.random())) / 2 : WATCH_MS;
   }
 
   get faults(): string[] {

@@ -6,6 +6,7 @@ frozen. Everything here runs on one event loop.
 
 import asyncio
 import logging
+import random
 from collections.abc import Callable, Coroutine, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -102,8 +103,9 @@ class Owners:
             self._ask(link.target.address)
 
     def delays(self) -> Iterator[float]:
-        """Seconds to wait between attempts."""
-        return (min(delay, PROMPT_SECONDS) if self._cluster else delay for delay in transport.reconnect_delays())
+        """Seconds to wait between attempts. A cluster's cap has jitter too, or peers would return in step."""
+        for delay in transport.reconnect_delays():
+            yield min(delay, random.uniform(PROMPT_SECONDS / 2, PROMPT_SECONDS)) if self._cluster else delay
 
     def place(self, shard: int | None) -> str:
         """Where it is looked for, to follow "at" in a message."""

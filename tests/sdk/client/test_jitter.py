@@ -1,9 +1,12 @@
 import asyncio
 import sys
+from itertools import islice
 
 from support.embedded import eventually
 from tasuki import App, Relay, Tasklet
-from tasuki_proto import transport
+from tasuki_proto import owners, transport
+from tasuki_proto.targets import Target
+from tasuki_proto.v1.cluster_pb2 import GetClusterResponse
 
 
 class Copy(Tasklet, name="copy"):
@@ -34,3 +37,10 @@ async def test_both_a_host_and_a_client_draw_a_jittered_delay_before_they_come_b
     await eventually(both_have_drawn)
     await client.admin.resume_relay("r")
     assert await answer == [1]
+
+
+async def test_the_shorter_delays_of_a_cluster_have_jitter_too():
+    known = owners.Owners(Target("127.0.0.1:1"), transport.open_channel, lambda: None)
+    known._learn(GetClusterResponse(id="cluster"))
+    delays = list(islice(known.delays(), 10, 30))
+    assert len(set(delays)) == 20 and max(delays) <= owners.PROMPT_SECONDS
