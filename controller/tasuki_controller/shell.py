@@ -1,25 +1,21 @@
 """Runs the core on an event loop: gathers events into turns, syncs, and delivers the effects."""
 
 import asyncio
-import itertools
 import logging
 import time
 from collections.abc import Callable
 from functools import partial
 
-from google.protobuf.message import Message
-
 from tasuki_controller.commit import CommitLog, DiskError, GroupCommit, LogError
-from tasuki_controller.core.machine import Core, Effect, Event
+from tasuki_controller.core.machine import Core, Effect
 from tasuki_controller.core.model import Peer
 from tasuki_controller.core.tuning import Tuning
 from tasuki_controller.rounds import Rounds
+from tasuki_controller.switchboard import Switchboard
 from tasuki_proto import tracing
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.ids import new_store_id
 from tasuki_proto.v1.client_pb2 import SessionResponse
-
-Deliver = Callable[[Message | TasukiError], None]
 
 # Past this many turns behind one sync, streams are not read until the disk catches up.
 MAX_UNSYNCED_TURNS = 64
@@ -28,10 +24,11 @@ QUIET_TURNS = 8
 log = logging.getLogger("tasuki.controller")
 
 
-class Shell:
+class Shell(Switchboard):
     def __init__(
         self, commits: CommitLog, tuning: Tuning, shard: int = 0, shards: int = 1, rounds: Rounds | None = None
     ) -> None:
+        super().__init__()
         self._loop = asyncio.get_running_loop()
         self._log, self._rounds = commits, rounds or Rounds()
         self._core = Core(commits, _now_ms(), new_store_id(), tuning, shard=shard, shards=shards)
@@ -40,9 +37,6 @@ class Shell:
         self._commit = GroupCommit(commits)
         self._syncing: asyncio.Future[None] | None = None
         self._sync_started = 0.0
-        self._peers: dict[Peer, Deliver] = {}
-        self._peer_numbers = itertools.count()
-        self._events: list[Event] = []
         self._turn_is_due = False
         self._alarm: tuple[int, asyncio.TimerHandle] | None = None
         self.disk_keeps_up = asyncio.Event()
@@ -58,22 +52,6 @@ class Shell:
             self._spans_effect: Effect = self.connect(self._spans.durable), SessionResponse()
         self._turn_soon()
 
-    def connect(self, deliver: Deliver) -> Peer:
-        peer = next(self._peer_numbers)
-        self._peers[peer] = deliver
-        return peer
-
-    def post(self, peer: Peer, message: Message) -> None:
-        self._events.append((peer, message))
-        self._turn_soon()
-        self._rounds.heard((self, peer))
-
-    def disconnect(self, peer: Peer) -> None:
-        del self._peers[peer]
-        self._events.append((peer, None))
-        self._turn_soon()
-        self._rounds.heard((self, peer))
-
     def stop(self, cause: Exception | None = None) -> None:
         """Write and say nothing more."""
         if not self.stopped.done():
@@ -87,6 +65,10 @@ class Shell:
         """Returns when it is stopped. If it has failed, raises `DiskError`, `LogError` or `TasukiError`."""
         if error := await asyncio.shield(self.stopped):
             raise error
+
+    def _heard(self, peer: Peer) -> None:
+        self._turn_soon()
+        self._rounds.heard((self, peer))
 
     def _turn_soon(self) -> None:
         if not self._turn_is_due:
@@ -104,7 +86,7 @@ class Shell:
 
     def _turn(self) -> None:
         self._turn_is_due = False
-        events, self._events = self._events, []
+        events = self._take_events()
         start = time.perf_counter()
         if self._spans:
             self._spans.before_turn(events)

@@ -39,7 +39,9 @@ def test_nesting_is_judged_exactly(branches):
         return [value, *[[]] * width]
 
     text = json.dumps([branch(*each) for each in branches]).encode()
-    assert nesting.is_too_deep(text) == (max(depth for depth, _, _ in branches) > limits.NESTING)
+    deepest = max(depth for depth, _, _ in branches)
+    assert nesting.is_too_deep(text) == (deepest > limits.NESTING)
+    assert f"nests {deepest} deep; the limit is 128" in nesting.too_deep("it", text).message
 
 
 async def test_size(api):

@@ -20,14 +20,16 @@ def is_too_deep(json: bytes) -> bool:
     most = limits.NESTING + 1
     if len(json) - len(json.replace(b"[", b"", most).replace(b"{", b"", most)) < most:
         return False
+    return _depth(json) > limits.NESTING
+
+
+def _depth(json: bytes) -> int:
     marks = json.replace(b"\\\\", b"").replace(b'\\"', b"").translate(*_MARKS)
-    brackets, room = b"".join(marks.replace(b'""', b"").split(b'"')[::2]), limits.NESTING
-    if _OPEN * (room + 1) in brackets:
-        return True
+    brackets, levels = b"".join(marks.replace(b'""', b"").split(b'"')[::2]), 0
     # Each pass takes off the innermost level, which is most of a wide, shallow value.
     while brackets and len(outer := brackets.replace(_OPEN + _CLOSE, b"")) < 0.9 * len(brackets):
-        brackets, room = outer, room - 1
-    return max(accumulate(memoryview(brackets).cast("b")), default=0) > room
+        brackets, levels = outer, levels + 1
+    return levels + max(accumulate(memoryview(brackets).cast("b")), default=0)
 
 
 def is_any_too_deep(texts: list[bytes]) -> bool:
@@ -37,5 +39,9 @@ def is_any_too_deep(texts: list[bytes]) -> bool:
     return any(map(is_too_deep, texts))
 
 
-def too_deep(thing: str) -> TasukiError:
-    return TasukiError("limit.exceeded", f"{thing} nests more than {limits.NESTING} levels deep. Flatten it.")
+def too_deep(thing: str, json: bytes = b"") -> TasukiError:
+    """Without its text, the depth is not known: the value may contain itself."""
+    depth = f"{_depth(json):,}" if json else f"{limits.NESTING + 1} or more"
+    return TasukiError(
+        "limit.exceeded", f"{thing} nests {depth} deep; the limit is {limits.NESTING} levels. Flatten it."
+    )

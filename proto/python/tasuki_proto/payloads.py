@@ -21,7 +21,7 @@ def check_bounds(thing: str, text: bytes) -> None:
     """Enough for an input, since a host fails one that it cannot read."""
     limits.check_value(thing, text)
     if nesting.is_too_deep(text):
-        raise nesting.too_deep(thing)
+        raise nesting.too_deep(thing, text)
 
 
 def check_json(thing: str, text: bytes) -> None:
@@ -47,4 +47,4 @@ def check_all_bounds(thing: str, texts: list[bytes]) -> None:
     if (size := max(map(len, texts), default=0)) > limits.VALUE_BYTES:
         raise limits.exceeded(thing, size, limits.VALUE_BYTES)
     if size > nesting.SHALLOW_BYTES and nesting.is_any_too_deep(texts):
-        raise nesting.too_deep(thing)
+        raise nesting.too_deep(thing, next(filter(nesting.is_too_deep, texts)))

@@ -70,7 +70,7 @@ def _check(value: object, body: bytes, any_size: bool, what: str) -> None:
     if len(body) > limits.VALUE_BYTES and not any_size:
         raise limits.exceeded(what, len(body), limits.VALUE_BYTES)
     if nesting.is_too_deep(body):
-        raise nesting.too_deep(what)
+        raise nesting.too_deep(what, body)
     if b"null" in body:
         try:
             suspect = bool(_MAYBE_NOT_FINITE(_msgpack(value)))
