@@ -7,6 +7,8 @@ from tasuki_controller.core.machine import Effect, Turn
 from tasuki_controller.core.store import Batch, Storage
 from tasuki_proto.errors import TasukiError
 
+QUIET_TURNS = 8
+
 
 class DiskError(Exception):
     """Not a `TasukiError` itself, or the core would take it for one peer's mistake and carry on."""
@@ -60,9 +62,9 @@ class GroupCommit:
         return []
 
     @property
-    def is_awaited(self) -> bool:
-        """Whether any effect waits for a sync that has not started."""
-        return bool(self._unsynced)
+    def is_sync_due(self) -> bool:
+        """Writes that nobody has been told of can share the sync of a later turn."""
+        return bool(self._unsynced) or self.unsynced_turns >= QUIET_TURNS
 
     def start_sync(self) -> bool:
         """Whether the caller must now sync the log, and then call `finish_sync`."""

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import suppress
 from functools import partial
 from typing import Any, NoReturn, cast
 
@@ -11,16 +10,14 @@ from google.protobuf import message_factory
 from google.protobuf.message import Message
 
 from tasuki_controller import parsing
+from tasuki_controller.conduit import Conduit
 from tasuki_controller.gateway.front import Gateway
 from tasuki_controller.gateway.methods import PEER_SERVICE, SERVICES
-from tasuki_controller.gateway.owners import Inbound, connected
 from tasuki_controller.gateway.peers import UNTOUCHED_TRAILER, Lost
 from tasuki_controller.gateway.session import traceparent
-from tasuki_controller.shell import Shell
 from tasuki_proto import transport
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.sharding import SHARD_HEADER
-from tasuki_proto.wire import to_wire
 
 Context = grpc.aio.ServicerContext[Any, Any]
 # Takes the request, the context and the shard in its metadata.
@@ -33,8 +30,6 @@ _STATUS = {
     "access.denied": grpc.StatusCode.PERMISSION_DENIED,
     "controller.unavailable": grpc.StatusCode.UNAVAILABLE,
 }
-# With more than this waiting to go to a peer, nothing more is read from it until they have gone.
-_UNREAD_MESSAGES = 64
 
 
 class Services:
@@ -101,30 +96,7 @@ class Services:
         # Before the visit, which may be cancelled: gRPC would send the metadata again with the status, and fail.
         await context.send_initial_metadata(((transport.ADMITTED_HEADER, "1"),))
         async with self._owners.visiting(index, owned := self._owners.here(index)):
-            with connected(owned.shell) as (peer, inbound):
-                jobs = _read(owned.shell, peer, inbound, context), _write(response, inbound, context)
-                await transport.first_to_end(*map(asyncio.create_task, jobs))
-
-
-async def _read(shell: Shell, peer: int, inbound: Inbound, context: Context) -> None:
-    while (request := await context.read()) is not grpc.aio.EOF:
-        if isinstance(request, TasukiError):
-            # The writer ends the stream.
-            inbound.put_nowait(request)
-            await asyncio.Future()
-        shell.post(peer, request)
-        await shell.disk_keeps_up.wait()
-        if inbound.qsize() > _UNREAD_MESSAGES:
-            await inbound.join()
-
-
-async def _write(response: Callable[..., Message], inbound: Inbound, context: Context) -> None:
-    # gRPC raises this when the peer has gone.
-    with suppress(grpc.aio.InternalError):
-        while not isinstance(message := await inbound.get(), TasukiError):
-            await context.write(message)
-            inbound.task_done()
-        await context.write(response(error=to_wire(message)))
+            await Conduit(owned.shell, context, response).carry()
 
 
 async def abort(context: Context, code: str, message: str) -> NoReturn:

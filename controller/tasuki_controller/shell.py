@@ -19,7 +19,6 @@ from tasuki_proto.v1.client_pb2 import SessionResponse
 
 # Past this many turns behind one sync, streams are not read until the disk catches up.
 MAX_UNSYNCED_TURNS = 64
-QUIET_TURNS = 8
 
 log = logging.getLogger("tasuki.controller")
 
@@ -111,8 +110,7 @@ class Shell(Switchboard):
         self._turn_soon()
 
     def _sync(self) -> None:
-        # Writes that nobody has been told of can share the sync of a later turn.
-        if not (self._commit.is_awaited or self._commit.unsynced_turns >= QUIET_TURNS) or not self._commit.start_sync():
+        if not (self._commit.is_sync_due and self._commit.start_sync()):
             return
         self.disk_keeps_up.set()
         self._sync_started = time.perf_counter()

@@ -32,15 +32,16 @@ def receive(world: World, peer: Peer, request: pb.AttachRequest) -> None:
     host.silent_sweeps = 0
     if request.drain:
         drain(world, host)
-    for chunk in request.snapshots:
+    for chunk in request.snapshots[:]:
         compaction.receive(world, host, chunk)
-    for result in request.results:
+    for result in request.results[:]:
         settle.settle(world, host, result)
-    for piece in request.states:
+    for piece in request.states[:]:
         inspection.receive_chunk(world, host, piece)
-    for inspected in request.inspected:
+    for inspected in request.inspected[:]:
         inspection.receive(world, host, inspected)
-    ops.receive(world, host, request.task_ops)
+    if task_ops := request.task_ops[:]:
+        ops.receive(world, host, task_ops)
     pacing.let_go(world, host)
 
 

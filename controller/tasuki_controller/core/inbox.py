@@ -5,7 +5,6 @@ They settle out of order, so each turn also stores which have left. Both kinds o
 """
 
 from collections.abc import Sequence
-from itertools import repeat
 
 from tasuki_controller.core import keys, latency, records
 from tasuki_controller.core.model import Inbox, Node, Sender, World
@@ -55,8 +54,8 @@ def remove(node: Node, seqs: list[int]) -> Chunk:
     inbox.done += seqs
     if not inbox.tags:
         return Chunk(seqs, bodies)
-    tags = zip(seqs, map(inbox.tags.pop, seqs, repeat(None)), strict=True)
-    return Chunk(seqs, bodies, {seq: tag for seq, tag in tags if tag is not None})
+    tags = inbox.tags
+    return Chunk(seqs, bodies, {seq: tags.pop(seq) for seq in seqs if seq in tags})
 
 
 def trim(world: World, node: Node) -> None:

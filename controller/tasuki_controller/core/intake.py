@@ -53,8 +53,9 @@ class _Receipt:
 def receive(world: World, peer: Peer, request: pb.SessionRequest) -> None:
     session = world.session_of.get(peer) or sessions.open_session(world, peer, request.open, request.received)
     sessions.confirm(world, session, request.received)
-    limits.check_count("inputs in a message", sum(len(each.bodies) for each in request.submits), limits.REQUEST_INPUTS)
-    for submit in request.submits:
+    submits = request.submits[:]
+    limits.check_count("inputs in a message", sum([len(each.bodies) for each in submits]), limits.REQUEST_INPUTS)
+    for submit in submits:
         _submit(world, session, submit)
     if request.abandoned:
         waits.abandon(world, session, list(request.abandoned))
@@ -64,7 +65,7 @@ def receive(world: World, peer: Peer, request: pb.SessionRequest) -> None:
 
 
 def _submit(world: World, session: Session, submit: pb.Submit) -> None:
-    bodies, ids, verb = list(submit.bodies), list(submit.ids), submit.verb
+    bodies, ids, verb = submit.bodies[:], submit.ids[:], submit.verb
     tickets = list(range(submit.first_ticket, submit.first_ticket + (1 if verb == pb.VERB_SEND_MANY else len(bodies))))
     if verb not in _VERBS or len(ids) not in (0, len(bodies)):
         raise violation("a submit needs a verb, and an id for every body or for none")

@@ -2,7 +2,7 @@
 
 from tasuki_controller.core import changelog, firings, mailbox, pacing
 from tasuki_controller.core.model import Cell, Host, Lease, Node, Seat, World
-from tasuki_controller.core.records import Chunk
+from tasuki_controller.core.records import Chunk, Tag
 from tasuki_controller.core.runs import ledger
 from tasuki_proto.v1 import host_pb2 as pb
 
@@ -39,8 +39,8 @@ def grant(
         keys=[cell.key for cell in runs],
         change_seqs=[cell.head.change_seq for cell in runs],
         counts=[cell.flying for cell in runs],
-        fresh=fresh,
-        failed_attempts=failed_attempts,
+        fresh=fresh or None,
+        failed_attempts=failed_attempts or None,
         bodies=inputs.bodies,
         seqs=inputs.seqs,
         snapshot=snapshot,
@@ -49,13 +49,9 @@ def grant(
     )
     for tags in inputs.tags, node.inbox.tags:
         if tags:
-            for seq in filter(tags.__contains__, inputs.seqs):
-                if tags[seq].traceparent:
-                    work.traceparents[seq] = tags[seq].traceparent
-                if tags[seq].origin:
-                    work.origins[seq] = tags[seq].origin
-                    if tags[seq].firing_key is not None:
-                        work.firing_seqs.append(seq)
+            for seq in inputs.seqs:
+                if (tag := tags.get(seq)) and (tag.traceparent or tag.origin):
+                    _describe_tag(seq, tag, work)
     if node.relay.wirings and not node.routes_to:
         _describe_runs(world, node, inputs, work)
     if node.settings.timed and not snapshot:
@@ -64,6 +60,15 @@ def grant(
         seat.bytes += size
     pacing.note(world, lease)
     return lease
+
+
+def _describe_tag(seq: int, tag: Tag, work: pb.Work) -> None:
+    if tag.traceparent:
+        work.traceparents[seq] = tag.traceparent
+    if tag.origin:
+        work.origins[seq] = tag.origin
+        if tag.firing_key is not None:
+            work.firing_seqs.append(seq)
 
 
 def _describe_runs(world: World, node: Node, inputs: Chunk, work: pb.Work) -> None:

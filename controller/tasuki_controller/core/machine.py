@@ -6,8 +6,8 @@ durable; only then carry out `Turn.effects`, in order. If a write fails or is in
 
 import heapq
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from google.protobuf.message import Message
 
@@ -58,8 +58,7 @@ _STREAMED = AttachRequest, SessionRequest
 _TOKEN_BITS = 40
 
 
-@dataclass(frozen=True, slots=True)
-class Turn:
+class Turn(NamedTuple):
     batch: Batch
     effects: list[Effect]
     # When to take another turn even if nothing happens.
@@ -124,7 +123,8 @@ class Core:
             verdicts.time_out(world)
         pump.move_work(world)
         sessions.flush(world)
-        expiry.flush(world)
+        if world.expiring:
+            expiry.flush(world)
         if world.touched_shards:
             outbox.flush(world)
         cells.evict(world)

@@ -1,5 +1,8 @@
 """The end of every turn: moves inputs, timers and drains on at each node where something has happened."""
 
+from itertools import filterfalse
+from operator import attrgetter
+
 from tasuki_controller.core import (
     clocks,
     dispatch,
@@ -16,6 +19,8 @@ from tasuki_controller.core.model import Node, World
 from tasuki_controller.core.runs import progress
 from tasuki_controller.core.tasks import chores
 
+_is_gone = attrgetter("gone")
+
 
 def move_work(world: World) -> None:
     """Route before dispatching, so that a Cell which has just filled a mailbox downstream is paused in time."""
@@ -28,7 +33,7 @@ def move_work(world: World) -> None:
             budget = chores.spread(world, budget)
         if world.stirred_runs:
             progress.move(world)
-        nodes = [node for node in world.stirred if not node.gone]
+        nodes = list(filterfalse(_is_gone, world.stirred))
         for node in nodes:
             routing.route(world, node)
             if node.settings.timed:

@@ -1,9 +1,10 @@
 """A host's `Result` as plain lists, checked, so that settling can trust it."""
 
 from bisect import bisect_right
-from dataclasses import dataclass, field
 from itertools import accumulate, compress, pairwise
 from typing import TypeVar
+
+import msgspec
 
 from tasuki_controller.core.model import Cell, Lease, Node, violation
 from tasuki_proto import limits, payloads, traceparents
@@ -17,33 +18,33 @@ T = TypeVar("T")
 DEFAULT_PORT = "out"
 _CELL_ACTS = task_pb2.ACT_KIND_START, task_pb2.ACT_KIND_SIGNAL, task_pb2.ACT_KIND_ABORT
 FAILURES = pb.STOP_KIND_FAILED, pb.STOP_KIND_REJECTED
+_MOST_ITEMS = limits.REQUEST_BYTES // limits.ITEM_BYTES
 
 
-@dataclass(slots=True)
-class Report:
+class Report(msgspec.Struct, gc=False):
     # By run: its items that are done, and how many of those are inputs instead of firings.
     cells: list[Cell]
     counts: list[int]
     input_counts: list[int]
-    stops: dict[Cell, pb.Stop]
-    deleted: list[Cell]
     # By item, each after a leading zero: item i has the changes from change_ends[i] to change_ends[i + 1].
     change_ends: list[int]
     value_ends: list[int]
-    rejections: dict[int, TasukiError]
     changes: list[bytes]
     values: list[bytes]
     ports: list[str]
-    fired: dict[int, str] = field(default_factory=dict)
-    timer_ops: dict[int, list[pb.Timer]] = field(default_factory=dict)
-    event_times: list[int] = field(default_factory=list)
-    acts: dict[int, list[task_pb2.Act]] = field(default_factory=dict)
+    stops: dict[Cell, pb.Stop] = {}
+    deleted: list[Cell] = []
+    rejections: dict[int, TasukiError] = {}
+    fired: dict[int, str] = {}
+    timer_ops: dict[int, list[pb.Timer]] = {}
+    event_times: list[int] = []
+    acts: dict[int, list[task_pb2.Act]] = {}
     # The items that called `skip`.
-    skipped: dict[int, None] = field(default_factory=dict)
+    skipped: dict[int, None] = {}
     # By item: what its values carry.
-    traceparents: dict[int, str] = field(default_factory=dict)
+    traceparents: dict[int, str] = {}
     # Runs that the controller has cut short, so that the host's state is ahead of the log.
-    voided: list[Cell] = field(default_factory=list)
+    voided: list[Cell] = []
 
 
 def on_ports(by_value: list[T], ports: list[str], wanted: frozenset[str]) -> list[T]:
@@ -60,39 +61,38 @@ def error_of(error: common_pb2.Error) -> TasukiError:
 
 def read(result: pb.Result, lease: Lease, holders: list[Cell | None]) -> Report:
     """The runs of `result` that have a holder. Raises if it does not fit what was dispatched."""
-    items = len(result.values) + len(result.changes)
-    limits.check_count("values and changes in a result", items, limits.REQUEST_BYTES // limits.ITEM_BYTES)
-    counts, change_seqs = list(result.counts), list(result.change_seqs)
+    changes, values = result.changes, result.values
+    limits.check_count("values and changes in a result", len(values) + len(changes), _MOST_ITEMS)
+    # A slice of a repeated field is a list, made in half the time that `list` takes.
+    counts, change_seqs, stops = result.counts[:], result.change_seqs[:], result.stops[:]
     report = Report(
-        cells=[cell for cell in holders if cell is not None],
+        cells=list(filter(None, holders)),
         counts=counts,
         input_counts=counts,
-        stops={},
-        deleted=[],
-        change_ends=[0, *result.change_ends],
-        value_ends=[0, *result.value_ends],
-        rejections={rejection.input: error_of(rejection.error) for rejection in result.rejections},
-        changes=list(result.changes),
-        values=list(result.values),
-        ports=list(result.ports),
-        skipped=dict.fromkeys(result.skipped),
+        change_ends=[0, *result.change_ends[:]],
+        value_ends=[0, *result.value_ends[:]],
+        changes=changes[:],
+        values=values[:],
+        ports=result.ports[:],
     )
-    if not len(holders) == len(counts) == len(change_seqs) or any(stop.run >= len(counts) for stop in result.stops):
+    if result.rejections:
+        report.rejections = {rejection.input: error_of(rejection.error) for rejection in result.rejections}
+    if result.skipped:
+        report.skipped = dict.fromkeys(result.skipped)
+    if not len(holders) == len(counts) == len(change_seqs) or (stops and max(s.run for s in stops) >= len(counts)):
         raise violation("a result's run columns differ in length")
     _check_inputs(report)
-    for stop in result.stops:
+    for stop in stops:
         if cell := holders[stop.run]:
             report.stops[cell] = stop
-    for run in dict.fromkeys(result.deleted):
-        if run >= len(counts) or not counts[run] or holders[run] in report.stops:
-            raise violation("a run that deletes its Cell must end at the input that did so")
-        report.deleted += filter(None, [holders[run]])
-    if report.changes and not lease.seat.node.settings.tasklet.state_codec:
-        raise violation("a tasklet with no state codec recorded changes")
+    if result.deleted:
+        _read_deleted(result, holders, report)
     node = lease.seat.node
+    if report.changes and not node.settings.tasklet.state_codec:
+        raise violation("a tasklet with no state codec recorded changes")
     if node.routes_to:
         _check_keys(report.values)
-        report.event_times = list(result.event_times)
+        report.event_times = result.event_times[:]
         _check_times(report.event_times, sum(counts) if node.routes_to.settings.tasklet.event_time else 0)
     else:
         payloads.check_all("an emitted value", report.values)
@@ -114,13 +114,20 @@ def read(result: pb.Result, lease: Lease, holders: list[Cell | None]) -> Report:
     return report
 
 
+def _read_deleted(result: pb.Result, holders: list[Cell | None], report: Report) -> None:
+    for run in dict.fromkeys(result.deleted):
+        if run >= len(report.counts) or not report.counts[run] or holders[run] in report.stops:
+            raise violation("a run that deletes its Cell must end at the input that did so")
+        report.deleted += filter(None, [holders[run]])
+
+
 def _check_times(times: list[int], count: int) -> None:
     if len(times) != count or max(map(abs, times), default=0) > limits.TIME_MS:
         raise violation("a result's times are out of range, or do not match its inputs")
 
 
 def _read_timers(result: pb.Result, node: Node, report: Report) -> None:
-    report.fired, ops, items = dict(result.fired), list(result.timers), len(report.value_ends) - 1
+    report.fired, ops, items = dict(result.fired), result.timers[:], len(report.value_ends) - 1
     kinds = [pb.TIMER_KIND_WALL, pb.TIMER_KIND_AFTER, pb.TIMER_KIND_CANCEL]
     kinds += [pb.TIMER_KIND_EVENT] if node.settings.tasklet.event_time else []
     if not node.settings.tasklet.on_timer:
@@ -180,7 +187,9 @@ def _check_keys(keys: list[bytes]) -> None:
 
 def _check_sizes(report: Report) -> None:
     """Only a large result can hold a change or an attempt that is too large."""
-    others = {item: [op.payload for op in ops] for item, ops in report.timer_ops.items()}
+    others: dict[int, list[bytes]] = {}
+    for item, ops in report.timer_ops.items():
+        others[item] = [op.payload for op in ops]
     for item, acts in report.acts.items():
         others.setdefault(item, []).extend(act.value for act in acts)
     if _weight(report.changes) + _weight(report.values) + sum(map(_weight, others.values())) <= limits.VALUE_BYTES:
@@ -201,8 +210,9 @@ def _check_inputs(report: Report) -> None:
     for ends, items in (report.change_ends, report.changes), (report.value_ends, report.values):
         if len(ends) != inputs + 1 or ends[-1] != len(items) or ends != sorted(ends):
             raise violation("a result's input columns do not match its runs")
-        if any(index >= inputs or ends[index] != ends[index + 1] for index in report.rejections):
-            raise violation("a rejected input has effects")
+        for index in report.rejections:
+            if index >= inputs or ends[index] != ends[index + 1]:
+                raise violation("a rejected input has effects")
     if report.ports and len(report.ports) != len(report.values):
         raise violation("a result's ports do not match its values")
 

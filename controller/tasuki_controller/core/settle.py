@@ -27,8 +27,8 @@ from tasuki_proto.v1 import host_pb2 as pb
 
 
 def settle(world: World, host: Host, result: pb.Result) -> None:
-    lease, holders = leases.holders(host, result.lease, list(result.keys))
-    for stop in result.stops:
+    lease, holders = leases.holders(host, result.lease, result.keys[:])
+    for stop in result.stops[:]:
         # A host can cancel only a slow run, so it has ignored any revocation that came before this one turned slow.
         if stop.kind == pb.STOP_KIND_RUNNING and stop.run < len(result.keys) and not (lease and holders[stop.run]):
             world.to_host(host).revokes.add(lease=result.lease, key=result.keys[stop.run])
@@ -39,8 +39,9 @@ def settle(world: World, host: Host, result: pb.Result) -> None:
     if report.acts:
         bridges.check(world, report)
     replays = timer_ops.replay(world, node, report) if report.fired or report.timer_ops else {}
-    rejected = _attribute_rejections(report)
-    settled = retirement.retire(world, node, _commit_runs(world, lease.seat, report, _never_ran(report, rejected)))
+    rejected = _attribute_rejections(report) if report.rejections else {}
+    never_ran = _never_ran(report, rejected) if rejected else set()
+    settled = retirement.retire(world, node, _commit_runs(world, lease.seat, report, never_ran))
     if replays:
         timer_ops.commit(world, node, replays)
         world.meters.count("timers.fired", node.labels, len(report.fired))
@@ -65,8 +66,6 @@ def settle(world: World, host: Host, result: pb.Result) -> None:
 
 def _attribute_rejections(report: Report) -> dict[int, tuple[Cell, records.Setback | None]]:
     """The Cell of each rejected input, and its earlier failures."""
-    if not report.rejections:
-        return {}
     starts, found = list(accumulate(report.counts, initial=0)), {}
     for index in sorted(report.rejections):
         run = bisect_right(starts, index) - 1
@@ -141,8 +140,7 @@ def _commit_runs(world: World, seat: Seat, report: Report, never_ran: set[Cell])
 
 def _end_runs(world: World, lease: Lease, report: Report) -> None:
     node, over = lease.seat.node, report.cells
-    running = {cell for cell, stop in report.stops.items() if stop.kind == pb.STOP_KIND_RUNNING}
-    if running:
+    if report.stops and (running := {c for c, stop in report.stops.items() if stop.kind == pb.STOP_KIND_RUNNING}):
         over = [cell for cell in over if cell not in running]
         for cell, count in zip(report.cells, report.input_counts, strict=True):
             if cell in running:

@@ -2,9 +2,10 @@
 
 import heapq
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import islice
 from typing import Protocol
+
+import msgspec
 
 from tasuki_controller.core import keys, records
 from tasuki_controller.core.records import R, Record
@@ -18,12 +19,11 @@ class Storage(Protocol):
     def scan(self, start: bytes, end: bytes, descending: bool = False) -> Iterator[tuple[bytes, bytes]]: ...
 
 
-@dataclass(slots=True)
-class Batch:
+class Batch(msgspec.Struct, gc=False):
     """To be applied atomically: first delete every key under `wipes`, then apply `writes`, where None deletes."""
 
-    wipes: list[bytes] = field(default_factory=list)
-    writes: dict[bytes, bytes | None] = field(default_factory=dict)
+    wipes: list[bytes] = []
+    writes: dict[bytes, bytes | None] = {}
 
     def __bool__(self) -> bool:
         return bool(self.writes or self.wipes)

@@ -37,7 +37,7 @@ class WorkQueue:
         self.tapes: dict[Tape, None] = {}
 
     def waiting_runs(self) -> int:
-        return sum(len(batch.unclaimed) for batch in tuple(self.batches))
+        return sum([len(batch.unclaimed) for batch in tuple(self.batches)])
 
     def next_tape(self) -> Tape | None:
         for batch in tuple(self.batches):
@@ -107,7 +107,7 @@ class Attachment:
             raise from_wire(response.error)
         if response.HasField("welcome"):
             self.store_id = response.welcome.store_id
-        for assign in response.assigns:
+        for assign in response.assigns[:]:
             name = f"node {assign.node_name!r} of relay {assign.relay_name!r}"
             definition = self._definitions[assign.handler]
             definition = definition.router if assign.router and definition.router else definition
@@ -116,23 +116,24 @@ class Attachment:
             served = self._served[assign.node] = Served(self._definitions.index(definition), definition, name)
             served.relay, served.node, served.is_router = assign.relay_name, assign.node_name, assign.router
             self._budget.add(served.cache)
-        for revoke in response.revokes:
+        for revoke in response.revokes[:]:
             if tape := self._slow.pop((revoke.lease, revoke.key), None):
                 tape.cancel()
                 tape.batch.open -= 1
                 self._close_if_over(tape.batch)
-        for restore in response.restores:
+        for restore in response.restores[:]:
             logs = self._logs.setdefault(restore.token, {})
             entries = map(Entry, restore.kinds, restore.schema_versions, restore.change_seqs, restore.records)
             for key, entry in zip(restore.keys, entries, strict=True):
                 logs.setdefault(key, []).append(entry)
-        for inspect in response.inspects:
+        for inspect in response.inspects[:]:
             self._inspect(inspect)
         if self._desk:
             self._desk.receive(response, self.store_id, self._outgoing)
-        siblings = [self._start(work) for work in response.work]
-        for batch in siblings:
-            batch.siblings = [other.work.lease for other in siblings]
+        if len(siblings := list(map(self._start, response.work[:]))) > 1:
+            leases = [batch.work.lease for batch in siblings]
+            for batch in siblings:
+                batch.siblings = leases
 
     def _start(self, work: pb.Work) -> Batch:
         served = self._served[work.node]
@@ -152,8 +153,8 @@ class Attachment:
 
     def expects_more(self, tape: Tape) -> bool:
         """Whether other work that came in the tape's message is about to finish, and should share its answer."""
-        own = tape.batch.work.lease
-        return any(lease != own and lease in self.batches for lease in tape.batch.siblings)
+        batch = tape.batch
+        return bool(batch.siblings and (self.batches.keys() & batch.siblings) - {batch.work.lease})
 
     def finished(self, tape: Tape) -> None:
         batch = tape.batch

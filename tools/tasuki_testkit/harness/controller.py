@@ -12,7 +12,6 @@ from tasuki_controller.commit import GroupCommit
 from tasuki_controller.core.machine import Core, sweep
 from tasuki_controller.core.model import Peer, World
 from tasuki_controller.core.tuning import Tuning
-from tasuki_controller.shell import QUIET_TURNS
 from tasuki_controller.switchboard import Switchboard
 from tasuki_proto.errors import TasukiError
 from tasuki_testkit.harness.disk import IndexedDisk
@@ -98,7 +97,7 @@ class VirtualController(Switchboard):
         turn = self._core.turn(self._take_events(), self.now_ms)
         effects = self._commit.add(turn)
         # As in the real shell, writes that nobody has been told of stay unsynced for a while. A crash loses them.
-        if (self._commit.is_awaited or self._commit.unsynced_turns >= QUIET_TURNS) and self._commit.start_sync():
+        if self._commit.is_sync_due and self._commit.start_sync():
             self._disk.sync()
             effects = [*effects, *self._commit.finish_sync()]
         for peer, message in effects:

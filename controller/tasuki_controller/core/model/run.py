@@ -51,8 +51,11 @@ class Run(msgspec.Struct, eq=False, gc=False):
     relay: Relay
     key: bytes
     record: RunRecord
+    wiring: Wiring
     # All of them, the sealed ones too.
     steps: list[Step]
+    # Under which it is listed by its status, if it is.
+    index_key: bytes = b""
     # Those that ran, by stage.
     ran: dict[str, list[Step]] = {}
     # The Cell that settled its last input, which waits if the next stage has no room.
@@ -60,10 +63,6 @@ class Run(msgspec.Struct, eq=False, gc=False):
     # Worked out when it unwinds: the hooks to call, and the inputs of their stages.
     plan: list[Undo] | None = None
     inputs: dict[str, list[bytes]] | None = None
-
-    @property
-    def wiring(self) -> Wiring:
-        return self.relay.wirings[self.record.graph]
 
 
 @dataclass(slots=True, eq=False)

@@ -16,7 +16,7 @@ def find(world: World, relay: Relay, ids: list[str]) -> list[Run | None]:
     prefix = keys.owned(keys.RUN, relay.id)
     wanted = [prefix + id.encode() for id in ids]
     found = list(map(world.runs.get, wanted))
-    if None not in found:
+    if all(found):
         return found
     missing = list(dict.fromkeys(key for key, run in zip(wanted, found, strict=True) if run is None))
     stored = zip(missing, world.store.get_many(RunRecord, missing), strict=True)
@@ -33,7 +33,10 @@ def need(world: World, relay: Relay, ids: list[str]) -> list[Run]:
 
 def _load(world: World, relay: Relay, key: bytes, record: RunRecord) -> Run:
     parts = world.store.need_many(RunPart, part_keys(relay, record)) if record.parts else []
-    run = Run(relay, key, record, [step for part in parts for step in part.steps] + record.tail)
+    run = Run(
+        relay, key, record, relay.wirings[record.graph], [step for part in parts for step in part.steps] + record.tail
+    )
+    run.index_key = index_key(relay, record.status, record.id)
     for step in run.steps:
         if step.kind == StepKind.RAN:
             run.ran.setdefault(step.node, []).append(step)
@@ -48,12 +51,13 @@ def part_keys(relay: Relay, record: RunRecord) -> list[bytes]:
 
 
 def create(world: World, relay: Relay, record: RunRecord, body: bytes) -> Run:
-    run = Run(relay, keys.named(keys.RUN, relay.id, record.id), record, [])
+    run = Run(relay, keys.named(keys.RUN, relay.id, record.id), record, relay.wirings[record.graph], [])
     world.runs[run.key] = run
     append(world, run, Step(StepKind.STARTED, world.now_ms, [body]))
     _count(world, run, 1)
     world.meters.count("runs.started", (relay.graph.name,))
-    world.store.batch.writes[index_key(relay, record.status, record.id)] = _MARK
+    run.index_key = index_key(relay, record.status, record.id)
+    world.store.batch.writes[run.index_key] = _MARK
     save(world, run)
     return run
 
@@ -85,9 +89,8 @@ def index_key(relay: Relay, status: RunStatus, id: str) -> bytes:
 
 def set_status(world: World, run: Run, status: RunStatus) -> None:
     record, writes = run.record, world.store.batch.writes
-    old, new = index_key(run.relay, record.status, record.id), index_key(run.relay, status, record.id)
-    if old != new:
-        writes[old] = None
+    if (new := index_key(run.relay, status, record.id)) != run.index_key:
+        writes[run.index_key], run.index_key = None, new
         if new:
             writes[new] = _MARK
     _count(world, run, -1)

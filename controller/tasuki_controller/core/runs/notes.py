@@ -1,10 +1,12 @@
 """Writes down what becomes of a run's inputs and hooks. What follows from that waits for the end of the turn."""
 
+from itertools import chain, repeat
+
 from tasuki_controller.core import keys, records
 from tasuki_controller.core.model import Cell, Node, Run, World
 from tasuki_controller.core.records import Chunk, Tag
 from tasuki_controller.core.reports import Report, on_ports
-from tasuki_controller.core.run_records import Failure, RunStatus, Stage, Step, StepKind
+from tasuki_controller.core.run_records import Failure, RunStatus, Step, StepKind
 from tasuki_controller.core.runs import ledger
 from tasuki_proto import limits
 from tasuki_proto.v1 import host_pb2 as pb
@@ -13,16 +15,20 @@ _MARK = records.encode(records.Mark())
 
 
 def settled(world: World, node: Node, report: Report, inputs: Chunk) -> None:
-    """The items of a result have committed. Those that were rejected have lost their tags."""
+    """The items of a result have committed. Those that were rejected have lost their tags.
+
+    This runs for every step of every run, so it is flat.
+    """
     ends, name, keyed, pins = report.value_ends, node.name, node.settings.keyed, node.settings.dynamic
-    cells = [cell for cell, count in zip(report.cells, report.counts, strict=True) for _ in range(count)]
+    cells = list(chain.from_iterable(map(repeat, report.cells, report.counts)))
     tagged = [(index, tag) for index, tag in enumerate(map(inputs.tags.get, inputs.seqs)) if tag and tag.run]
+    ran, now_ms, stirred = StepKind.RAN, world.now_ms, world.stirred_runs
     for (index, tag), run in zip(tagged, ledger.need(world, node.relay, [t.run for _, t in tagged]), strict=True):
         start, end, cell, record = ends[index], ends[index + 1], cells[index], run.record
         values, ports = report.values[start:end], report.ports[start:end]
-        step = Step(StepKind.RAN, world.now_ms, values, name, cell.key if keyed else None, tag.item, ports)
+        step = Step(ran, now_ms, values, name, cell.key if keyed else None, tag.item, ports)
         ledger.append(world, run, step)
-        world.stirred_runs[run] = None
+        stirred[run] = None
         if tag.hook:
             step.kind = StepKind.COMPENSATED if tag.hook == pb.HOOK_COMPENSATE else StepKind.RECONCILED
             step.origin = tag.origin if tag.hook == pb.HOOK_RECONCILE else ""
@@ -32,11 +38,14 @@ def settled(world: World, node: Node, report: Report, inputs: Chunk) -> None:
         run.emitter = node, cell
         if pins:
             _pin(world, run, node, step)
-        stage = record.stages[name]
-        consumed = len(on_ports(values, ports, run.wiring.consumed[name]))
-        node.counters.unconsumed += len(values) - consumed
-        stage.passed = stage.passed or consumed > 0 or index in report.skipped
-        _close(world, run, name, stage)
+        stage, consumed = record.stages[name], len(on_ports(values, ports, run.wiring.consumed[name]))
+        node.counters.unconsumed += end - start - consumed
+        stage.open -= 1
+        if consumed or index in report.skipped:
+            stage.passed = True
+        elif not (stage.open or stage.passed) and name in run.wiring.feeders:
+            message = "the stage emitted nothing for the stages after it. Emit a value, or call ctx.skip()."
+            unwind(world, run, Failure("run.no_output", message, name))
         if record.bytes > limits.RUN_BYTES:
             error = limits.exceeded("all that the run has emitted", record.bytes, limits.RUN_BYTES)
             unwind(world, run, Failure(error.code, error.message, name, step.key))
@@ -55,13 +64,6 @@ def is_pinned(world: World, node: Node, cell: Cell) -> bool:
     """Whether the Cell has a part in a run that has not ended."""
     prefix = keys.of_cell(keys.PIN, node.id, cell.key, 0)[:-8]
     return bool(ledger.unfinished(node.relay)) and any(world.store.scan(records.Mark, prefix))
-
-
-def _close(world: World, run: Run, name: str, stage: Stage) -> None:
-    stage.open -= 1
-    if not (stage.open or stage.passed) and name in run.wiring.feeders:
-        message = "the stage emitted nothing for the stages after it. Emit a value, or call ctx.skip()."
-        unwind(world, run, Failure("run.no_output", message, name))
 
 
 def routed(world: World, node: Node, tag: Tag, copies: int) -> bool:

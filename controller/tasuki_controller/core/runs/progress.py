@@ -1,6 +1,6 @@
 """Moves on each run that something has happened to: to its next stages, its next hook, or its end."""
 
-from dataclasses import dataclass, field
+import msgspec
 
 from tasuki_controller.core import expiry, inbox, keys, outputs, waits, wakeups
 from tasuki_controller.core.edges import Emitters
@@ -11,13 +11,12 @@ from tasuki_controller.core.run_records import RunStatus, Stage
 from tasuki_controller.core.runs import ledger, notes, unwinding, values, views, withdrawal
 
 
-@dataclass(slots=True)
-class _Parcel:
+class _Parcel(msgspec.Struct):
     """Inputs on their way to one inbox."""
 
-    bodies: list[bytes] = field(default_factory=list)
-    tags: list[Tag] = field(default_factory=list)
-    emitters: list[Cell] = field(default_factory=list)
+    bodies: list[bytes] = []
+    tags: list[Tag] = []
+    emitters: list[Cell] = []
 
 
 # By output, and whether they have keys: values and their keys.
@@ -31,9 +30,10 @@ def move(world: World) -> None:
         world.doomed_runs = []
     by_emitter: dict[Node | None, list[Run]] = {}
     results: _Results = {}
+    going, completed = RunStatus.RUNNING, RunStatus.COMPLETED
     for run in runs:
         record = run.record
-        if record.status != RunStatus.RUNNING:
+        if record.status is not going:
             _unwind(world, run)
         elif record.deadline_ms is not None and record.deadline_ms <= world.now_ms:
             # Its wakeup may be pages behind, among many that came due together.
@@ -47,7 +47,7 @@ def move(world: World) -> None:
                 ledger.save(world, run)
             else:
                 _publish(run, results)
-                _end(world, run, RunStatus.COMPLETED)
+                _end(world, run, completed)
         for target, parcel in parcels.items():
             # Cells wait only along the edges of the current graph. Any other wait could close a cycle.
             sender = Emitters(world, node, parcel.emitters) if node and node in target.feeders else None
@@ -61,8 +61,9 @@ def _start_stages(run: Run, parcels: dict[Node, _Parcel]) -> bool:
     record, emitter, run.emitter = run.record, run.emitter, None
     stages, is_open = record.stages, False
     for name, sources in run.wiring.stages.items():
-        if (stage := stages.get(name)) is not None:
-            is_open |= stage.open > 0
+        if name in stages:
+            if stages[name].open > 0:
+                is_open = True
             continue
         for source in sources:
             if source not in stages or stages[source].open:
@@ -73,12 +74,11 @@ def _start_stages(run: Run, parcels: dict[Node, _Parcel]) -> bool:
             if bodies:
                 is_open, parcel = True, parcels.get(target) or parcels.setdefault(target, _Parcel())
                 stage.first_seq += len(parcel.bodies)
-                parcel.bodies += bodies
-                parcel.tags += [
-                    Tag(run=record.id, item=item, traceparent=record.traceparent) for item in range(len(bodies))
-                ]
-                if emitter:
-                    parcel.emitters += [emitter[1]] * len(bodies)
+                for item, body in enumerate(bodies):
+                    parcel.bodies.append(body)
+                    parcel.tags.append(Tag(run=record.id, item=item, traceparent=record.traceparent))
+                    if emitter:
+                        parcel.emitters.append(emitter[1])
     return is_open
 
 
@@ -128,8 +128,8 @@ def _end(world: World, run: Run, status: RunStatus) -> None:
     doomed.append(run.key)
     if record.parts:
         doomed += ledger.part_keys(relay, record)
-    if status == RunStatus.COMPENSATED:
-        doomed.append(ledger.index_key(relay, status, record.id))
+    if run.index_key:
+        doomed.append(run.index_key)
     if record.answers is not None:
         world.call_answers.append((record.id, views.as_call(run, record.answers), record.caller_shard))
     waits.wake(world, run.key, run)

@@ -18,6 +18,14 @@ _ACTIONS = {StepKind.RAN: "run", StepKind.COMPENSATED: "compensate"}
 _encode = msgspec.json.Encoder().encode
 
 
+class _Entry(msgspec.Struct, gc=False):
+    node: str
+    key: str | None
+    action: str
+    outputs: list[msgspec.Raw]
+    at_ms: int
+
+
 def outcome(run: Run) -> bytes:
     return _encode(_fields(run))
 
@@ -57,9 +65,9 @@ def as_call(run: Run, output: str) -> Answer:
 def _fields(run: Run) -> dict[str, Any]:
     record = run.record
     history = [
-        {"node": s.node, "key": s.key, "action": _ACTIONS[s.kind], "outputs": values.raw(s.values), "at_ms": s.at_ms}
-        for s in run.steps
-        if s.kind in _ACTIONS
+        _Entry(step.node, step.key, action, values.raw(step.values), step.at_ms)
+        for step in run.steps
+        if (action := _ACTIONS.get(step.kind))
     ]
     fields = {
         "id": record.id,

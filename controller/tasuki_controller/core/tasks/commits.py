@@ -40,7 +40,7 @@ def commit(world: World, reservation: Reservation, op: pb.TaskOp) -> None:
         return
     if reservation.contending:
         turns.give_up(world, reservation)
-    to_do, on = list(effects.acts) if effects else [], list(op.park.on) if next in _PARKS else []
+    to_do, on = effects.acts[:] if effects else [], op.park.on[:] if next in _PARKS else []
     try:
         check_unmarked(reservation)
         if next:

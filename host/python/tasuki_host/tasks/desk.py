@@ -21,14 +21,14 @@ class Desk:
 
     def receive(self, response: host_pb2.AttachResponse, store_id: str, outgoing: Outgoing) -> None:
         held = self.reservations
-        for reply in response.task_replies:
+        for reply in response.task_replies[:]:
             if reservation := held.get(reply.lease):
                 reservation.answer(reply)
-        for cancel in response.cancels:
+        for cancel in response.cancels[:]:
             if reservation := held.get(cancel.lease):
                 reservation.marked = cancel.abort
                 reservation.cancel()
-        for order in response.reserves:
+        for order in response.reserves[:]:
             if order.more:
                 self._fragments.setdefault(order.lease, []).append(order)
             else:

@@ -1,0 +1,71 @@
+"""Carries one gRPC stream's messages to a shell and back. Every call passes here twice, so it is kept short."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import grpc
+from google.protobuf.message import Message
+
+from tasuki_controller.core.model import Peer
+from tasuki_controller.shell import Shell
+from tasuki_proto import transport
+from tasuki_proto.errors import TasukiError
+from tasuki_proto.wire import to_wire
+
+# With more than this waiting to go to a peer, nothing more is read from it until they have gone.
+_UNREAD_MESSAGES = 64
+
+
+class Conduit:
+    def __init__(
+        self, shell: Shell, context: grpc.aio.ServicerContext[Any, Any], response: Callable[..., Message]
+    ) -> None:
+        self._shell, self._context, self._response = shell, context, response
+        self._new_future = asyncio.get_running_loop().create_future
+        self._unsent: deque[Message | TasukiError] = deque()
+        # The writer waits for the first, and the reader may wait for the second.
+        self._has_more, self._has_none = self._new_future(), asyncio.Event()
+
+    async def carry(self) -> None:
+        """Returns when either side has ended the stream."""
+        peer = self._shell.connect(self._send)
+        try:
+            await transport.first_to_end(asyncio.create_task(self._read(peer)), asyncio.create_task(self._write()))
+        finally:
+            self._shell.disconnect(peer)
+
+    def _send(self, message: Message | TasukiError) -> None:
+        self._unsent.append(message)
+        if not self._has_more.done():
+            self._has_more.set_result(None)
+
+    async def _read(self, peer: Peer) -> None:
+        shell, read = self._shell, self._context.read
+        while (request := await read()) is not grpc.aio.EOF:
+            if isinstance(request, TasukiError):
+                # The writer ends the stream.
+                self._send(request)
+                await asyncio.Future()
+            shell.post(peer, request)
+            if not shell.disk_keeps_up.is_set():
+                await shell.disk_keeps_up.wait()
+            if len(self._unsent) > _UNREAD_MESSAGES:
+                self._has_none.clear()
+                await self._has_none.wait()
+
+    async def _write(self) -> None:
+        unsent, write = self._unsent, self._context.write
+        # gRPC raises this when the peer has gone.
+        with suppress(grpc.aio.InternalError):
+            while True:
+                await self._has_more
+                while unsent:
+                    if isinstance(message := unsent.popleft(), TasukiError):
+                        await write(self._response(error=to_wire(message)))
+                        return
+                    await write(message)
+                self._has_more = self._new_future()
+                self._has_none.set()
