@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
 from tasuki_controller.commit import CommitLog, DiskError, GroupCommit, LogError
 from tasuki_controller.core.machine import Core, Effect
@@ -16,6 +17,8 @@ from tasuki_proto import tracing
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.ids import new_store_id
 from tasuki_proto.v1.client_pb2 import SessionResponse
+
+T = TypeVar("T")
 
 # Past this many turns behind one sync, streams are not read until the disk catches up.
 MAX_UNSYNCED_TURNS = 64
@@ -29,14 +32,14 @@ class Shell(Switchboard):
     ) -> None:
         super().__init__()
         self._loop = asyncio.get_running_loop()
-        self._log, self._rounds = commits, rounds or Rounds()
+        self._log, self._rounds = commits, rounds if shards > 1 else None
         self._core = Core(commits, _now_ms(), new_store_id(), tuning, shard=shard, shards=shards)
         # For reading only, and only on the loop.
         self.world = self._core.world
         self._commit = GroupCommit(commits)
         self._syncing: asyncio.Future[None] | None = None
         self._sync_started = 0.0
-        self._turn_is_due = False
+        self._turn_is_due, self._guarded_turn = False, partial(self._guarded, self._turn)
         self._alarm: tuple[int, asyncio.TimerHandle] | None = None
         self.disk_keeps_up = asyncio.Event()
         self.disk_keeps_up.set()
@@ -67,21 +70,21 @@ class Shell(Switchboard):
 
     def _heard(self, peer: Peer) -> None:
         self._turn_soon()
-        self._rounds.heard((self, peer))
+        if self._rounds:
+            self._rounds.heard((self, peer))
 
     def _turn_soon(self) -> None:
         if not self._turn_is_due:
             self._turn_is_due = True
-            self._rounds.turn_soon(partial(self._guarded, self._turn))
+            (self._rounds.turn_soon if self._rounds else self._loop.call_soon)(self._guarded_turn)
 
-    def _guarded(self, step: Callable[..., None], *arguments: object) -> None:
+    def _guarded(self, step: Callable[[], T]) -> T | None:
         """After any failure, memory may be ahead of the disk, so the only safe course is to recover from the disk."""
-        if self.stopped.done():
-            return
         try:
-            step(*arguments)
+            return None if self.stopped.done() else step()
         except Exception as error:
             self.stop(_cause(error))
+            return None
 
     def _turn(self) -> None:
         self._turn_is_due = False
@@ -119,18 +122,19 @@ class Shell(Switchboard):
         else:
             self._syncing = asyncio.ensure_future(waiting)
             self._syncing.add_done_callback(self._synced)
-            self._rounds.sync_started()
+            if self._rounds:
+                self._rounds.sync_started()
 
     def _synced(self, syncing: asyncio.Future[None]) -> None:
-        released: list[Effect] = []
+        released = self._guarded(partial(self._sync_again, syncing)) or []
+        if self._rounds:
+            self._rounds.sync_ended((self, peer) for peer, _ in released)
 
-        def go_on() -> None:
-            syncing.result()
-            released.extend(self._finish_sync())
-            self._sync()
-
-        self._guarded(go_on)
-        self._rounds.sync_ended((self, peer) for peer, _ in released)
+    def _sync_again(self, ended: asyncio.Future[None]) -> list[Effect]:
+        ended.result()
+        released = self._finish_sync()
+        self._sync()
+        return released
 
     def _finish_sync(self) -> list[Effect]:
         self.world.meters.time("sync.duration", (), (time.perf_counter() - self._sync_started) * 1000)
