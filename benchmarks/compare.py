@@ -1,6 +1,7 @@
-"""Runs Tasuki, Restate and Bytewax in turn, several times, and prints the medians as a Markdown table."""
+"""Runs Tasuki and its rivals in turn, several times, and prints the medians as a Markdown table."""
 
 import argparse
+import itertools
 import json
 import os
 import re
@@ -12,6 +13,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 HERE = Path(__file__).parent
+RIVALS = {
+    "counter_stream": ("Restate", "DBOS", "Bytewax", "PyFlink"),
+    "window_stream": ("Bytewax",),
+    **dict.fromkeys(
+        ("counter_call", "saga", "task3", "counter_latency", "task3_latency", "fanout"), ("Restate", "DBOS")
+    ),
+}
+_DRIVERS = {"Restate": "restate", "DBOS": "dbos", "Bytewax": "bytewax", "PyFlink": "flink"}
 _FORMATS = {"p50_ms": "{:.2f} ms", "seconds": "{:.3f} s", "ops_per_s": "{:,.0f}/s", "cpu_us_per_op": "{:,.1f} µs"}
 
 
@@ -36,23 +45,23 @@ class Case:
             return "seconds"
         return "p50_ms" if self.workload.endswith("latency") else "ops_per_s"
 
-    def measure(self, home: Path, seconds: float) -> tuple[float, object]:
+    def measure(self, home: Path, seconds: float) -> tuple[float, float]:
         """The figure, and the cores that a hypervisor took meanwhile."""
         python = sys.executable if self.peer == "tasuki" else home / "venv/bin/python"
         command = [python, "-B", HERE / f"bench_{self.peer}.py", "--home", home, "--workload", self.workload]
         command += ["--seconds", str(seconds * self.longer), *(f"--knob={knob}" for knob in self.knobs)]
         done = subprocess.run(command, env=os.environ | self.environment, stdout=subprocess.PIPE, check=True)
         result = json.loads(done.stdout)
-        return result[self.metric], result.get("cpu_cores", {}).get("steal", "unknown")
+        return result[self.metric], result["cpu_cores"]["steal"]
 
 
 def cases() -> list[Case]:
     found = {}
-    for workload in "counter_stream", "counter_call", "counter_latency", "saga", "task3", "task3_latency", "fanout":
-        rival = found[f"restate {workload}"] = Case(f"Restate `{workload}`", "restate", workload)
-        found[workload] = Case(f"Tasuki `{workload}`", "tasuki", workload, rival)
-    stream, latency = found["counter_stream"], found["counter_latency"]
-    windows = Case("Tasuki `window_stream`", "tasuki", "window_stream", stream)
+    for workload, rivals in RIVALS.items():
+        ours = found[workload] = Case(f"Tasuki `{workload}`", "tasuki", workload)
+        for name in rivals:
+            found[f"{_DRIVERS[name]} {workload}"] = Case(f"{name} `{workload}`", _DRIVERS[name], workload, ours)
+    stream, latency, windows = found["counter_stream"], found["counter_latency"], found["window_stream"]
     return [
         *found.values(),
         Case("`counter_call` over HTTP", "tasuki", "counter_call", found["restate counter_call"], knobs=("via=http",)),
@@ -70,10 +79,7 @@ def cases() -> list[Case]:
             for workload in ("counter_stream", "counter_call", "task3")
         ),
         *cluster_cases(found),
-        windows,
         Case("Windows after a keyed stage", "tasuki", windows.workload, windows, knobs=("windows=reordered",)),
-        Case("Bytewax `counter_stream`", "bytewax", stream.workload, stream),
-        Case("Bytewax `window_stream`", "bytewax", windows.workload, windows),
         Case("Latency, 5 ms added to each sync", "tasuki", latency.workload, knobs=("sync_ms=5",)),
     ]
 
@@ -91,32 +97,46 @@ def cluster_cases(found: dict[str, Case]) -> Iterator[Case]:
             yield case
 
 
+def compared(case: Case, medians: dict[Case, float]) -> str:
+    if case.base not in medians:
+        return ""
+    ratio = medians[case] / medians[case.base]
+    if case.peer == case.base.peer:
+        return f"{ratio:.0%} of {case.base.label}"
+    is_ours, more_is_better = case.peer == "tasuki", case.metric == "ops_per_s"
+    return f"Tasuki is {ratio if is_ours == more_is_better else 1 / ratio:,.2f}x as fast"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--home", type=Path, required=True, help="directory given to ./setup")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=5)
     parser.add_argument("--only", default="", help="a regular expression for the labels of the cases to run")
+    parser.add_argument("--json", type=Path, help="write every round here, as it is run")
     args = parser.parse_args()
 
-    figures: dict[Case, list[float]] = {case: [] for case in cases() if re.search(args.only, case.label)}
-    for round_number in range(1, args.rounds + 1):
-        for case, measured in figures.items():
+    chosen = [case for case in cases() if re.search(args.only, case.label)]
+    figures: dict[Case, list[float]] = {}
+    rounds, failures = [], []
+    for number, case in itertools.product(range(1, args.rounds + 1), chosen):
+        try:
             figure, stolen = case.measure(args.home.resolve(), args.seconds)
-            measured.append(figure)
-            print(f"round {round_number}: {case.label}: {figure:,} ({stolen} cores stolen)", file=sys.stderr)
+        except subprocess.CalledProcessError:
+            failures.append(f"round {number}: {case.label}: failed")
+            continue
+        figures.setdefault(case, []).append(figure)
+        print(f"round {number}: {case.label}: {figure:,} ({stolen} cores stolen)", file=sys.stderr)
+        rounds.append({"round": number, "case": case.label, "metric": case.metric, "figure": figure, "stolen": stolen})
+        if args.json:
+            args.json.write_text(json.dumps(rounds, indent=1))
 
+    medians = {case: statistics.median(measured) for case, measured in figures.items()}
     print("| Case | Median | Range | Compared |\n|---|--:|--:|---|")
     for case, measured in figures.items():
-        show = _FORMATS[case.metric].format
-        median, compared = statistics.median(measured), ""
-        if case.base and case.base in figures:
-            ratio = median / statistics.median(figures[case.base])
-            if case.base.peer == "tasuki":
-                compared = f"{ratio:.0%} of {case.base.label}"
-            else:
-                compared = f"{ratio:.1f}x" if case.metric == "ops_per_s" else f"{1 / ratio:.1f}x lower"
-        print(f"| {case.label} | {show(median)} | {show(min(measured))} to {show(max(measured))} | {compared} |")
+        median, least, most = map(_FORMATS[case.metric].format, (medians[case], min(measured), max(measured)))
+        print(f"| {case.label} | {median} | {least} to {most} | {compared(case, medians)} |")
+    sys.exit("\n".join(failures) or 0)
 
 
 if __name__ == "__main__":
