@@ -123,17 +123,22 @@ class Command(Interface):
         "admin.tasks": "task list --all --json",
     }
 
-    async def command(self, *arguments: object) -> list[Any]:
+    async def command(self, *arguments: object, stdin: bytes = b"") -> list[Any]:
         argv = [sys.executable, "-m", "tasuki_cli", *map(str, arguments)]
         environment = os.environ | self.rig.environment | {"TASUKI_CONTROLLER": self.rig.address}
         with (path := self.rig.data / "stdout").open("wb") as stdout, self.rig.timed():
-            done = await asyncio.to_thread(subprocess.run, argv, env=environment, stdout=stdout, stderr=subprocess.PIPE)
+            done = await asyncio.to_thread(
+                subprocess.run, argv, env=environment, input=stdin, stdout=stdout, stderr=subprocess.PIPE
+            )
         if done.returncode:
             raise RuntimeError(done.stderr.decode())
         return msgspec.json.Decoder().decode_lines(path.read_bytes())
 
     async def send_many(self, relay: str, values: list[Value], format: str = "jsonl") -> None:
-        await self.command("send", relay, inputs.write(self.rig.data / f"input.{format}", values))
+        if format == "pipe":
+            await self.command("send", relay, "-", stdin=inputs.json_lines(values))
+        else:
+            await self.command("send", relay, inputs.write(self.rig.data / f"input.{format}", values))
 
     async def each(self, method: str, requests: list[Arguments]) -> list[Any]:
         answers = []

@@ -50,6 +50,7 @@ FILES = [
     replace(SEND_CSV, label="send JSON Lines", format="jsonl"),
     replace(SEND_CSV, label="send JSON", format="json"),
     SEND_CSV,
+    replace(SEND_CSV, label="send JSON Lines from a pipe", format="pipe"),
     replace(SEND_CSV, label="send JSON Lines with dates", format="jsonl", target="sales", count=50_000),
     replace(SEND_CSV, label="send CSV with dates", target="sales", count=50_000),
     replace(RUN_CSV, label="run JSON Lines", format="jsonl"),

@@ -5,15 +5,18 @@ import os
 import sys
 import time
 from contextlib import closing
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from tasuki import Client
 from tasuki.client.cursors import Cursor
-from tasuki_cli import credentials, loads, terminal
-from tasuki_cli.progress import Bar
+from tasuki_cli import credentials, terminal
 from tasuki_proto import payloads, runtime, transport
 from tasuki_proto.errors import TasukiError
+
+if TYPE_CHECKING:
+    from tasuki_cli.loads import File
 
 CONNECT_SECONDS = 5
 
@@ -22,7 +25,11 @@ def _client(address: str) -> Client:
     return Client(address, connect_seconds=CONNECT_SECONDS, **credentials.given())
 
 
-def send(address: str, relay: str, file: loads.File) -> None:
+def send(address: str, relay: str, file: "File") -> None:
+    # Here, so that the commands which read no file start sooner.
+    from tasuki_cli import loads
+    from tasuki_cli.progress import Bar
+
     async def run() -> None:
         async with _client(address) as client:
             work = loads.load(client.operations, relay, file, tally), show_progress()

@@ -27,7 +27,8 @@ from tasuki_proto.v1 import client_pb2 as pb
 
 T = TypeVar("T")
 
-_HALF = 16
+# Of a mark, which is two digests.
+_HALF = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,8 +46,9 @@ class Tally:
     fraction: float | None = None
 
 
-def _digest(data: bytes = b"") -> "hashlib.blake2b":
-    return hashlib.blake2b(data, digest_size=_HALF)
+def _digest(data: bytes = b"") -> "hashlib._Hash":
+    """Every byte is hashed twice, and processors have instructions for this one."""
+    return hashlib.sha256(data)
 
 
 def _lines(records: list[bytes]) -> bytes:

@@ -51,7 +51,7 @@ class Reader:
         records = []
         try:
             for batch in read_records(stream, name, schemas, ReadOptions(**options)):
-                assert 0 < len(batch) <= 2000
+                assert 0 < len(batch) <= 4096
                 records += batch
         except TasukiError as error:
             return records, error

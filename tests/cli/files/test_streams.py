@@ -1,4 +1,6 @@
 import io
+import json
+import tracemalloc
 from itertools import chain, repeat
 
 import pytest
@@ -36,7 +38,22 @@ def test_batches_are_bounded_in_bytes():
     data = b"a" * 5000 + b",b\n" + b"1,2\n" * 1000
     batches = list(read_records(io.BytesIO(data), "in.csv", [], ReadOptions()))
     assert sum(map(len, batches)) == 1000
-    assert max(sum(map(len, batch)) for batch in batches) <= limits.MIB
+    assert max(sum(map(len, batch)) for batch in batches) <= limits.BATCH_BYTES
+
+
+def test_short_rows_below_a_long_header_are_not_all_held_in_memory():
+    data = b"a" * 50_000 + b",b\n" + b"1,2\n" * 2000
+    tracemalloc.start()
+    try:
+        assert sum(map(len, read_records(io.BytesIO(data), "in.csv", [], ReadOptions()))) == 2000
+        assert tracemalloc.get_traced_memory()[1] < 20 * limits.MIB
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("items", [['", "', ", ", "a", '"],["'], ["a", {"b": "c", "d": "e"}, ["f", "g"], 1]])
+def test_an_array_is_not_cut_at_what_only_looks_like_the_end_of_an_item(read, items):
+    assert read(json.dumps(items * 200), name="in.json") == items * 200
 
 
 def test_a_wrong_encoding_names_the_line_and_the_flag(read):

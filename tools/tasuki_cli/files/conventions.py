@@ -56,14 +56,19 @@ class Converter:
     def convert(self, rows: Iterable[tuple[int, Row]], encode: Callable[[Row], bytes]) -> Iterator[list[bytes]]:
         """Yields the records that are ready, even when a later row is at fault."""
         ready: list[bytes] = []
-        doubts, held, shallow = self._doubts, self._held, nesting.SHALLOW_BYTES
+        doubts, held, shallow, size = self._doubts, self._held, nesting.SHALLOW_BYTES, 0
         try:
             for line, row in rows:
                 try:
                     if len(record := encode(row)) > shallow:
                         payloads.check_bounds("the record", record)
+                        size += len(record)
                 except TasukiError as error:
                     raise fault(error.code, line, error.message) from None
+                # Each record repeats the header's names, so short rows can grow without bound.
+                if size > limits.BATCH_BYTES:
+                    yield ready
+                    ready, size = [], len(record)
                 if doubts or held:
                     ready += self._hold(line, len(record), partial(encode, row))
                 else:

@@ -12,7 +12,13 @@ from tasuki_cli.files.text import CHUNK_BYTES, fault, read_lines, too_large
 from tasuki_proto import limits, nesting
 
 _SPACE = re.compile(r"[ \t\n]*")
-_LAST_SEAM = re.compile(r'.*(?:\}(?=\s*,\s*\{)|\](?=\s*,\s*\[)|^[^"\[\]{}]*[^"\[\]{},](?=,))', re.DOTALL)
+# By the first character of an item. One pattern for all would search a long value many times more slowly.
+_LAST_SEAMS = {
+    "{": re.compile(r".*\}(?=\s*,\s*\{)", re.DOTALL),
+    "[": re.compile(r".*\](?=\s*,\s*\[)", re.DOTALL),
+    '"': re.compile(r'.*"(?=\s*,\s*")', re.DOTALL),
+}
+_LAST_SCALAR_SEAM = re.compile(r'[^"\[\]{}]*[^"\[\]{},](?=,)')
 # An error this close to the end of the text may only be a token cut short, such as -Infinity.
 _TOKEN_CHARACTERS = 12
 _decode_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -65,7 +71,8 @@ class JsonDocument:
 
     def _clean_items(self) -> list[bytes]:
         """Guesses where the last whole item ends. Text cut at a wrong guess is not valid JSON."""
-        if self._state == "item" and (seam := _LAST_SEAM.match(self._text)):
+        last_seam = _LAST_SEAMS.get(self._text.lstrip()[:1], _LAST_SCALAR_SEAM)
+        if self._state == "item" and (seam := last_seam.match(self._text)):
             with suppress(msgspec.DecodeError, RecursionError):
                 batch = list(map(bytes, _decode_items(msgspec.json.format(f"[{seam[0]}]".encode(), indent=-1))))
                 if batch and self._records.are_clean(batch):

@@ -7,6 +7,7 @@ from typing import BinaryIO
 
 import msgspec
 
+from tasuki.client.uploads import CHUNK_INPUTS
 from tasuki_cli.files.fields import InputType, Schema
 from tasuki_cli.files.json_records import JsonRecords
 from tasuki_cli.files.json_text import JsonDocument, read_json_lines
@@ -16,7 +17,6 @@ from tasuki_cli.files.text import CHUNK_BYTES, read_text
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 
-_BATCH_RECORDS = 2000
 _SUFFIXES = {"jsonl": "jsonl", "ndjson": "jsonl", "json": "json", "csv": "csv", "tsv": "tsv", "tab": "tsv"}
 # A title may start with a bracket too, as in "[Draft] Orders".
 _JSON_START = re.compile(r'\s*(?:\{|\[\s*(?:[-\d"\[\]{]|true|false|null|$))')
@@ -26,14 +26,14 @@ def read_records(stream: BinaryIO, name: str, schemas: Sequence[Schema], options
     """Yields non-empty batches of compact JSON values in file order, and raises at the first fault."""
     try:
         for records in _read(read_text(stream, options.encoding), name, InputType(schemas), options):
-            for start in range(0, len(records), _BATCH_RECORDS):
-                yield from _bounded(records[start : start + _BATCH_RECORDS])
+            for start in range(0, len(records), CHUNK_INPUTS):
+                yield from _bounded(records[start : start + CHUNK_INPUTS])
     except TasukiError as error:
         raise TasukiError(error.code, f"{'stdin' if name == '-' else name}: {error.message}") from None
 
 
 def _bounded(batch: list[bytes]) -> list[list[bytes]]:
-    if len(batch) == 1 or sum(map(len, batch)) <= limits.MIB:
+    if len(batch) == 1 or sum(map(len, batch)) <= limits.BATCH_BYTES:
         return [batch]
     return _bounded(batch[: len(batch) // 2]) + _bounded(batch[len(batch) // 2 :])
 

@@ -10,7 +10,8 @@ from typing import BinaryIO
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 
-CHUNK_BYTES = 128 * limits.KIB
+# No batch spans two reads, and small batches cost the controller and hosts up to twice as much for each input.
+CHUNK_BYTES = limits.MIB
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
