@@ -1,17 +1,12 @@
 """Once the clients have left, nothing may stay in memory, and what is stored must expire."""
 
-from typing import Protocol
-
 from tasuki_controller.core.settings import RETENTION_SECONDS
 from tasuki_testkit.simulator import audits
+from tasuki_testkit.simulator.phases import Run
 from tasuki_testkit.simulator.system import System
 
 
-class Bounded(Protocol):
-    deadline_ms: float
-
-
-async def audit(system: System, run: Bounded, *other_shards: System) -> None:
+async def audit(system: System, run: Run, *other_shards: System) -> None:
     clock = system.clock
     # Long enough for a frozen host to thaw and a hung handler to return.
     await clock.sleep(5000)

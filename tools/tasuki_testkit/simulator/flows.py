@@ -7,23 +7,20 @@ from tasuki_testkit.simulator import aftermath, checks, faults, scenario, upgrad
 from tasuki_testkit.simulator.history import require
 from tasuki_testkit.simulator.model import Model
 from tasuki_testkit.simulator.operator import Operator
+from tasuki_testkit.simulator.phases import Run
 from tasuki_testkit.simulator.readers import Reader
 from tasuki_testkit.simulator.system import HEALING_MS, System
 from tasuki_testkit.simulator.workload import Sender
 
 
-class FlowRun:
+class FlowRun(Run):
     def __init__(self, system: System) -> None:
         self._system, self._clock = system, system.clock
         self._reader, self._operator = Reader(system), Operator(system)
         self._senders = [Sender(system, number) for number in range(system.scenario.clients)]
-        self.deadline_ms: float = HEALING_MS
-        self.phase = ""
 
     async def play(self) -> None:
-        for phase in self._set_up, self._storm, self._settle, self._check, self._leave:
-            self.phase = phase.__name__.lstrip("_")
-            await phase()
+        await self._go_through(self._set_up, self._storm, self._settle, self._check, self._leave)
 
     async def _set_up(self) -> None:
         system = self._system
@@ -33,9 +30,7 @@ class FlowRun:
             for (node, key), executions in system.scenario.seeds.items():
                 request.seeds.add(node=node, keys=[key], states=[msgspec.json.encode({"executions": executions})])
             await self._operator.client.ask(request)
-        # The first read places the cursor, without which records could be trimmed unseen.
-        for output in system.scenario.outputs:
-            await self._reader.read_page(output)
+        await self._reader.place_cursors()
 
     async def _storm(self) -> None:
         system, reader, spawn = self._system, self._reader, self._clock.spawn
@@ -70,15 +65,9 @@ class FlowRun:
 
     async def _check(self) -> None:
         system, reader = self._system, self._reader
-        for output in system.scenario.outputs:
-            while await reader.read_page(output):
-                pass
+        await reader.read_to_the_end()
         for node in system.scenario.nodes:
-            while not await reader.read_states(node):
-                # A host that once failed to restore a Cell is not asked again.
-                for host in system.hosts:
-                    host.drain(100)
-                await self._clock.sleep(500)
+            await reader.read_final_states(node)
         model = Model(system.scenario, system.history)
         for check in checks.CHECKS:
             check(model)

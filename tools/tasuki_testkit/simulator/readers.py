@@ -24,15 +24,25 @@ class Reader:
         # Longer as the run goes on, so that a long tail is not all polling.
         await self._clock.sleep(self._random.random() * (self._system.scenario.storm_ms + self._clock.ms) / 4)
 
+    async def place_cursors(self) -> None:
+        """The first read places the cursor, without which records could be trimmed unseen."""
+        for output in self._cursors:
+            await self._read_page(output)
+
+    async def read_to_the_end(self) -> None:
+        for output in self._cursors:
+            while await self._read_page(output):
+                pass
+
     async def keep_reading(self, output: str) -> None:
         random = self._random
         while self._system.stormy:
-            await self.read_page(output, wait=random.random() < 0.7)
+            await self._read_page(output, wait=random.random() < 0.7)
             if random.random() < 0.3:
                 await self._reread(output)
             await self._pause()
 
-    async def read_page(self, output: str, *, wait: bool = False) -> bool:
+    async def _read_page(self, output: str, *, wait: bool = False) -> bool:
         """Read on from the cursor and move it. Returns whether there may be more."""
         request = pb.ReadRequest(relay=self._relay, output=output, reader=_CURSOR, wait=wait)
         page = await self._client.ask(request, 300 if wait else None)
@@ -67,15 +77,22 @@ class Reader:
             require(seen.setdefault(offset, record) == record, "an output never changes", output, offset, record)
             self._history.witnessed.setdefault(msgspec.json.decode(value)["cause"], self._clock.step)
 
+    async def read_final_states(self, node: str) -> None:
+        while not await self._read_states(node):
+            # A host that once failed to restore a Cell is not asked again.
+            for host in self._system.hosts:
+                host.drain(100)
+            await self._clock.sleep(500)
+
     async def keep_inspecting(self) -> None:
         random, scenario = self._random, self._system.scenario
         while self._system.stormy:
             await self._pause()
             plan = random.choice(list(scenario.nodes.values()))
             key = f"k{random.randrange(scenario.keys)}" if plan.keyed else ""
-            await self.read_states(plan.name, random.choice((key, None)), random.choice((None, None, None, 8)))
+            await self._read_states(plan.name, random.choice((key, None)), random.choice((None, None, None, 8)))
 
-    async def read_states(self, node: str, key: str | None = None, patience_ms: float | None = None) -> bool:
+    async def _read_states(self, node: str, key: str | None = None, patience_ms: float | None = None) -> bool:
         """Returns whether there was an answer."""
         read = StateRead(self._clock.step, node, key, {})
         request = pb.ReadCellsRequest(relay=self._relay, node=node)

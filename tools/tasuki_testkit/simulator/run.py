@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from tasuki_testkit.simulator import workloads
 from tasuki_testkit.simulator.backups import Backups
 from tasuki_testkit.simulator.history import require
+from tasuki_testkit.simulator.phases import Run
 from tasuki_testkit.simulator.system import System
 from tasuki_testkit.simulator.tap import Tap
 
@@ -30,7 +31,7 @@ def simulate(seed: int, log: Callable[[str], None] | None = None) -> Summary:
     return play(system, run)
 
 
-def play(system: System, run: workloads.Run) -> Summary:
+def play(system: System, run: Run) -> Summary:
     clock = system.clock
     system.controller.observers.append(Tap(system))
     finished = clock.spawn(run.play())

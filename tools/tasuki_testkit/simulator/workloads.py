@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 from tasuki_testkit.simulator import scenario
 from tasuki_testkit.simulator.flows import FlowRun
+from tasuki_testkit.simulator.phases import Run
 from tasuki_testkit.simulator.sagas import plan as saga_plan
 from tasuki_testkit.simulator.sagas.run import SagaRun
 from tasuki_testkit.simulator.sagas.tasklets import SagaStage
@@ -22,14 +23,6 @@ from tasuki_testkit.simulator.tasks.stage import TaskStage
 from tasuki_testkit.simulator.timed import plan as time_plan
 from tasuki_testkit.simulator.timed.run import TimedRun
 from tasuki_testkit.simulator.timed.tasklets import TimedStage
-
-
-class Run(Protocol):
-    phase: str
-    deadline_ms: float
-
-    async def play(self) -> None: ...
-
 
 # By name: what adapts a scenario and adds a plan, the user code for that plan, and the phases.
 WORKLOADS: dict[

@@ -7,6 +7,7 @@ from tasuki_controller.core.run_records import RunStatus, StepKind
 from tasuki_testkit.simulator import aftermath, faults
 from tasuki_testkit.simulator.history import require
 from tasuki_testkit.simulator.operator import Operator
+from tasuki_testkit.simulator.phases import Run
 from tasuki_testkit.simulator.readers import Reader
 from tasuki_testkit.simulator.sagas import audits, checks, run_checks
 from tasuki_testkit.simulator.sagas.clients import Requests, Starter
@@ -20,7 +21,7 @@ from tasuki_testkit.simulator.system import HEALING_MS, System
 _AUDIT_TURNS = 32
 
 
-class SagaRun:
+class SagaRun(Run):
     def __init__(self, system: System) -> None:
         assert isinstance(system.stage, SagaStage)
         self._system, self._clock, self._stage, self._plan = system, system.clock, system.stage, system.stage.plan
@@ -29,8 +30,6 @@ class SagaRun:
         self._run_operator = RunOperator(system, self._stage, self._requests)
         self._starters = [Starter(system, self._plan, self._requests, n) for n in range(system.scenario.clients)]
         system.controller.observers.append(self._audit)
-        self.deadline_ms: float = HEALING_MS
-        self.phase = ""
 
     def _audit(self, events: list[machine.Event], turn: machine.Turn) -> None:
         controller = self._system.controller
@@ -40,15 +39,11 @@ class SagaRun:
             audits.runs_are_whole(controller.disk.data, controller.core.world)
 
     async def play(self) -> None:
-        for phase in self._set_up, self._storm, self._settle, self._check, self._leave:
-            self.phase = phase.__name__.lstrip("_")
-            await phase()
+        await self._go_through(self._set_up, self._storm, self._settle, self._check, self._leave)
 
     async def _set_up(self) -> None:
         await self._system.start()
-        # The first read places the cursor, without which records could be trimmed unseen.
-        for output in self._system.scenario.outputs:
-            await self._reader.read_page(output)
+        await self._reader.place_cursors()
 
     async def _storm(self) -> None:
         system, spawn = self._system, self._clock.spawn
@@ -78,17 +73,12 @@ class SagaRun:
 
     async def _check(self) -> None:
         system, reader, scenario = self._system, self._reader, self._system.scenario
-        for output in scenario.outputs:
-            while await reader.read_page(output):
-                pass
+        await reader.read_to_the_end()
         while len((status := await self._operator.describe()).nodes) < len(scenario.nodes):
             await self._clock.sleep(100)
         for node in scenario.nodes.values():
-            while node.stateful and not await reader.read_states(node.name):
-                # A host that once failed to restore a Cell is not asked again.
-                for host in system.hosts:
-                    host.drain(100)
-                await self._clock.sleep(500)
+            if node.stateful:
+                await reader.read_final_states(node.name)
         runs = self._models()
         for check_run in run_checks.CHECKS:
             for run in runs.values():

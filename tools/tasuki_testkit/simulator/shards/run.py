@@ -17,6 +17,7 @@ from tasuki_proto.v1 import client_pb2 as pb
 from tasuki_testkit.simulator import aftermath, faults
 from tasuki_testkit.simulator.clock import Future
 from tasuki_testkit.simulator.history import require
+from tasuki_testkit.simulator.phases import Run
 from tasuki_testkit.simulator.shards import audits
 from tasuki_testkit.simulator.shards.courier import Courier
 from tasuki_testkit.simulator.shards.plan import Job
@@ -24,7 +25,7 @@ from tasuki_testkit.simulator.shards.stage import CALL, CLEANED_UP, LAST, START,
 from tasuki_testkit.simulator.system import HEALING_MS, System
 
 
-class ShardRun:
+class ShardRun(Run):
     def __init__(self, first: System) -> None:
         assert isinstance(first.stage, ShardStage)
         self._clock, self._plan, self._random = first.clock, first.stage.plan, first.random("jobs")
@@ -35,8 +36,6 @@ class ShardRun:
         first.stage.on_abort = self._check_undone
         for system in systems:
             system.controller.observers.append(self._after_turn)
-        self.deadline_ms: float = HEALING_MS
-        self.phase = ""
 
     def _worlds(self) -> list[World]:
         return [core.world for system in self._systems if (core := system.controller.core)]
@@ -60,9 +59,7 @@ class ShardRun:
         )
 
     async def play(self) -> None:
-        for phase in self._storm, self._check, self._leave:
-            self.phase = phase.__name__.lstrip("_")
-            await phase()
+        await self._go_through(self._storm, self._check, self._leave)
 
     async def _storm(self) -> None:
         spawn = self._clock.spawn

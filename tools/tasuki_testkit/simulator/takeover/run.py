@@ -8,6 +8,7 @@ from tasuki_testkit.simulator.client import Client
 from tasuki_testkit.simulator.clock import Future
 from tasuki_testkit.simulator.history import require
 from tasuki_testkit.simulator.network import End, Link
+from tasuki_testkit.simulator.phases import Run
 from tasuki_testkit.simulator.system import HEALING_MS, System
 from tasuki_testkit.simulator.takeover.database import Database
 from tasuki_testkit.simulator.takeover.machine import SNAPSHOT_AFTER_ENTRIES, Machine
@@ -17,7 +18,7 @@ _APPEND: Route = pb.VERB_APPEND, "", "", None, ("conversation", "log"), ("name",
 _FAULTS = "takeover", "partition", "controller crash", "disk lost", "controller freeze", "database failover"
 
 
-class TakeoverRun:
+class TakeoverRun(Run):
     def __init__(self, system: System) -> None:
         self._system, self._random = system, system.random("takeover")
         self._database = Database(system.clock, system.random("database"), system.history.counts)

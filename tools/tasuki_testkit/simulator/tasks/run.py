@@ -9,6 +9,7 @@ from tasuki_controller.core.model import World
 from tasuki_controller.core.task_records import Status
 from tasuki_proto.v1 import client_pb2 as pb
 from tasuki_testkit.simulator import aftermath, faults, upgrade
+from tasuki_testkit.simulator.phases import Run
 from tasuki_testkit.simulator.readers import Reader
 from tasuki_testkit.simulator.sagas.ledger import Ledger as SagaLedger
 from tasuki_testkit.simulator.system import HEALING_MS, System
@@ -23,7 +24,7 @@ from tasuki_testkit.simulator.tasks.stage import TaskStage
 _AUDIT_TURNS = 12
 
 
-class TaskRun:
+class TaskRun(Run):
     def __init__(self, system: System) -> None:
         assert isinstance(system.stage, TaskStage)
         self._system, self._clock, self._stage, self._plan = system, system.clock, system.stage, system.stage.plan
@@ -34,8 +35,6 @@ class TaskRun:
         self._limits, self._turns = audits.Limits(self._plan), count()
         system.controller.feed = self._before_turn
         system.controller.observers.append(self._after_turn)
-        self.deadline_ms: float = HEALING_MS
-        self.phase = ""
 
     def _before_turn(self, world: World, events: list[machine.Event]) -> list[machine.Event]:
         if next(self._turns) % _AUDIT_TURNS == 0:
@@ -48,9 +47,7 @@ class TaskRun:
         self._limits.hold(self._system.controller.core.world, turn)
 
     async def play(self) -> None:
-        for phase in self._set_up, self._storm, self._settle, self._check, self._leave:
-            self.phase = phase.__name__.lstrip("_")
-            await phase()
+        await self._go_through(self._set_up, self._storm, self._settle, self._check, self._leave)
 
     async def _set_up(self) -> None:
         await self._system.start()
@@ -105,8 +102,7 @@ class TaskRun:
 
     async def _check(self) -> None:
         history = self._system.history
-        while await self._reader.read_page("out"):
-            pass
+        await self._reader.read_to_the_end()
         evidence = Evidence(
             self._plan,
             history,

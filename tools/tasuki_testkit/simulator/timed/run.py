@@ -13,6 +13,7 @@ from tasuki_testkit.simulator import faults
 from tasuki_testkit.simulator.clock import EPOCH_MS, Future
 from tasuki_testkit.simulator.history import require
 from tasuki_testkit.simulator.operator import Operator
+from tasuki_testkit.simulator.phases import Run
 from tasuki_testkit.simulator.scenario import RELAY
 from tasuki_testkit.simulator.system import HEALING_MS, System
 from tasuki_testkit.simulator.timed import audits, checks
@@ -25,7 +26,7 @@ _DAY_MS = 86_400_000
 _AUDIT_TURNS = 16
 
 
-class TimedRun:
+class TimedRun(Run):
     def __init__(self, system: System) -> None:
         assert isinstance(system.stage, TimedStage)
         self._system, self._clock, self._stage, self._plan = system, system.clock, system.stage, system.stage.plan
@@ -34,8 +35,6 @@ class TimedRun:
         self._event_ms, self._turns, self._sent = EPOCH_MS - _DAY_MS, count(), 0
         self._answers: dict[str, list[bytes] | None] = {}
         system.controller.observers.append(self._audit)
-        self.deadline_ms: float = HEALING_MS
-        self.phase = ""
 
     @property
     def _world(self) -> World:
@@ -47,9 +46,7 @@ class TimedRun:
             audits.time_is_whole(self._system.controller.disk.data, self._world)
 
     async def play(self) -> None:
-        for phase in self._storm, self._settle, self._check, self._fire_the_rest, self._check, self._leave:
-            self.phase = phase.__name__.lstrip("_")
-            await phase()
+        await self._go_through(self._storm, self._settle, self._check, self._fire_the_rest, self._check, self._leave)
 
     async def _storm(self) -> None:
         system, spawn = self._system, self._clock.spawn
