@@ -2,7 +2,7 @@
 
 import { isIP } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
-import { checkServerIdentity } from "node:tls";
+import type { ConnectionOptions } from "node:tls";
 import {
   create,
   type DescMessage,
@@ -76,14 +76,8 @@ export class Channel {
   ) {
     this.#target = target;
     const { address, host, tls } = target;
-    const credentials = tls
-      ? grpc.credentials.createFromSecureContext(tls, {
-          checkServerIdentity: (_, cert) => checkServerIdentity(host, cert),
-        })
-      : grpc.credentials.createInsecure();
-    // grpc-js would send an IP address as the server's name, which TLS forbids. The certificate must still list it.
-    const options = isIP(host) ? { ...OPTIONS, "grpc.ssl_target_name_override": "tasuki.invalid" } : OPTIONS;
-    this.#client = new grpc.Client(`dns:${address}`, unreferenced(credentials), options);
+    const credentials = tls ? grpc.credentials.createFromSecureContext(tls) : grpc.credentials.createInsecure();
+    this.#client = new grpc.Client(`dns:${address}`, adjusted(credentials, host), OPTIONS);
   }
 
   get address(): string {
@@ -246,14 +240,18 @@ export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | undefin
   });
 }
 
-/** grpc-js has no way to `unref` a call, and only credentials see the socket. */
-function unreferenced(credentials: grpc.ChannelCredentials): grpc.ChannelCredentials {
+/** For what grpc-js has no option: only credentials see the socket. */
+function adjusted(credentials: grpc.ChannelCredentials, host: string): grpc.ChannelCredentials {
   const wrapped: grpc.ChannelCredentials = Object.create(credentials);
   wrapped._createSecureConnector = (...settings) => {
     const connector = credentials._createSecureConnector(...settings);
+    const { connectionOptions } = connector as { connectionOptions?: ConnectionOptions };
+    // TLS forbids an IP address as the server's name. The certificate is then checked against `host`.
+    if (connectionOptions && isIP(host)) delete connectionOptions.servername;
     const connect = connector.connect.bind(connector);
     connector.connect = async (socket) => {
       const connected = await connect(socket);
+      // A call cannot be unreferenced by itself.
       connected.socket.unref();
       connected.socket.ref = () => connected.socket;
       return connected;

@@ -68,7 +68,9 @@ function write(value: unknown, path: PropertyKey[], thing: string): string {
   }
   if (data === null) return "null";
   if (path.length >= NESTING) {
-    throw new TasukiError("limit.exceeded", `${thing} nests more than ${NESTING} levels deep. Flatten it.`);
+    // The depth is not known, since the value may contain itself.
+    const message = `${thing} nests ${NESTING + 1} or more deep; the limit is ${NESTING} levels. Flatten it.`;
+    throw new TasukiError("limit.exceeded", message);
   }
   const part = (step: PropertyKey, inner: unknown) => {
     path.push(step);

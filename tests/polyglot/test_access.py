@@ -12,7 +12,7 @@ from support.secured import WRONG, Authority, Secured
 pytestmark = typescript.needs_node
 
 
-async def test_the_right_credentials_work_and_each_mistake_is_named(tmp_path):
+async def test_the_right_credentials_work_and_each_mistake_is_named(tmp_path, capfd):
     async with AsyncExitStack() as stack:
         for name in "mutual", "misnamed", "plain":
             (tmp_path / name).mkdir()
@@ -64,3 +64,5 @@ async def test_the_right_credentials_work_and_each_mistake_is_named(tmp_path):
         assert set(found["results"]) == {code} and words in found["text"], options
     for secret in *mutual.tokens.values(), plain.tokens["client"], WRONG, good[1].read_text().splitlines()[1]:
         assert secret not in printed
+    # What gRPC's server logs when a client names a server that the certificate does not list.
+    assert "No match found for server name" not in capfd.readouterr().err

@@ -65,7 +65,8 @@ export function kindOf(value: unknown, depth = 0): Kind {
     );
   }
   if (depth >= NESTING) {
-    throw new Misfit(`nests more than ${NESTING} levels deep, or contains itself. Make it flatter.`, "limit.exceeded");
+    const complaint = `nests ${NESTING + 1} or more deep, or contains itself; the limit is ${NESTING} levels.`;
+    throw new Misfit(`${complaint} Flatten it.`, "limit.exceeded");
   }
   return kind;
 }
