@@ -50,7 +50,10 @@ class Definition:
     gives_event_times: bool = False
     # Set if it has `on_timer`.
     decode_payload: Callable[[bytes], Any] | None = None
+    # These repeat `spec`, whose fields are slow to read for each Cell.
     logical_clock: bool = False
+    keyed: bool = False
+    schema_version: int = 1
     # By hook, for those of `compensate` and `reconcile` that it has: reads the first argument.
     undo_decoders: dict[str, Callable[[bytes], Any]] = field(default_factory=dict)
 
@@ -75,14 +78,6 @@ class Definition:
     @property
     def is_async(self) -> bool:
         return inspect.iscoroutinefunction(self.tasklet.run)
-
-    @property
-    def keyed(self) -> bool:
-        return bool(self.spec.key_by or self.spec.cells_for)
-
-    @property
-    def schema_version(self) -> int:
-        return self.spec.schema_version or 1
 
     def init_state(self, key: str) -> Any:
         return self._state_from("init_state", key if self.keyed else None, None)
@@ -173,6 +168,8 @@ def _define(tasklet: Any, options: Any) -> Definition:
         decode_payload=decode_payload,
         logical_clock=spec.logical_clock,
         undo_decoders=hooks,
+        keyed=bool(spec.key_by or spec.cells_for),
+        schema_version=spec.schema_version or 1,
     )
 
 
