@@ -16,7 +16,7 @@ NODE_MODULES := $(shell node -e 'process.exit(+(parseInt(process.versions.node) 
   echo node_modules/.package-lock.json)
 typescript = $(if $(NODE_MODULES),$(1),@echo 'There is no Node 20 or later, so TypeScript is left out of `make $@`.')
 
-.PHONY: demo test test-slow conformance lint proto format-sample simulate chaos bench
+.PHONY: demo test test-slow conformance lint proto public-names format-sample simulate chaos bench
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/tasuki run examples/flights.py --input examples/flights.csv
@@ -45,6 +45,9 @@ lint: $(VENV)/.dev $(NODE_MODULES)
 proto: $(VENV)/.dev $(NODE_MODULES)
 	proto/generate proto/python
 	$(call typescript,proto/generate-typescript proto/typescript)
+
+public-names: $(VENV)/.dev
+	PYTHONPATH=tests $(VENV)/bin/python -m public.surface
 
 format-sample: $(VENV)/.dev
 	PYTHONPATH=tests $(VENV)/bin/python -m formats.make

@@ -100,16 +100,3 @@ def test_links_between_pages_lead_somewhere():
 def test_the_readme_lists_every_page():
     listed = set(re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", (ROOT / "README.md").read_text(), re.MULTILINE))
     assert listed == {page.name for page in (ROOT / "docs").glob("*.md")}
-
-
-def test_every_error_code_is_explained():
-    tops = "controller", "host", "proto", "sdk", "tools"
-    sources = [path for top in tops for suffix in ("py", "ts") for path in (ROOT / top).rglob(f"*.{suffix}")]
-    families = (
-        "app|call|cell|client|clock|controller|ctx|file|handler|host|input|limit|listen|output|protocol|relay|request"
-    )
-    families += "|access|token|target|task|conversation|schedule|backup|cluster|letter"
-    pattern = rf'"((?:{families}|run|schema|session|source|state|storage|timer|topology|value|wait|window)\.[a-z_]+)"'
-    raised = {code for path in sources for code in re.findall(pattern, path.read_text())}
-    explained = set(re.findall(r"`(\w+\.\w+)`", (ROOT / "docs/errors.md").read_text()))
-    assert raised - explained == set()

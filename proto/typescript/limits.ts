@@ -16,7 +16,7 @@ export const ERROR_CHARACTERS = 16 * KIB;
 export const ATTEMPT_BYTES = 64 * MIB;
 /** What each value, change, timer or act counts for besides its own size. */
 export const ITEM_BYTES = 64;
-export const MESSAGE_BYTES = 2048 * MIB - 1;
+export const RESPONSE_BYTES = 2048 * MIB - 1;
 /** Senders start a new message once one has reached this size. */
 export const BATCH_BYTES = 2 * MIB;
 

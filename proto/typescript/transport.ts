@@ -17,7 +17,7 @@ import {
 import * as grpc from "@grpc/grpc-js";
 import { TasukiError } from "./errors.js";
 import { mismatch } from "./handshakes.js";
-import { MESSAGE_BYTES, MIB } from "./limits.js";
+import { MIB, RESPONSE_BYTES } from "./limits.js";
 import { SHARD_HEADER } from "./sharding.js";
 import type { Endpoint } from "./targets.js";
 
@@ -29,8 +29,8 @@ const ADMITTED_HEADER = "tasuki-admitted";
 const CONFIRM_MS = 1250;
 
 const OPTIONS: grpc.ChannelOptions = {
-  "grpc.max_send_message_length": MESSAGE_BYTES,
-  "grpc.max_receive_message_length": MESSAGE_BYTES,
+  "grpc.max_send_message_length": RESPONSE_BYTES,
+  "grpc.max_receive_message_length": RESPONSE_BYTES,
   "grpc.keepalive_time_ms": SILENCE_MS / 3,
   "grpc.keepalive_timeout_ms": (2 * SILENCE_MS) / 3,
   "grpc.initial_reconnect_backoff_ms": 100,

@@ -1,8 +1,20 @@
 export { TasukiError } from "../../proto/typescript/errors.js";
 export { type App, app } from "./app.js";
 export { type CallOptions, Client, type ReadOptions, type RunOptions, type SendOptions } from "./client/client.js";
-export type { CellState, DeadLetter, OutputRecord, RunOutcome, RunState, TaskState } from "./client/results.js";
-export type { ClientOptions } from "./client/tasks.js";
+export type {
+  CellState,
+  DeadLetter,
+  FailedHook,
+  InDoubt,
+  OutputRecord,
+  RunFailure,
+  RunOutcome,
+  RunState,
+  RunStep,
+  TaskState,
+  Waiting,
+} from "./client/results.js";
+export type { ClientOptions, ResultOptions, StartTaskOptions } from "./client/tasks.js";
 export { NonRetryable, type Retry } from "./options.js";
 export {
   type FlowOptions,

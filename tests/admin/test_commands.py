@@ -67,8 +67,8 @@ async def test_dead_letters(embedded, counter, tasuki):
     await client.drain("r")
     assert '"n":2' in (await tasuki("dead", "show", "r", 2)).stdout
     assert await tasuki.json("dead", "drop", "r", 2, "--yes") == [{"count": 1}]
-    await tasuki("dead", "show", "r", 2, exits="input.not_dead")
-    await tasuki("dead", "redrive", "r", 1, 2, exits="input.not_dead")
+    await tasuki("dead", "show", "r", 2, exits="dead_letter.not_found")
+    await tasuki("dead", "redrive", "r", 1, 2, exits="dead_letter.not_found")
     assert [letter.id for letter in await dead_letters_of(client, "r")] == [3, 4, 5]
     await tasuki("dead", "drop", "r", 2**70, "--yes", exits="request.invalid")
     await tasuki("dead", "drop", "r", "--yes")

@@ -78,7 +78,7 @@ async def test_dropping_a_reader_lets_the_output_trim(embedded, counter, tasuki)
     await asyncio.sleep(0.05)
     assert "gone at 0" in (await tasuki("relay", "show", "r")).stdout
     assert await values_of(client, "r") == [1]
-    await tasuki("relay", "drop-reader", "r", "out", "gome", "--yes", exits="output.no_reader")
+    await tasuki("relay", "drop-reader", "r", "out", "gome", "--yes", exits="reader.not_found")
     await tasuki("relay", "drop-reader", "r", "out", "gone", "--yes")
 
     async def is_trimmed():

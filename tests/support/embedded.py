@@ -7,7 +7,7 @@ import pytest
 
 from tasuki import Client, TasukiError
 from tasuki_controller import server
-from tasuki_host.host import Host, HostOptions
+from tasuki_host import Host, HostOptions
 
 
 class Embedded:

@@ -12,7 +12,7 @@ from typing import NoReturn
 from tasuki_cli import credentials, logs, signals, terminal
 from tasuki_cli.apps import load_app
 from tasuki_cli.telemetry import Telemetry
-from tasuki_host.host import Host, HostOptions
+from tasuki_host import Host, HostOptions
 from tasuki_proto import runtime
 from tasuki_proto.errors import TasukiError
 

@@ -154,7 +154,7 @@ def host(
 ) -> None:
     """Run an app's code for a controller."""
     from tasuki_cli import hosting
-    from tasuki_host.host import HostOptions
+    from tasuki_host import HostOptions
 
     terminal.log_to_stderr(log_level.upper(), log_format)
     if processes > 1:

@@ -3,3 +3,7 @@
 `attachment`, `batch` and `tape` have no I/O, so the simulator runs them. `threads` and `coroutines` call the
 handlers, and `host` keeps the stream.
 """
+
+from tasuki_host.host import Host, HostOptions
+
+__all__ = ["Host", "HostOptions"]

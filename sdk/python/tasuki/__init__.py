@@ -2,7 +2,7 @@
 
 from tasuki.app import App
 from tasuki.client.asynchronous import Client
-from tasuki.client.outcomes import RunOutcome, RunState, RunStep
+from tasuki.client.outcomes import FailedHook, InDoubt, RunOutcome, RunState, RunStep
 from tasuki.client.results import CellState, DeadLetter, Record
 from tasuki.client.synchronous import SyncClient
 from tasuki.context import Ctx
@@ -13,7 +13,7 @@ from tasuki.state import State, change
 from tasuki.task_id import TaskId
 from tasuki.tasklet import NonRetryable, Tasklet
 from tasuki.tasks.next import Next
-from tasuki.tasks.records import Entry, Outcome, Signal, TaskState
+from tasuki.tasks.records import Entry, Outcome, Signal, TaskState, Waiting
 from tasuki.tasks.running import RunningTask
 from tasuki.tasks.task import Task, phase
 from tasuki.tasks.tx import Tx
@@ -49,7 +49,9 @@ __all__ = [  # noqa: RUF022
     "CellState",
     "Client",
     "DeadLetter",
+    "FailedHook",
     "Failure",
+    "InDoubt",
     "Record",
     "RunOutcome",
     "RunState",
@@ -57,4 +59,5 @@ __all__ = [  # noqa: RUF022
     "SyncClient",
     "TaskState",
     "TasukiError",
+    "Waiting",
 ]

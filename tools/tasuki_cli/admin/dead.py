@@ -68,7 +68,7 @@ def _draw(letter: "DeadLetter") -> None:
 
 
 def _missing(relay: str, what: str) -> TasukiError:
-    return TasukiError("input.not_dead", f"relay {relay!r} does not have {what}. See `tasuki dead list`.")
+    return TasukiError("dead_letter.not_found", f"relay {relay!r} does not have {what}. See `tasuki dead list`.")
 
 
 def _report(json: bool, verb: str, count: int, relay: str, ids: list[int] | None) -> None:

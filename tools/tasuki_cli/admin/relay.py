@@ -199,7 +199,7 @@ def drop_reader(
         found = client.admin.describe_relay(relay).outputs.get(output)
         if found is None or reader not in found.cursors:
             message = f"relay {relay!r} has no output {output!r} with a reader {reader!r}. See `tasuki relay show`."
-            raise TasukiError("output.no_reader" if found else "output.not_found", message)
+            raise TasukiError("reader.not_found" if found else "output.not_found", message)
         unread = terminal.count(found.end - found.cursors[reader], "record")
         confirm(f"forget reader {reader}, which has {unread} left to read", yes)
         client.admin.drop_reader(relay, output, reader)
