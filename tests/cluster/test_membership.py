@@ -1,13 +1,15 @@
 import asyncio
+import time
 from contextlib import AsyncExitStack
 
 import pytest
 
+from support.cluster import wait_until
 from support.embedded import eventually, refused
 from support.postgres import needs_postgres
 from tasuki import Client
 from tasuki_controller import recovery, server
-from tasuki_controller.cluster import membership, steward
+from tasuki_controller.cluster import membership, stand_in, steward
 from tasuki_controller.core.tuning import Tuning
 
 pytestmark = needs_postgres
@@ -103,3 +105,22 @@ async def test_a_store_that_is_damaged_at_the_start_is_rebuilt(url, tmp_path, ca
     async with server.serve(tmp_path, controller.address, log=url), Client(controller.address) as client:
         assert [entry.data async for entry in client.entries("kept")] == ["first"]
     assert "its store is damaged, and will be rebuilt" in caplog.text
+
+
+async def test_a_controller_beats_during_a_long_turn_until_that_counts_as_a_hang(postgres, tmp_path, monkeypatch):
+    def beats():
+        return int(postgres.sql("SELECT beats FROM tasuki.members", name))
+
+    def is_silent():
+        before = beats()
+        time.sleep(10 * membership.BEAT_SECONDS)
+        return beats() == before
+
+    monkeypatch.setattr(membership, "BEAT_SECONDS", 0.01)
+    async with server.serve(tmp_path, "127.0.0.1:0", log=postgres.url(name := postgres.new_database())) as controller:
+        await controller.shards.next_change()
+        # Nothing is awaited from here on, so the loop is held.
+        first = beats()
+        wait_until(lambda: beats() > first + 3)
+        monkeypatch.setattr(stand_in, "LONGEST_TURN_SECONDS", 0)
+        wait_until(is_silent)

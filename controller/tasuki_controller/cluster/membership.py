@@ -14,6 +14,7 @@ from tasuki_controller.cluster.log import SharedLog
 from tasuki_controller.cluster.postgres import Link
 from tasuki_controller.cluster.postgres_log import PostgresLog
 from tasuki_controller.cluster.registry import Charter, Member, ShardRow
+from tasuki_controller.cluster.stand_in import StandIn
 from tasuki_controller.cluster.steward import Steward
 from tasuki_controller.commit import LogError
 from tasuki_controller.core.tuning import Tuning
@@ -60,8 +61,7 @@ class Cluster(Shards):
     def __init__(self, home: Path, url: str, charter: Charter, tuning: Tuning) -> None:
         super().__init__(charter.shards, charter.secret)
         self._home, self._url, self._charter, self.tuning = home, url, charter, tuning
-        # A beat that is lost only makes a takeover early.
-        self._beating = Link(url, _BEAT_TIMEOUT_SECONDS, setting="synchronous_commit = off")
+        self._beating = self._link_for_beats()
         self._reading, self._bulk = Link(url, _STATEMENT_TIMEOUT_SECONDS), Link(url, _BULK_TIMEOUT_SECONDS)
         self._shared = SharedAppends(url, _STATEMENT_TIMEOUT_SECONDS)
         self.me = Member(secrets.token_hex(8), "", False, 0)
@@ -74,6 +74,10 @@ class Cluster(Shards):
         self._looked = asyncio.Event()
         self.rounds = Rounds()
 
+    def _link_for_beats(self) -> Link:
+        # A beat that is lost only makes a takeover early.
+        return Link(self._url, _BEAT_TIMEOUT_SECONDS, setting="synchronous_commit = off")
+
     def serve(self, index: int, owned: Owned | None) -> None:
         super().serve(index, owned)
         self.rounds.shards = len(self.owned)
@@ -84,8 +88,9 @@ class Cluster(Shards):
         with suppress(LogError):
             await registry.remove(self._beating, address=address)
         try:
-            jobs = self._keep_looking(), self._keep_shards(), self._hand_over()
-            await transport.first_to_end(*map(asyncio.create_task, jobs))
+            with (stand_in := StandIn(self._link_for_beats, self.me.id, BEAT_SECONDS)).watching():
+                jobs = self._keep_looking(stand_in), self._keep_shards(), self._hand_over()
+                await transport.first_to_end(*map(asyncio.create_task, jobs))
         finally:
             with suppress(LogError, TasukiError):
                 await registry.remove(self._beating, id=self.me.id)
@@ -112,8 +117,9 @@ class Cluster(Shards):
     async def next_look(self) -> None:
         await self._looked.wait()
 
-    async def _keep_looking(self) -> None:
+    async def _keep_looking(self, stand_in: StandIn) -> None:
         while True:
+            stand_in.relieve()
             try:
                 await self._look()
                 if not self.is_connected:

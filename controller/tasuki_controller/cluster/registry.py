@@ -135,5 +135,10 @@ async def beat(link: Link, charter: Charter, me: Member) -> tuple[list[Member], 
     return msgspec.json.decode(members or "[]", type=list[Member]), msgspec.json.decode(shards, type=list[ShardRow])
 
 
+async def beat_again(link: Link, id: str) -> None:
+    """It does not bring back a member that was removed."""
+    await link.fetch("UPDATE tasuki.members SET beats = beats + 1 WHERE id = $1", id)
+
+
 async def remove(link: Link, *, id: str = "", address: str = "") -> None:
     await link.fetch("DELETE FROM tasuki.members WHERE id = $1 OR address = $2", id, address)
