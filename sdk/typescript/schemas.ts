@@ -7,8 +7,6 @@ import { placeIn } from "./values.js";
 
 /** A schema of Zod, Valibot, ArkType or any other library that implements Standard Schema. */
 export type Schema<In = unknown, Out = In> = StandardSchemaV1<In, Out>;
-/** What a sender gives. */
-export type InputOf<S extends Schema> = StandardSchemaV1.InferInput<S>;
 /** What a handler gets. */
 export type OutputOf<S extends Schema> = StandardSchemaV1.InferOutput<S>;
 

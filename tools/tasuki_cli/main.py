@@ -1,5 +1,6 @@
 """The commands and their flags."""
 
+import atexit
 import gc
 import sys
 from functools import partial
@@ -222,6 +223,8 @@ credentials.add_flags(cli)
 def main() -> None:
     # With the default, collections take a fifth of the time that a command spends on its imports.
     gc.set_threshold(100_000)
+    # Or the interpreter would walk every imported object as it exits.
+    atexit.register(gc.freeze)
     try:
         cli(prog_name="tasuki")
     except TasukiError as error:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 group = typer.Typer(name="cluster", help="Look after controllers that share a PostgreSQL database.")
 group.command("import")(moving.import_directory)
+group.command("renew")(moving.renew)
 
 _CONTROLLERS: "list[Column[ControllerStatus]]" = [
     Column("controller", lambda controller: controller.address),

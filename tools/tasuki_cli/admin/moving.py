@@ -1,4 +1,4 @@
-"""`tasuki cluster import`."""
+"""`tasuki cluster import` and `renew`, which work on the database and need no controller."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -30,3 +30,19 @@ def import_directory(
         f"Start `tasuki controller` with this --data and --log. The store as it was is kept in {made.kept}."
     )
     answers.done(json, message, **asdict(made))
+
+
+def renew(
+    log: Annotated[str, flag("log", "The PostgreSQL database that was restored.", metavar="URL")], json: Json = False
+) -> None:
+    """Give a cluster a new identity, after its database was restored. Do it before any controller starts."""
+    import asyncio
+
+    from tasuki_controller import joining
+
+    joining.check(log, None, None)
+    from tasuki_controller.cluster.renewal import renew_cluster
+
+    id = asyncio.run(renew_cluster(log))
+    message = f"The cluster is now {id}, and new work gets new idempotency keys. Start its controllers."
+    answers.done(json, message, cluster_id=id)
