@@ -322,3 +322,34 @@ def test_no_run_completes_past_its_deadline_when_more_are_due_than_one_turn_wake
     bench.now_ms += 2000
     host.say(host_pb2.AttachRequest(results=results))
     assert [view(bench, id).get("error", {}).get("code") for id in ids] == ["run.deadline"] * 6
+
+
+def lose_the_outcome(bench, **relay):
+    """Runs one to its end for a client that hears nothing. Returns what the client says when it is back."""
+    hello = steps(bench, "a")
+    hello.relays[0].MergeFrom(topology_pb2.Relay(**relay))
+    host, client = bench.host(hello), bench.session()
+    submit = client_pb2.Submit(first_ticket=1, verb=client_pb2.VERB_RUN, relay="relay", bodies=[b'{"key":"x"}'])
+    client.say(client_pb2.SessionRequest(submits=[submit]))
+    host.finish_all()
+    host.leave()
+    client.leave()
+    return client_pb2.SessionRequest(open=client.number.to_bytes(16), received=1, submits=[submit])
+
+
+@pytest.mark.parametrize(("relay", "copies"), [({}, 0), ({"retention_seconds": 1}, 1)])
+def test_a_lost_outcome_comes_again_and_is_copied_only_if_its_run_may_expire_first(bench, relay, copies):
+    return_of_client = lose_the_outcome(bench, **relay)
+    assert len(bench.stored(keys.REPLY)) == copies
+    bench.restart()
+    bench.wait(hours=1)
+    (client := bench.peer()).say(return_of_client)
+    first = next(response for response in client.hear() if response.answered or response.refusals)
+    assert [json.loads(value)["status"] for value in first.values] == ["completed"]
+
+
+def test_a_client_that_returns_for_an_outcome_is_told_if_the_relay_has_been_deleted(bench):
+    return_of_client = lose_the_outcome(bench)
+    assert bench.ask(admin_pb2.DeleteRelayRequest(relay="relay")) == admin_pb2.DeleteRelayResponse()
+    (client := bench.peer()).say(return_of_client)
+    assert refusals(client) == ["relay.not_found"]

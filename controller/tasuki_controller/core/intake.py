@@ -174,7 +174,7 @@ def release_backlog(relay: Relay) -> None:
 
 
 def _repeat(world: World, session: Session, submit: pb.Submit, tickets: list[int]) -> None:
-    """The submit was handled before. Any refusal or answer has been replayed already, or is still to come."""
+    """The submit was handled before. What the session kept for it has been replayed, and the first word stands."""
     relay = world.relays.get(submit.relay)
     if submit.verb in task_submits.VERBS:
         task_submits.repeat(world, session, submit, tickets)
@@ -182,5 +182,9 @@ def _repeat(world: World, session: Session, submit: pb.Submit, tickets: list[int
         sessions.accept(world, session, tickets)
     elif relay and relay.wirings:
         starts.join(world, relay, session, submit, tickets)
+    elif submit.verb in _FOR_RUNS:
+        message = f"steps relay {submit.relay[:200]!r} has been deleted, with its runs."
+        for ticket in tickets:
+            sessions.refuse(world, session, ticket, "relay.not_found", message)
     elif relay and submit.ids and submit.verb == pb.VERB_CALL:
         dedupe.rejoin(world, relay, session, submit, tickets)

@@ -1,7 +1,7 @@
 """A client's session, which makes a broken stream harmless.
 
 The session stores the last ticket accepted, so a resend is recognised, and keeps each answer and refusal until the
-client has confirmed it. An acknowledgement is not kept: the resend gets another.
+client has confirmed it. An acknowledgement is not kept, nor an outcome that is stored anyway: the resend gets another.
 """
 
 from itertools import chain
@@ -96,7 +96,8 @@ def refuse(world: World, session: Session, ticket: int, code: str, message: str)
     world.touched_sessions[session] = None
 
 
-def answer(world: World, session_id: bytes, ticket: int, answer: records.Answer) -> None:
+def answer(world: World, session_id: bytes, ticket: int, answer: records.Answer, retention_ms: float = 0) -> None:
+    """For `retention_ms`, a resend would be answered from what is stored already."""
     session = world.sessions.get(session_id) or _find(world, session_id)
     if session is None:
         return
@@ -105,6 +106,8 @@ def answer(world: World, session_id: bytes, ticket: int, answer: records.Answer)
     else:
         session.answered.append(ticket)
         session.answers.append(answer.values)
+        if retention_ms < world.tuning.session_ms:
+            session.keeps_answers = True
         world.touched_sessions[session] = None
 
 
@@ -145,10 +148,11 @@ def _respond(world: World, session: Session) -> None:
         )
         _send(world, session, response)
         refusals, accepted = [], []
+    session.keeps_answers = False
 
 
 def _send(world: World, session: Session, response: pb.SessionResponse) -> None:
-    if response.refusals or response.answered:
+    if response.refusals or (session.keeps_answers and response.answered):
         response.serial = session.record.next_serial
         session.record.next_serial += 1
         session.changed = True

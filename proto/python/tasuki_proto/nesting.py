@@ -24,7 +24,9 @@ def is_too_deep(json: bytes) -> bool:
 
 
 def _depth(json: bytes) -> int:
-    marks = json.replace(b"\\\\", b"").replace(b'\\"', b"").translate(*_MARKS)
+    if b"\\" in json:
+        json = json.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = json.translate(*_MARKS)
     brackets, levels = b"".join(marks.replace(b'""', b"").split(b'"')[::2]), 0
     # Each pass takes off the innermost level, which is most of a wide, shallow value.
     while brackets and len(outer := brackets.replace(_OPEN + _CLOSE, b"")) < 0.9 * len(brackets):

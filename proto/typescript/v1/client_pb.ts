@@ -231,7 +231,8 @@ export type SessionResponse = Message<"tasuki.v1.SessionResponse"> & {
   resumed: boolean;
 
   /**
-   * Set on a response that is repeated until it is `received`: answers, refusals, and a welcome that does not resume.
+   * Set on a response that is repeated until it is `received`: one with refusals, with answers that a resend would
+   * not get, or with a welcome that does not resume.
    *
    * @generated from field: uint64 serial = 4;
    */

@@ -110,6 +110,8 @@ class Session:
     accepted: list[int] = field(default_factory=list)
     answered: list[int] = field(default_factory=list)
     answers: list[list[bytes]] = field(default_factory=list)
+    # Some of those could not be given again.
+    keeps_answers: bool = False
 
 
 @dataclass(slots=True, eq=False)

@@ -111,7 +111,7 @@ def _answer(world: World, session_id: bytes, ticket: int, output: str | None, ru
     answer = Answer([views.outcome(run)]) if output is None else views.as_call(run, output)
     if output is None and (error := views.too_large(answer.values[0])):
         answer = Answer([], error.code, error.message)
-    sessions.answer(world, session_id, ticket, answer)
+    sessions.answer(world, session_id, ticket, answer, run.relay.retention_ms if output is None else 0)
 
 
 def pass_deadlines(world: World, run_keys: list[bytes]) -> None:

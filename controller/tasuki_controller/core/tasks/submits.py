@@ -87,11 +87,11 @@ def _wait(world: World, session: Session, ticket: int, task: Task) -> None:
 
 
 def _answer(world: World, session_id: bytes, ticket: int, task: Task) -> None:
-    sessions.answer(world, session_id, ticket, Answer([views.outcome(world, task)]))
+    sessions.answer(world, session_id, ticket, Answer([views.outcome(world, task)]), task.kind.retention_ms)
 
 
 def repeat(world: World, session: Session, submit: pb.Submit, tickets: list[int]) -> None:
-    """Answers and refusals have been replayed. Acknowledgements and waits are not stored, so are made again."""
+    """What the session kept has been replayed. Acknowledgements, waits and outcomes are made again."""
     if submit.verb == pb.VERB_START_TASK:
         sessions.accept(world, session, tickets)
     elif submit.verb in (pb.VERB_EXECUTE, pb.VERB_WAIT_TASK):

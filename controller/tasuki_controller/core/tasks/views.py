@@ -18,7 +18,7 @@ _encode = msgspec.json.Encoder().encode
 def outcome(world: World, task: Task) -> bytes:
     ending = task.record.ending
     assert ending is not None
-    value = readable(ledger.fetch(world, task, ENDING_VALUE, ending.value) or b"null")
+    value = msgspec.Raw(ledger.fetch(world, task, ENDING_VALUE, ending.value) or b"null")
     if ending.error is None:
         return _encode({"id": task.record.id, "status": STATUS_NAMES[ending.status], "result": value})
     error = {"code": ending.error.code, "message": ending.error.message, "data": value}

@@ -273,7 +273,9 @@ class SessionResponse(_message.Message):
     resumed: _builtins.bool
     """With `welcome`: the controller has all that the client sent before. If not, that is in doubt."""
     serial: _builtins.int
-    """Set on a response that is repeated until it is `received`: answers, refusals, and a welcome that does not resume."""
+    """Set on a response that is repeated until it is `received`: one with refusals, with answers that a resend would
+    not get, or with a welcome that does not resume.
+    """
     quick_sync: _builtins.bool
     """Syncs are quick, so two batches in flight will beat one of twice the size."""
     @_builtins.property
