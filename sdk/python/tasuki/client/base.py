@@ -3,7 +3,6 @@
 import asyncio
 import atexit
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
 from typing import Any, TypeVar, Unpack
 
 from tasuki.client import blocking
@@ -83,11 +82,8 @@ class SyncBase(BaseClient):
         return self._connect()
 
     def _submit(self, route: Route, body: bytes, id: str | None) -> Any:
-        connection, resolved = self._live().connection, Future[Any]()
-        connection.loop.call_soon_threadsafe(
-            connection.submit, route, body, checked_id(id), resolved, tracing.current()
-        )
-        return resolved.result()
+        connection, id, parent = self._live().connection, checked_id(id), tracing.current()
+        return blocking.ask(lambda caller: connection.submit(route, body, id, caller, parent))
 
     def _do(self, operation: Callable[[Operations], Awaitable[T]]) -> T:
         operations = self._live()
