@@ -51,6 +51,20 @@ async def test_a_stream_resumes_across_a_restart(api):
         assert await next_event(response) == {"id": "3", "data": {"offset": 3, "key": "a", "value": 4}}
 
 
+async def test_a_named_reader_moves_only_past_what_it_says_it_has(api):
+    async def offsets(**options):
+        return [each["offset"] for each in await read_all(api, f"{OUT}?follow=false&reader=web", **options)]
+
+    for _ in range(4):
+        await count(api)
+    assert await offsets() == await offsets() == [0, 1, 2, 3]
+    assert await offsets(headers={"Last-Event-ID": "1"}) == await offsets() == [2, 3]
+    await api.post("/v1/rpc/MoveCursor", {"relay": "counter", "output": "out", "reader": "web", "offset": 3})
+    assert await offsets() == [3]
+    assert [record.offset async for record in api.embedded.client.read("counter", reader="web")] == [3]
+    assert await offsets() == []
+
+
 def connect_afresh(api):
     """The connections in the old pool were to the old controller."""
     api.http = aiohttp.ClientSession()

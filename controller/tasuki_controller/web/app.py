@@ -70,7 +70,7 @@ ROUTES = [
         "/v1/relays/{relay}/outputs/{name}",
         events.read,
         {200: ANY},
-        (p.LAST_EVENT, p.START, p.FOLLOW),
+        (p.LAST_EVENT, p.START, p.FOLLOW, p.READER),
         media_type=events.MEDIA_TYPE,
     ),
     Route("POST", "/v1/kinds/{kind}/start", tasks.start, _STARTED, _OF_TASK, _VALUE),

@@ -7,7 +7,7 @@ import msgspec
 from aiohttp import web
 
 from tasuki_controller.web import errors
-from tasuki_controller.web.parameters import FOLLOW, LAST_EVENT, START
+from tasuki_controller.web.parameters import FOLLOW, LAST_EVENT, READER, START
 from tasuki_controller.web.routing import Backend
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import client_pb2 as pb
@@ -23,12 +23,16 @@ _ONE_LINE = bytes.maketrans(b"\r\n", b"  ")
 async def read(backend: Backend, request: web.Request) -> web.StreamResponse:
     """Read an output as server-sent events. Each has its offset as id, and `{offset, key, value}` as data."""
     start, last, follow = START.of(request), LAST_EVENT.of(request), FOLLOW.of(request)
-    question = pb.ReadRequest(
-        relay=request.match_info["relay"], output=request.match_info["name"], start=start if last is None else last + 1
-    )
+    relay, output, reader = request.match_info["relay"], request.match_info["name"], READER.of(request)
+    if last is not None:
+        start = last + 1
+        # What has been written may never arrive, so only the reader's own word moves its cursor.
+        if reader:
+            await backend.answer(pb.MoveCursorRequest(relay=relay, output=output, reader=reader, offset=start))
+    question = pb.ReadRequest(relay=relay, output=output, start=start, reader=reader)
     # This one does not wait, so that a mistake gets its status at once.
     page = await backend.answer(question)
-    end, question.wait = page.end, True
+    end, question.wait, question.reader = page.end, True, ""
     stream = web.StreamResponse(headers={"Content-Type": MEDIA_TYPE, "Cache-Control": "no-store"})
     with suppress(ConnectionError):
         await stream.prepare(request)

@@ -85,5 +85,8 @@ RUN_WAIT = replace(WAIT, default=True)
 CONVERSATION = Parameter("conversation", _TEXT, "", "The conversation that owns the task. Default: one of its own.")
 BACKGROUND = Parameter("background", _FLAG, False, "The task does not keep its conversation from being idle.")
 FORCE = Parameter("force", _FLAG, False, "End as `orphaned`, with no cleanup, whatever no host can run.")
-START = Parameter("start", _OFFSET, None, "The first offset. Default: the oldest that is kept.")
+START = Parameter(
+    "start", _OFFSET, None, "The first offset. Default: the reader's cursor, else the oldest that is kept."
+)
+READER = Parameter("reader", _TEXT, "", "Names a cursor, which `Last-Event-ID` and the RPC `MoveCursor` move.")
 FOLLOW = Parameter("follow", _FLAG, True, "Wait for more records, instead of ending at the last.")
