@@ -28,7 +28,7 @@ RPCS = table(
     (CLIENT, "Session, Send, Call, Drain, Advance, Read, MoveCursor, ReadCells, CreateRelay, ListSources"),
     (CLIENT, "ListDeadLetters, ResolveDeadLetters, DescribeRelay, StartRun, GetRun, CancelRun"),
     (CLIENT, "StartTask, GetTask, AbortTask, SignalTask"),
-    (CLIENT, "AppendEntry, ReadEntries, ReadConversationState, AbortConversation, WaitIdle"),
+    (CLIENT, "AppendEntry, ReadEntries, ReadConversationState, AbortConversation, WaitIdle, Gather"),
     (ADMIN, "GetStatus, Explain, ListHosts, DrainHost, Backup"),
     (ADMIN, "ListRelays, PauseRelay, CompactNode, DropNode, DropReader, DeleteRelay, ListRuns, ResumeRun"),
     (ADMIN, "ListCells, DescribeCell, ReadCellHistory, ReleaseCell, DeleteCell"),

@@ -23,7 +23,7 @@ RPCS = {
         """
         Session Send Call Drain Advance Read MoveCursor ReadCells ListDeadLetters ResolveDeadLetters CreateRelay
         ListSources StartRun GetRun CancelRun StartTask GetTask AbortTask SignalTask AppendEntry ReadEntries
-        ReadConversationState AbortConversation WaitIdle
+        ReadConversationState AbortConversation WaitIdle Gather
         """,
     ),
     # Whoever sends a file needs the schema of the relay's input.

@@ -8,11 +8,11 @@ from typing import Any
 from google.protobuf.message import Message
 
 from tasuki_controller.core import screening
-from tasuki_controller.gateway import lookup, routes, submits
+from tasuki_controller.gateway import bundles, lookup, routes, submits
 from tasuki_controller.gateway.owners import Owners, Place, ask_core
 from tasuki_controller.shards import Owned
 from tasuki_proto.errors import TasukiError
-from tasuki_proto.v1 import admin_pb2, cluster_pb2, peer_pb2
+from tasuki_proto.v1 import admin_pb2, client_pb2, cluster_pb2, peer_pb2
 
 Write = Callable[[admin_pb2.BackupResponse], Awaitable[None]]
 
@@ -50,6 +50,9 @@ class Gateway:
 
     async def _locate(self, request: cluster_pb2.LocateTaskRequest) -> Message:
         return cluster_pb2.LocateTaskResponse(shard=await lookup.locate(self.owners, request.id))
+
+    async def _gather(self, request: client_pb2.GatherRequest) -> Message:
+        return await bundles.gather(self.answer, request)
 
     async def _deliver(self, request: peer_pb2.DeliverRequest) -> Any:
         return await self.owners.ask_here(request.to, request)
@@ -100,6 +103,7 @@ class Gateway:
 
 # The unary RPCs that take no notice of a shard in their metadata, besides those of a session.
 OWN: dict[type[Message], Callable[[Gateway, Any], Awaitable[Any]]] = {
+    client_pb2.GatherRequest: Gateway._gather,
     cluster_pb2.GetClusterRequest: Gateway._get_cluster,
     cluster_pb2.LocateTaskRequest: Gateway._locate,
     peer_pb2.DeliverRequest: Gateway._deliver,

@@ -24,9 +24,12 @@ async def running(jobs: Iterable[Coroutine[Any, Any, T]]) -> AsyncIterator[list[
     try:
         yield tasks
     finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await end_all(tasks)
+
+
+async def end_all(tasks: Iterable[asyncio.Task[Any]]) -> None:
+    """What they raise is dropped."""
+    await asyncio.gather(*(task for task in tasks if task.cancel()), return_exceptions=True)
 
 
 async def ask_all(owners: Owners, request: Message) -> list[Any]:

@@ -120,9 +120,13 @@ def connected(shell: Shell) -> Iterator[tuple[int, Inbound]]:
 
 
 async def ask_core(shell: Shell, request: Message) -> Any:
-    with connected(shell) as (peer, inbound):
+    answered: asyncio.Future[Message | TasukiError] = asyncio.get_running_loop().create_future()
+    peer = shell.connect(lambda answer: None if answered.done() else answered.set_result(answer))
+    try:
         shell.post(peer, request)
-        answer = await inbound.get()
+        answer = await answered
+    finally:
+        shell.disconnect(peer)
     if isinstance(answer, TasukiError):
         raise answer
     return answer

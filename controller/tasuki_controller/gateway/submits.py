@@ -1,12 +1,12 @@
 """Inputs, starts, signals and entries, each of which goes by the shared session with its shard."""
 
-import asyncio
 from collections.abc import Coroutine
 from typing import Any
 
 from google.protobuf.message import Message
 
 from tasuki_controller.gateway import lookup
+from tasuki_controller.gateway.gathering import end_all
 from tasuki_controller.gateway.owners import Owners
 from tasuki_controller.gateway.session import SharedSession
 from tasuki_proto.errors import TasukiError
@@ -51,10 +51,7 @@ class Submits:
         await self._session(shard_of(relay, self._owners.count)).send_many(relay, bodies, ids)
 
     async def close(self) -> None:
-        tasks = [session.keeping for session in self._sessions.values()]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await end_all(session.keeping for session in self._sessions.values())
 
     async def _text(self, verb: pb.Verb.ValueType, json: str, id: str, **fields: Any) -> list[bytes]:
         return await self.submit(verb, json.encode(), id, is_checked=False, **fields)

@@ -38,6 +38,7 @@ DEFINITIONS = 4096
 REQUEST_BYTES = 128 * MIB
 REQUEST_FIELDS = 4 * 1024 * 1024
 REQUEST_INPUTS = 128 * 1024
+GATHERED_REQUESTS = 256
 # A message from the controller. This is all that protobuf allows.
 RESPONSE_BYTES = 2048 * MIB - 1
 # What one session may leave with the controller: operations that wait in memory, and responses that it must keep.

@@ -79,7 +79,7 @@ def retry(ids: Ids = None, controller: Address = ADDRESS, json: Json = False) ->
     """Send returned letters again."""
     with connect(controller) as client:
         chosen = _chosen(client, ids)
-        _report(json, "Retried", client.admin.retry_letters(chosen), chosen)
+        _report(json, "Retried", client.admin.retry_returned_letters(chosen), chosen)
 
 
 @group.command()
@@ -93,4 +93,4 @@ def drop(
     with connect(controller) as client:
         chosen = _chosen(client, ids)
         confirm(f"delete {terminal.count(len(chosen), 'returned letter')}", yes)
-        _report(json, "Dropped", client.admin.drop_letters(chosen), chosen)
+        _report(json, "Dropped", client.admin.drop_returned_letters(chosen), chosen)

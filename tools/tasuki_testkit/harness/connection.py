@@ -26,6 +26,8 @@ ADDRESS = "harness"
 
 
 class VirtualConnection(Connection):
+    may_hold_back = False
+
     def __init__(self, controller: VirtualController, activity: Activity) -> None:
         self._controller, self._activity = controller, activity
         super().__init__(Target(ADDRESS), math.inf, math.inf)

@@ -158,6 +158,11 @@ class ClientServiceStub:
                 request_serializer=tasuki_dot_v1_dot_client__pb2.WaitIdleRequest.SerializeToString,
                 response_deserializer=tasuki_dot_v1_dot_client__pb2.WaitIdleResponse.FromString,
                 _registered_method=True)
+        self.Gather = channel.unary_unary(
+                '/tasuki.v1.ClientService/Gather',
+                request_serializer=tasuki_dot_v1_dot_client__pb2.GatherRequest.SerializeToString,
+                response_deserializer=tasuki_dot_v1_dot_client__pb2.GatherResponse.FromString,
+                _registered_method=True)
 
 
 class ClientServiceServicer:
@@ -335,6 +340,13 @@ class ClientServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Gather(self, request, context):
+        """Makes many small requests for about the cost of one. The response may be up to 16 MiB.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ClientServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -457,6 +469,11 @@ def add_ClientServiceServicer_to_server(servicer, server):
                     servicer.WaitIdle,
                     request_deserializer=tasuki_dot_v1_dot_client__pb2.WaitIdleRequest.FromString,
                     response_serializer=tasuki_dot_v1_dot_client__pb2.WaitIdleResponse.SerializeToString,
+            ),
+            'Gather': grpc.unary_unary_rpc_method_handler(
+                    servicer.Gather,
+                    request_deserializer=tasuki_dot_v1_dot_client__pb2.GatherRequest.FromString,
+                    response_serializer=tasuki_dot_v1_dot_client__pb2.GatherResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -1111,6 +1128,33 @@ class ClientService:
             '/tasuki.v1.ClientService/WaitIdle',
             tasuki_dot_v1_dot_client__pb2.WaitIdleRequest.SerializeToString,
             tasuki_dot_v1_dot_client__pb2.WaitIdleResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Gather(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tasuki.v1.ClientService/Gather',
+            tasuki_dot_v1_dot_client__pb2.GatherRequest.SerializeToString,
+            tasuki_dot_v1_dot_client__pb2.GatherResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -85,6 +85,8 @@ class ClientServiceStub:
     """Marks a page of a conversation's tasks to be aborted."""
     WaitIdle: _grpc.UnaryUnaryMultiCallable[_client_pb2.WaitIdleRequest, _client_pb2.WaitIdleResponse]
     """Waits until a conversation has no task that has not ended."""
+    Gather: _grpc.UnaryUnaryMultiCallable[_client_pb2.GatherRequest, _client_pb2.GatherResponse]
+    """Makes many small requests for about the cost of one. The response may be up to 16 MiB."""
 
 @_typing.type_check_only
 class ClientServiceAsyncStub(ClientServiceStub):
@@ -143,6 +145,8 @@ class ClientServiceAsyncStub(ClientServiceStub):
     """Marks a page of a conversation's tasks to be aborted."""
     WaitIdle: _aio.UnaryUnaryMultiCallable[_client_pb2.WaitIdleRequest, _client_pb2.WaitIdleResponse]  # type: ignore[assignment]
     """Waits until a conversation has no task that has not ended."""
+    Gather: _aio.UnaryUnaryMultiCallable[_client_pb2.GatherRequest, _client_pb2.GatherResponse]  # type: ignore[assignment]
+    """Makes many small requests for about the cost of one. The response may be up to 16 MiB."""
 
 class ClientServiceServicer(metaclass=_abc_1.ABCMeta):
     """Data in and out. Values are JSON. Every reply is sent only after what it reports is on disk.
@@ -342,5 +346,13 @@ class ClientServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_client_pb2.WaitIdleResponse, _abc.Awaitable[_client_pb2.WaitIdleResponse]]:
         """Waits until a conversation has no task that has not ended."""
+
+    @_abc_1.abstractmethod
+    def Gather(
+        self,
+        request: _client_pb2.GatherRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_client_pb2.GatherResponse, _abc.Awaitable[_client_pb2.GatherResponse]]:
+        """Makes many small requests for about the cost of one. The response may be up to 16 MiB."""
 
 def add_ClientServiceServicer_to_server(servicer: ClientServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -72,11 +72,11 @@ class Admin:
             if not (after := page.next):
                 return
 
-    async def retry_letters(self, ids: Iterable[str]) -> int:
+    async def retry_returned_letters(self, ids: Iterable[str]) -> int:
         """Send returned letters again. One that fails again comes back under a new id. Returns how many there were."""
         return await self._resolve_letters(list(ids), retry=True)
 
-    async def drop_letters(self, ids: Iterable[str]) -> int:
+    async def drop_returned_letters(self, ids: Iterable[str]) -> int:
         """Delete returned letters, for good. Returns how many there were."""
         return await self._resolve_letters(list(ids), retry=False)
 

@@ -49,6 +49,9 @@ class _Switch:
 
 
 class Connection:
+    # Whether requests may wait a few milliseconds for others. The test kit's clock would move on meanwhile.
+    may_hold_back = True
+
     def __init__(self, target: Target, connect_seconds: float, reconnect_seconds: float) -> None:
         self.loop = asyncio.get_running_loop()
         self._owners = Owners(target, self._open_channel, self._resized, self._is_busy)
@@ -60,10 +63,10 @@ class Connection:
         self.admin = admin_pb2_grpc.AdminServiceStub(channel)
         self.cluster = cluster_pb2_grpc.ClusterServiceStub(channel)
         # By shard. Until the map is known there is taken to be one, and operations wait in its outbox.
-        self._sessions = [Session(0, self._attempts)]
+        self._sessions = [Session(0, self._attempts, self.may_hold_back)]
         self._placement: Placement | None = None
         self._deadlines = Deadlines(self.loop)
-        self._started: list[Submit] = []
+        self._started: list[tuple[Submit, float]] = []
         self._tasks: set[asyncio.Task[None]] = set()
         self._asking = 0
         self._closed = False
@@ -86,9 +89,10 @@ class Connection:
             self._begin(self._sessions[shard], submit)
 
     def _begin(self, session: Session, submit: Submit) -> None:
-        if not self._started:
-            self.loop.call_soon(self._start_clocks)
-        self._started.append(submit)
+        if (timeout := submit.route[3]) is not None:
+            if not self._started or timeout < 1:
+                self.loop.call_later(min(timeout, 1) / 100, self._start_clocks)
+            self._started.append((submit, timeout))
         session.flush()
 
     def submit_many(
@@ -111,9 +115,8 @@ class Connection:
         # A submit's timeout starts once nothing more can join it, so no call times out early.
         for session in self._sessions:
             session.outbox.seal()
-        for submit in self._started:
-            if (timeout := submit.route[3]) is not None:
-                self._deadlines.watch(submit, timeout)
+        for submit, timeout in self._started:
+            self._deadlines.watch(submit, timeout)
         self._started.clear()
 
     def _resized(self) -> None:
@@ -128,7 +131,7 @@ class Connection:
         )
         if self._placement:
             self._placement.fail_all(replaced)
-        self._sessions = [Session(shard, self._attempts) for shard in range(count)]
+        self._sessions = [Session(shard, self._attempts, self.may_hold_back) for shard in range(count)]
         self._placement = Placement(count, self._submit_to, self._locate, self.spawn) if count > 1 else None
         for session in old:
             session.cut()
@@ -163,6 +166,9 @@ class Connection:
         task.add_done_callback(self._tasks.discard)
         return task
 
+    def guess_shard(self, request: Message) -> int | None:
+        return self._placement.of_request(request) if self._placement else None
+
     async def ask(self, method: Callable[[Q], Awaitable[A]], request: Q) -> A:
         """Make a request that is safe to repeat. `method` must call a stub before it awaits anything."""
         attempts, failure = self._attempts(), cast(BaseException | None, None)
@@ -170,7 +176,7 @@ class Connection:
         try:
             while not self._closed:
                 # Any controller would do, but the owner saves it a hop.
-                owner = self._owners.ready(self._placement.of_request(request)) if self._placement else None
+                owner = self._owners.ready(self.guess_shard(request))
                 link = self._switch.link = await attempts.next_link(owner)
                 try:
                     return await method(request)

@@ -12,6 +12,7 @@ from tasuki import failure, values
 from tasuki.client import messages
 from tasuki.client.connection import Connection
 from tasuki.client.cursors import Cursor, Cursors
+from tasuki.client.lookups import Lookups
 from tasuki.client.outcomes import RunOutcome, RunState, RunSummary
 from tasuki.client.results import CellState, DeadLetter, Record
 from tasuki.client.routes import build, run_route
@@ -68,7 +69,8 @@ class Operations:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.cursors, self._waits = Cursors(connection), Waits(connection)
-        self.tasks = TaskOperations(connection, self._waits)
+        self._look_up = (lookups := Lookups(connection)).ask
+        self.tasks = TaskOperations(connection, self._waits, lookups)
         self._ask, self._client, self._admin = connection.ask, connection.client, connection.admin
 
     async def drain(self, relay: str) -> None:
@@ -98,7 +100,7 @@ class Operations:
 
     async def state(self, relay: str, node: str, key: object) -> Any:
         request = build(pb.ReadCellsRequest, relay=relay, node=node, key=key_text(key))
-        page = await self._ask(self._client.ReadCells, request)
+        page = await self._look_up("ReadCells", request)
         return _json(page.states[0]) if page.states else None
 
     async def cells(self, relay: str, node: str) -> AsyncGenerator[list[CellState]]:
@@ -159,12 +161,12 @@ class Operations:
         return failure.decode(RunOutcome, answer, kind)
 
     async def get_run(self, relay: str, id: str, kind: Any) -> RunState | None:
-        found = await self._ask(self._client.GetRun, build(pb.GetRunRequest, relay=relay, id=existing_id(id)))
+        found = await self._look_up("GetRun", build(pb.GetRunRequest, relay=relay, id=existing_id(id)))
         return failure.decode(RunState, found.json, kind) if found.json else None
 
     async def cancel_run(self, relay: str, id: str) -> bool:
         request = build(pb.CancelRunRequest, relay=relay, id=existing_id(id))
-        return (await self._ask(self._client.CancelRun, request)).cancelled
+        return bool((await self._look_up("CancelRun", request)).cancelled)
 
     async def resume_run(self, relay: str, id: str, *, skip: bool) -> None:
         request = build(admin_pb2.ResumeRunRequest, relay=relay, id=existing_id(id), skip=skip)

@@ -22,11 +22,12 @@ _CLOSE_SECONDS = 1.0
 
 
 class Session:
-    def __init__(self, shard: int, attempts: Callable[[int], Attempts]) -> None:
+    def __init__(self, shard: int, attempts: Callable[[int], Attempts], may_pause: bool) -> None:
         self._shard, self._attempts = shard, attempts
-        self.outbox = Outbox(secrets.token_bytes(16))
+        self.outbox = Outbox(secrets.token_bytes(16), may_pause)
         self._writable = asyncio.Event()
         self._streaming: asyncio.Task[None] | None = None
+        self._pause: asyncio.TimerHandle | None = None
         self._closed = False
 
     def flush(self) -> None:
@@ -70,15 +71,24 @@ class Session:
             if response.HasField("error"):
                 raise from_wire(response.error)
             self.outbox.receive(response)
-            if response.HasField("welcome"):
+            if self._pause or response.HasField("welcome"):
                 self._writable.set()
 
     async def _write(self, stream: Stream) -> None:
+        loop, written_at = asyncio.get_running_loop(), 0.0
         while True:
             await self._writable.wait()
             self._writable.clear()
-            while request := self.outbox.take():
+            if self._pause:
+                self._pause.cancel()
+                self._pause = None
+            while (left_ms := self.outbox.pause_ms() - int(1000 * (loop.time() - written_at))) <= 0:
+                if not (request := self.outbox.take()):
+                    break
+                written_at = loop.time()
                 await stream.write(request)
+            else:
+                self._pause = loop.call_later(left_ms / 1000, self._writable.set)
             if self._closed:
                 await stream.write(pb.SessionRequest(close=True))
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from tasuki import failure, texts, values
 from tasuki.client.connection import Connection
+from tasuki.client.lookups import Lookups
 from tasuki.client.routes import build
 from tasuki.client.status import KindStatus, Schedule, kind_statuses
 from tasuki.client.waits import Waits
@@ -27,7 +28,8 @@ def _moment(ms: int) -> datetime:
 
 
 class TaskOperations:
-    def __init__(self, connection: Connection, waits: Waits) -> None:
+    def __init__(self, connection: Connection, waits: Waits, lookups: Lookups) -> None:
+        self._look_up = lookups.ask
         self._ask, self._client, self._admin, self._waits = connection.ask, connection.client, connection.admin, waits
 
     async def wait(self, id: str, timeout: float | None, kind: Any) -> Outcome:
@@ -35,11 +37,11 @@ class TaskOperations:
         return failure.decode(Outcome, answer, _result_type(id, kind))
 
     async def get(self, id: str, kind: Any) -> TaskState | None:
-        found = await self._ask(self._client.GetTask, build(pb.GetTaskRequest, id=id))
+        found = await self._look_up("GetTask", build(pb.GetTaskRequest, id=id))
         return failure.decode(TaskState, found.json, _result_type(id, kind)) if found.json else None
 
     async def abort(self, id: str, force: bool) -> None:
-        await self._ask(self._client.AbortTask, build(pb.AbortTaskRequest, id=id, force=force))
+        await self._look_up("AbortTask", build(pb.AbortTaskRequest, id=id, force=force))
 
     async def entries(self, conversation: str, start: int, follow: bool) -> AsyncGenerator[list[Entry]]:
         request, end = _conversation(pb.ReadEntriesRequest, conversation, start=start, wait=follow), None
@@ -55,7 +57,7 @@ class TaskOperations:
         request = _conversation(pb.ReadConversationStateRequest, conversation, name=name)
         found: dict[str, Any] = {}
         while True:
-            page = await self._ask(self._client.ReadConversationState, request)
+            page = await self._look_up("ReadConversationState", request)
             found |= {each.name: values.decode(each.value, kind) for each in page.values}
             if not page.more:
                 return found if name is None else found.get(name)
