@@ -17,6 +17,7 @@ export const ATTEMPT_BYTES = 64 * MIB;
 /** What each value, change, timer or act counts for besides its own size. */
 export const ITEM_BYTES = 64;
 export const RESPONSE_BYTES = 2048 * MIB - 1;
+export const GATHERED_REQUESTS = 256;
 /** Senders start a new message once one has reached this size. */
 export const BATCH_BYTES = 2 * MIB;
 

@@ -8,6 +8,7 @@ import { checkedText, optionalText } from "../texts.js";
 import { epochMs } from "../times.js";
 import { decode, encode, parse, stringify } from "../values.js";
 import { Cursors } from "./cursors.js";
+import { known } from "./options.js";
 import {
   type CellState,
   type DeadLetter,
@@ -62,6 +63,7 @@ export class Client extends TaskClient implements AsyncDisposable {
 
   /** Resolves once the input is on disk and its mailbox has room. */
   async send(relay: RelayName, value: unknown, options: SendOptions = {}): Promise<void> {
+    known("send", options);
     const route = { verb: Verb.SEND, relay: nameOf(relay) };
     await this.sessions.submit(route, stringify(value, "the input"), optionalText(options.id, "an id"), options.signal);
   }
@@ -72,6 +74,7 @@ export class Client extends TaskClient implements AsyncDisposable {
     values: Iterable<Value> | AsyncIterable<Value>,
     options: SendManyOptions<Value> = {},
   ): Promise<void> {
+    known("sendMany", options);
     await new Upload(this.sessions, nameOf(relay), options).send(values);
   }
 
@@ -79,8 +82,9 @@ export class Client extends TaskClient implements AsyncDisposable {
   async call<Value = unknown>(
     relay: RelayName,
     value: unknown,
-    { id, output = "out", timeoutSeconds = CALL_SECONDS, schema, signal }: CallOptions<Value> = {},
+    options: CallOptions<Value> = {},
   ): Promise<NoInfer<Value>[]> {
+    const { id, output = "out", timeoutSeconds = CALL_SECONDS, schema, signal } = known("call", options);
     const route = {
       verb: Verb.CALL,
       relay: nameOf(relay),
@@ -97,6 +101,7 @@ export class Client extends TaskClient implements AsyncDisposable {
     value: unknown,
     options: RunOptions & Timed & Typed<Value> = {},
   ): Promise<RunOutcome<NoInfer<Value>>> {
+    known("run", options);
     const id = optionalText(options.id, "an id") || newId();
     const answer = await this.#startRun(Verb.RUN, relay, value, id, options, checkedSeconds(options.timeoutSeconds));
     return runFrom(only(answer), options.schema);
@@ -104,6 +109,7 @@ export class Client extends TaskClient implements AsyncDisposable {
 
   /** Gives the run's id, once it is on disk. */
   async startRun(relay: RelayName, value: unknown, options: RunOptions = {}): Promise<string> {
+    known("startRun", options);
     const id = optionalText(options.id, "an id") || newId();
     await this.#startRun(Verb.START_RUN, relay, value, id, options);
     return id;
@@ -119,8 +125,9 @@ export class Client extends TaskClient implements AsyncDisposable {
   async waitRun<Value = unknown>(
     relay: RelayName,
     id: string,
-    { timeoutSeconds, schema, signal }: Timed & Typed<Value> = {},
+    options: Timed & Typed<Value> = {},
   ): Promise<RunOutcome<NoInfer<Value>>> {
+    const { timeoutSeconds, schema, signal } = known("waitRun", options);
     const route = { verb: Verb.WAIT_RUN, relay: nameOf(relay), timeoutSeconds: checkedSeconds(timeoutSeconds) };
     return runFrom(only(await this.sessions.submit(route, "", checkedText(id, "an id"), signal)), schema);
   }
@@ -129,34 +136,39 @@ export class Client extends TaskClient implements AsyncDisposable {
   async getRun<Value = unknown>(
     relay: RelayName,
     id: string,
-    { schema, signal }: Abortable & Typed<Value> = {},
+    options: Abortable & Typed<Value> = {},
   ): Promise<RunState<NoInfer<Value>> | undefined> {
+    const { schema, signal } = known("getRun", options);
     const request = { relay: nameOf(relay), id: checkedText(id, "an id") };
-    const { json } = await this.connection.ask(rpc.getRun, request, signal);
+    const { json } = await this.lookups.ask(rpc.getRun, request, signal);
     return json ? runFrom(parse(json), schema) : undefined;
   }
 
   /** Has a run undone. Gives false if it had completed, which is final. */
-  async cancelRun(relay: RelayName, id: string, { signal }: Abortable = {}): Promise<boolean> {
+  async cancelRun(relay: RelayName, id: string, options: Abortable = {}): Promise<boolean> {
+    const { signal } = known("cancelRun", options);
     const request = { relay: nameOf(relay), id: checkedText(id, "an id") };
-    return (await this.connection.ask(rpc.cancelRun, request, signal)).cancelled;
+    return (await this.lookups.ask(rpc.cancelRun, request, signal)).cancelled;
   }
 
   /** Waits until everything accepted so far has settled, at every node. */
-  async drain(relay: RelayName, { signal }: Abortable = {}): Promise<void> {
+  async drain(relay: RelayName, options: Abortable = {}): Promise<void> {
+    const { signal } = known("drain", options);
     await this.connection.ask(rpc.drain, { relay: nameOf(relay) }, signal);
   }
 
   /** Raises the watermark to a Date or an epoch millisecond, after the inputs accepted so far. */
-  async advance(relay: RelayName, to: Date | number, { signal }: Abortable = {}): Promise<void> {
+  async advance(relay: RelayName, to: Date | number, options: Abortable = {}): Promise<void> {
+    const { signal } = known("advance", options);
     await this.connection.ask(rpc.advance, { relay: nameOf(relay), toMs: BigInt(epochMs(to, "to")) }, signal);
   }
 
   /** Reads an output. */
   async *read<Value = unknown>(
     relay: RelayName,
-    { output = "out", start, follow = false, reader, schema, signal }: ReadOptions<Value> = {},
+    options: ReadOptions<Value> = {},
   ): AsyncGenerator<OutputRecord<NoInfer<Value>>, void> {
+    const { output = "out", start, follow = false, reader, schema, signal } = known("read", options);
     const cursor = {
       relay: nameOf(relay),
       output: checkedText(output, "an output's name"),
@@ -187,26 +199,22 @@ export class Client extends TaskClient implements AsyncDisposable {
     key: Key = "",
     options: Abortable & Typed<State> = {},
   ): Promise<NoInfer<State> | undefined> {
+    known("state", options);
     checkKey("the key", String(key));
-    for await (const cell of this.#cells(relay, node, { case: "key", value: String(key) }, options)) return cell.state;
-    return undefined;
+    const from = { case: "key", value: String(key) } as const;
+    const request = { relay: nameOf(relay), node: checkedText(node, "a node's name"), from };
+    const [body] = (await this.lookups.ask(rpc.readCells, request, options.signal)).states;
+    return body && typed(decode(body), options.schema, "the state");
   }
 
   /** Every Cell of a node, in order of key. */
-  cells<State = unknown>(
+  async *cells<State = unknown>(
     relay: RelayName,
     node: string,
     options: Abortable & Typed<State> = {},
   ): AsyncGenerator<CellState<NoInfer<State>>, void> {
-    return this.#cells(relay, node, { case: undefined }, options);
-  }
-
-  async *#cells<State>(
-    relay: RelayName,
-    node: string,
-    from: ReadCellsRequest["from"],
-    options: Abortable & Typed<State>,
-  ) {
+    known("cells", options);
+    const from = { case: undefined } as ReadCellsRequest["from"];
     const request = { relay: nameOf(relay), node: checkedText(node, "a node's name"), from };
     for (let more = true; more; ) {
       const page = await this.connection.ask(rpc.readCells, request, options.signal);
@@ -222,7 +230,8 @@ export class Client extends TaskClient implements AsyncDisposable {
   }
 
   /** The inputs that failed for good, oldest first. */
-  async *deadLetters(relay: RelayName, { signal }: Abortable = {}): AsyncGenerator<DeadLetter, void> {
+  async *deadLetters(relay: RelayName, options: Abortable = {}): AsyncGenerator<DeadLetter, void> {
+    const { signal } = known("deadLetters", options);
     const request = { relay: nameOf(relay), after: 0n };
     for (let more = true; more; ) {
       const page = await this.connection.ask(rpc.listDeadLetters, request, signal);
@@ -233,7 +242,8 @@ export class Client extends TaskClient implements AsyncDisposable {
   }
 
   /** Sends dead letters, by default all, back to the nodes where they failed. Gives how many. */
-  async redrive(relay: RelayName, ids?: Iterable<number>, { signal }: Abortable = {}): Promise<number> {
+  async redrive(relay: RelayName, ids?: Iterable<number>, options: Abortable = {}): Promise<number> {
+    const { signal } = known("redrive", options);
     const chosen = Array.from(ids ?? [], (id) => checkedOffset(id, "a dead letter's id"));
     let request = { relay: nameOf(relay), ids: chosen, all: ids === undefined, after: 0n, through: 0n };
     for (let total = 0; ; ) {
@@ -248,8 +258,9 @@ export class Client extends TaskClient implements AsyncDisposable {
   async createRelay(
     relay: RelayName,
     instance: string,
-    { initValues = {}, signal }: Abortable & { initValues?: Record<string, Record<string, unknown>> } = {},
+    options: Abortable & { initValues?: Record<string, Record<string, unknown>> } = {},
   ): Promise<void> {
+    const { initValues = {}, signal } = known("createRelay", options);
     // A Map would be taken for an empty object.
     stringify(initValues, "initValues", Number.POSITIVE_INFINITY);
     const seeds = Object.entries(initValues).map(([node, states]) => {

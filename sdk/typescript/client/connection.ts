@@ -44,15 +44,25 @@ export class Connection {
   }
 
   /** Makes a request that is safe to repeat. */
-  async ask<I extends DescMessage, O extends DescMessage>(
+  ask<I extends DescMessage, O extends DescMessage>(
     method: DescMethodUnary<I, O>,
     request: MessageInitShape<I>,
+    signal?: AbortSignal,
+  ): Promise<MessageShape<O>> {
+    return this.askAt(this.guessShard(request), method, () => request, signal);
+  }
+
+  /** As `ask`, with the request made anew for each attempt. */
+  async askAt<I extends DescMessage, O extends DescMessage>(
+    likely: number | undefined,
+    method: DescMethodUnary<I, O>,
+    request: () => MessageInitShape<I>,
     signal?: AbortSignal,
   ): Promise<MessageShape<O>> {
     this.hold(1);
     try {
       return await within([this.#closing.signal, signal], (either) =>
-        this.repeat((channel) => channel.unary(method, request, either), either, { likely: this.#guess(request) }),
+        this.repeat((channel) => channel.unary(method, request(), either), either, { likely }),
       );
     } finally {
       this.hold(-1);
@@ -60,7 +70,7 @@ export class Connection {
   }
 
   /** At the shard that will answer. */
-  #guess({ relay, conversation, id }: Record<string, unknown>): number | undefined {
+  guessShard({ relay, conversation, id }: Record<string, unknown>): number | undefined {
     if (this.shards === 1) return undefined;
     if (typeof conversation === "string") return shardOfConversation(conversation, this.shards);
     const name = relay ?? id;

@@ -17,6 +17,7 @@ import { isSameRoute, type Route } from "./routes.js";
 const SMALLEST_SHARE = 16;
 // What a batch counts for besides its bodies. Its names are not weighed, and this bounds their share.
 const ROUTE_BYTES = 256;
+const LONGEST_PAUSE_MS = 10;
 
 const SUBMITS = SessionRequestSchema.field.submits.number;
 const BODIES = SubmitSchema.field.bodies.number;
@@ -98,6 +99,8 @@ export class Outbox {
   #open: Batch | undefined;
   #started: Batch[] = [];
   #wasWelcomed = false;
+  /** The first tickets of the latest messages that the controller is not known to have read. */
+  #unread: number[] = [];
   // The most operations in one message.
   #share = Number.POSITIVE_INFINITY;
 
@@ -167,11 +170,23 @@ export class Outbox {
     return { open: this.#session, received: this.#received };
   }
 
+  /**
+   * How long after the last message the next should go. A message costs the controller a turn, and often a sync. Small
+   * ones that come faster than that would queue on the way, where they cannot be merged.
+   */
+  get pauseMs(): number {
+    const first = this.#unsent[this.#taken];
+    if (!first || this.#unread.length < 2) return 0;
+    const isSmall = this.#nextTicket - first.firstTicket < SMALLEST_SHARE && first.route.verb !== Verb.SEND_MANY;
+    return isSmall && first.chunk.bytes < BATCH_BYTES ? this.#unread.length - 1 : 0;
+  }
+
   /** The next message, if there is anything to send. */
   take(): Uint8Array | undefined {
     if (!this.isConnected || !(this.#unsent.length || this.#abandoned.length)) return undefined;
     this.#open = undefined;
-    const writer = new BinaryWriter();
+    const [first, writer] = [this.#unsent[this.#taken], new BinaryWriter()];
+    if (first && this.#unread.push(first.firstTicket) > LONGEST_PAUSE_MS + 1) this.#unread.shift();
     for (let bytes = 0, tickets = 0; bytes < BATCH_BYTES && tickets < this.#share; this.#taken++) {
       const batch = this.#unsent[this.#taken];
       if (!batch) break;
@@ -230,6 +245,7 @@ export class Outbox {
 
   /** The ticket's waiter, if it still waits. */
   #resolve(ticket: number): Waiter | undefined {
+    while ((this.#unread[0] ?? Number.POSITIVE_INFINITY) <= ticket) this.#unread.shift();
     const batch = this.#tickets.get(ticket);
     this.#tickets.delete(ticket);
     return batch && this.#release(batch, ticket);
@@ -255,6 +271,7 @@ export class Outbox {
       for (const [ticket, batch] of this.#tickets) if (batch.wasSent) this.#resolve(ticket)?.reject(expired);
     }
     this.#wasWelcomed = this.isConnected = true;
+    this.#unread = [];
     // A batch with no ticket left is dropped, so nothing more may join it.
     this.#open = undefined;
     this.#requeue([...new Set(this.#tickets.values())]);

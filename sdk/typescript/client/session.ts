@@ -21,6 +21,8 @@ export class Session {
   readonly #outbox: Outbox;
   readonly #ending = new AbortController();
   #stream: Stream<typeof SessionRequestSchema> | undefined;
+  #pause: NodeJS.Timeout | undefined;
+  #writtenAt = 0;
   #isKept = false;
   #isDue = false;
   #isWriting = false;
@@ -101,10 +103,9 @@ export class Session {
       if (response.error?.code === "session.replaced") throw new Disconnected(response.error.message);
       if (response.error) throw new TasukiError(response.error.code, response.error.message);
       this.#outbox.receive(response);
-      if (response.welcome) {
-        wasWelcomed = true;
-        void this.#write();
-      }
+      wasWelcomed ||= !!response.welcome;
+      if (response.welcome) void this.#write();
+      else if (this.#pause) this.#flushSoon();
     };
     try {
       const { session } = ClientService.method;
@@ -123,7 +124,15 @@ export class Session {
   async #write(): Promise<void> {
     if (this.#isWriting) return;
     this.#isWriting = true;
-    for (let request = this.#outbox.take(); request; request = this.#outbox.take()) await this.#stream?.write(request);
+    clearTimeout(this.#pause);
+    for (;;) {
+      const leftMs = this.#writtenAt + this.#outbox.pauseMs - performance.now();
+      this.#pause = leftMs > 0 ? setTimeout(() => this.#write(), leftMs) : undefined;
+      const request = !this.#pause && this.#outbox.take();
+      if (!request) break;
+      this.#writtenAt = performance.now();
+      await this.#stream?.write(request);
+    }
     this.#isWriting = false;
   }
 

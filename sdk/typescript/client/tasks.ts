@@ -10,6 +10,8 @@ import { Task } from "../tasks/task.js";
 import { checkedText, optionalText } from "../texts.js";
 import { decode, parse, stringify } from "../values.js";
 import { Connection } from "./connection.js";
+import { Lookups } from "./lookups.js";
+import { known } from "./options.js";
 import { type TaskState, taskFrom, typed } from "./results.js";
 import { type Abortable, checkedOffset, checkedSeconds, type Route, type Timed } from "./routes.js";
 import { Sessions } from "./sessions.js";
@@ -45,9 +47,11 @@ export class TaskClient {
   readonly address: string;
   protected readonly connection: Connection;
   protected readonly sessions: Sessions;
+  protected readonly lookups: Lookups;
 
   /** Connects on first use. */
   constructor(options: ClientOptions = {}) {
+    known("Client", options);
     const [connectSeconds, reconnectSeconds] = [
       checkedSeconds(options.connectSeconds ?? 10, "connectSeconds") ?? Number.POSITIVE_INFINITY,
       checkedSeconds(options.reconnectSeconds ?? 120, "reconnectSeconds") ?? Number.POSITIVE_INFINITY,
@@ -55,6 +59,7 @@ export class TaskClient {
     const target = resolveTarget(options);
     this.connection = new Connection(target, connectSeconds, reconnectSeconds);
     this.sessions = new Sessions(this.connection);
+    this.lookups = new Lookups(this.connection);
     this.address = target.address;
   }
 
@@ -64,6 +69,7 @@ export class TaskClient {
     input: NoInfer<Input>,
     options: StartTaskOptions = {},
   ): Promise<TaskId<NoInfer<Stored>>> {
+    known("start", options);
     const id = optionalText(options.id, "a task's id") || newId();
     await this.#start(Verb.START_TASK, kind, input, id, options);
     return id;
@@ -75,6 +81,7 @@ export class TaskClient {
     input: NoInfer<Input>,
     options: StartTaskOptions & Timed & Typed<Result> = {},
   ): Promise<Outcome<NoInfer<Result>>> {
+    known("execute", options);
     const id = optionalText(options.id, "a task's id") || newId();
     const answer = await this.#start(Verb.EXECUTE, kind, input, id, options, checkedSeconds(options.timeoutSeconds));
     return outcomeFrom(only(answer), options.schema ?? resultOf(kind)) as Outcome<Result>;
@@ -99,6 +106,7 @@ export class TaskClient {
     id: TaskId<Stored>,
     options: Timed & ResultOptions<Result> = {},
   ): Promise<Outcome<NoInfer<Result>>> {
+    known("wait", options);
     const route = { verb: Verb.WAIT_TASK, timeoutSeconds: checkedSeconds(options.timeoutSeconds) };
     const answer = await this.sessions.submit(route, "", checkedText(id, "a task's id"), options.signal);
     return outcomeFrom(only(answer), options.schema ?? resultOf(options.kind)) as Outcome<Result>;
@@ -109,13 +117,15 @@ export class TaskClient {
     id: TaskId<Stored>,
     options: Abortable & ResultOptions<Result> = {},
   ): Promise<TaskState<NoInfer<Result>> | undefined> {
-    const { json } = await this.connection.ask(rpc.getTask, { id: checkedText(id, "a task's id") }, options.signal);
+    known("get", options);
+    const { json } = await this.lookups.ask(rpc.getTask, { id: checkedText(id, "a task's id") }, options.signal);
     return json ? taskFrom<Result>(parse(json), options.schema ?? resultOf(options.kind)) : undefined;
   }
 
   /** Marks a task, and all that it owns, to be aborted. With `force`, what no host can run ends as `orphaned`. */
-  async abort(id: string, { force, signal }: Abortable & { force?: boolean } = {}): Promise<void> {
-    await this.connection.ask(rpc.abortTask, { id: checkedText(id, "a task's id"), force: !!force }, signal);
+  async abort(id: string, options: Abortable & { force?: boolean } = {}): Promise<void> {
+    const { force, signal } = known("abort", options);
+    await this.lookups.ask(rpc.abortTask, { id: checkedText(id, "a task's id"), force: !!force }, signal);
   }
 
   /** Resolves once the signal is on disk; or with false, if the task has its outcome or is being aborted. */
@@ -125,6 +135,7 @@ export class TaskClient {
     payload: unknown = null,
     options: Abortable & { dedupeId?: string } = {},
   ): Promise<boolean> {
+    known("signal", options);
     const dedupeId = optionalText(options.dedupeId, "a dedupeId");
     const route = { verb: Verb.SIGNAL, name: checkedText(name, "a signal's name"), dedupeId };
     const body = stringify(payload, "a signal's payload");
@@ -134,8 +145,9 @@ export class TaskClient {
   /** A conversation's entries, from the offset `start`. With `follow`, it waits for more. */
   async *entries(
     conversation: string,
-    { start = 0, follow = false, signal }: Abortable & { start?: number; follow?: boolean } = {},
+    options: Abortable & { start?: number; follow?: boolean } = {},
   ): AsyncGenerator<Entry, void> {
+    const { start = 0, follow = false, signal } = known("entries", options);
     const request = { conversation: named(conversation), start: checkedOffset(start, "start"), wait: !!follow };
     for (let end: bigint | undefined; ; ) {
       const { page } = await this.connection.ask(rpc.readEntries, request, signal);
@@ -148,7 +160,8 @@ export class TaskClient {
   }
 
   /** Adds an entry to a conversation, and gives its offset. */
-  async append(conversation: string, kind: string, data: unknown = null, { signal }: Abortable = {}): Promise<number> {
+  async append(conversation: string, kind: string, data: unknown = null, options: Abortable = {}): Promise<number> {
+    const { signal } = known("append", options);
     const route = { verb: Verb.APPEND, conversation: named(conversation), name: checkedText(kind, "an entry's kind") };
     return only(await this.sessions.submit(route, stringify(data, "an entry"), "", signal)) as number;
   }
@@ -170,12 +183,12 @@ export class TaskClient {
     options?: Abortable & Typed<unknown>,
   ): Promise<unknown> {
     const isOne = typeof name === "string";
-    const { schema, signal } = (isOne ? options : name) ?? {};
+    const { schema, signal } = known("conversationState", (isOne ? options : name) ?? {});
     const found = new Map<string, unknown>();
     const request = { conversation: named(conversation), from: {} as ReadConversationStateRequest["from"] };
     request.from = isOne ? { case: "name", value: checkedText(name, "a name") } : { case: undefined };
     for (let more = true; more; ) {
-      const page = await this.connection.ask(rpc.readConversationState, request, signal);
+      const page = await this.lookups.ask(rpc.readConversationState, request, signal);
       for (const each of page.values) {
         found.set(each.name, typed(decode(each.value), schema, "a conversation's state"));
         request.from = { case: "after", value: each.name };
@@ -188,8 +201,9 @@ export class TaskClient {
   /** Aborts a conversation's tasks; with `background`, those too. */
   async abortConversation(
     conversation: string,
-    { background, force, signal }: Abortable & { background?: boolean; force?: boolean } = {},
+    options: Abortable & { background?: boolean; force?: boolean } = {},
   ): Promise<void> {
+    const { background, force, signal } = known("abortConversation", options);
     const request = { conversation: named(conversation), background: !!background, force: !!force, start: 0n };
     do request.start = (await this.connection.ask(rpc.abortConversation, request, signal)).next;
     while (request.start);
@@ -197,6 +211,7 @@ export class TaskClient {
 
   /** Waits until a conversation's tasks have all ended; with `background`, those too. */
   async waitIdle(conversation: string, options: Abortable & { background?: boolean } = {}): Promise<void> {
+    known("waitIdle", options);
     const request = { conversation: named(conversation), background: !!options.background };
     await this.connection.ask(rpc.waitIdle, request, options.signal);
   }

@@ -39,6 +39,40 @@ const valuesOf = async (relay: string, options = {}) => (await all(client.read(r
 const range = (length: number) => Array.from({ length }, (_, index) => index);
 const code = (code: string, message = "") => ({ code, message: expect.stringContaining(message) });
 
+test("an option that a method does not have is refused, and nothing is sent", async () => {
+  const [relay, loose] = [await fresh("echo"), client as unknown as Record<string, (...all: unknown[]) => unknown>];
+  const methods = [Client.prototype, Object.getPrototypeOf(Client.prototype)].flatMap(Object.getOwnPropertyNames);
+  // Those that have defaults before their options.
+  const before: Record<string, number> = { state: 3, redrive: 2, signal: 3, append: 3, conversationState: 2 };
+  for (const name of methods.filter((name) => name !== "constructor" && name !== "close")) {
+    const given = Array(before[name] ?? loose[name]?.length).fill(relay);
+    const result = loose[name]?.(...given, { ID: "a" }) as Promise<unknown> | AsyncGenerator;
+    await expect("next" in result ? result.next() : result).rejects.toMatchObject(
+      code("request.invalid", `${name} has no option 'ID'`),
+    );
+  }
+  await expect(loose.send?.(relay, 1, "an-id")).rejects.toMatchObject(code("request.invalid", "an object of options"));
+  expect(() => new Client({ address: "a:1" } as object)).toThrow("it has controller,");
+  await client.drain(relay);
+  expect(await valuesOf(relay)).toEqual([]);
+});
+
+test("lookups that are made together each get their own answer, error or abort", async () => {
+  const ids = await Promise.all(range(300).map(() => client.start(approval, { team: "a" })));
+  expect((await Promise.all(ids.map((id) => client.get(id)))).map((task) => task?.id)).toEqual(ids);
+  const [first = "", second = ""] = ids;
+  const aborter = new AbortController();
+  const asks = [client.abort(first, { signal: aborter.signal }), client.abort("nobody"), client.abort(second)];
+  aborter.abort("gone");
+  expect(await Promise.allSettled(asks)).toMatchObject([
+    { reason: "gone" },
+    { reason: code("task.not_found") },
+    { status: "fulfilled" },
+  ]);
+  expect(await client.get(first)).toMatchObject({ abortRequested: false });
+  await Promise.all(ids.map((id) => client.abort(id)));
+});
+
 // Only its name and types matter: the Python host serves it.
 const approval = task({
   name: "approval",
