@@ -46,7 +46,7 @@ class OrderedSet(set[Any]):
         return iter(ordered(set.__iter__(self)))
 
     def __repr__(self) -> str:
-        return "{" + ", ".join(map(repr, self)) + "}" if self else "set()"
+        return "{" + ", ".join(map(repr, OrderedSet.__iter__(self))) + "}" if self else "set()"
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         return OrderedSet, (list(self),)
