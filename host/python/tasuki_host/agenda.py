@@ -24,14 +24,37 @@ _decode_redriven = msgspec.json.Decoder(_Redriven).decode
 
 
 class Agenda:
+    __slots__ = (
+        "_batch",
+        "_heap",
+        "_is_over",
+        "_last",
+        "_live",
+        "_ops",
+        "_ops_seen",
+        "_run",
+        "_wall",
+        "firing",
+        "horizon_ms",
+        "position",
+    )
+
     def __init__(self, batch: Batch, run: int, ops: list[tuple[int, Timer]]) -> None:
         """`ops` is the tape's list, which has only calls that count by the time the next item is asked for."""
         self._batch, self._run, self._ops = batch, run, ops
         self._ops_seen = len(ops)
         self.horizon_ms = batch.horizons[run]
-        self._live = {timer.name: timer for timer in batch.timers.get(run, ())}
+        self._live: dict[str, Timer] = {}
         # Of the event timers. An entry that is no longer live is passed over.
-        self._heap = sorted((t.time_ms, t.name) for t in self._live.values() if t.kind == pb.TIMER_KIND_EVENT)
+        self._heap: list[tuple[int, str]] = []
+        self._wall: list[Timer] = []
+        for timer in batch.timers.get(run, ()):
+            self._live[timer.name] = timer
+            if timer.kind == pb.TIMER_KIND_EVENT:
+                self._heap.append((timer.time_ms, timer.name))
+            else:
+                self._wall.append(timer)
+        self._heap.sort()
         # More timers of the horizon's own time may not have fitted in the message, so none fires after the last sent.
         self._last = self._heap[-1] if self._heap and self._heap[-1][0] == self.horizon_ms else None
         self._is_over = False
@@ -53,11 +76,13 @@ class Agenda:
                 yield position
             if len(ops) > self._ops_seen:
                 self._take_ops()
-        yield from self._fire_through(self.horizon_ms)
-        for timer in batch.timers.get(self._run, ()):
-            if timer.kind == pb.TIMER_KIND_WALL and self._live.get(timer.name) is timer and not self._is_over:
+        if heap:
+            yield from self._fire_through(self.horizon_ms)
+        for timer in self._wall:
+            if self._live.get(timer.name) is timer and not self._is_over:
                 yield from self._fire(timer)
-                yield from self._fire_through(self.horizon_ms)
+                if heap:
+                    yield from self._fire_through(self.horizon_ms)
 
     def _fire_through(self, watermark_ms: int) -> Iterator[int]:
         while self._heap and self._heap[0][0] <= watermark_ms:
@@ -73,7 +98,8 @@ class Agenda:
         del self._live[timer.name]
         self.firing, self.position = timer, None
         yield FIRING
-        self._take_ops()
+        if len(self._ops) > self._ops_seen:
+            self._take_ops()
 
     def _fire_again(self, position: int) -> Iterator[int]:
         old = _decode_redriven(self._batch.bodies[position])

@@ -1,21 +1,24 @@
 """A node as this host serves it, and one message of work for it."""
 
+import math
 from collections import deque
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any, cast
+
+import msgspec
 
 from tasuki.definition import Definition
 from tasuki_host import errors, journals, undoing
-from tasuki_host.cache import Cache, Loaded
+from tasuki_host.cache import Cache, Loaded, fixed_size
 from tasuki_proto.v1 import host_pb2 as pb
 
 # By Cell key, oldest first.
 Logs = dict[str, list[journals.Entry]]
 
 
-class Timer(NamedTuple):
+class Timer(msgspec.Struct, gc=False):
     """A timer that was sent, or a call that set or cancelled one."""
 
     name: str
@@ -36,13 +39,17 @@ class Served:
     relay: str = ""
     node: str = ""
     is_router: bool = False
+    _fixed_size: int | None = None
 
     def restore(self, key: str, log: list[journals.Entry], change_seq: int) -> Loaded:
         """Raises `TasukiError` if the state cannot be rebuilt."""
         try:
-            return Loaded(journals.restore(self.definition, key, log, change_seq), change_seq, allowance=-1)
+            journal = journals.restore(self.definition, key, log, change_seq)
         except Exception as error:
             raise errors.blocked(self.name, key, error) from None
+        if self._fixed_size is None:
+            self._fixed_size = fixed_size(journal)
+        return Loaded(journal, change_seq, self._fixed_size, math.inf if self._fixed_size else -1)
 
 
 class Batch:
@@ -51,23 +58,26 @@ class Batch:
     def __init__(self, work: pb.Work, served: Served, logs: Logs, store_id: str, shard: int) -> None:
         self.served, self.logs, self.store_id, self.shard = served, logs, store_id, shard
         self.work = work
-        self.keys = list(work.keys)
-        self.change_seqs = list(work.change_seqs)
-        self.starts = list(accumulate(work.counts, initial=0))
-        self.bodies: list[Any] = list(work.bodies)
+        # A slice is a list, and takes half the time of `list`.
+        self.keys = work.keys[:]
+        self.change_seqs = work.change_seqs[:]
+        self.starts = [0, *accumulate(work.counts[:])]
+        self.bodies = cast(list[Any], work.bodies[:])
         self.decode = served.definition.decode
         if work.hooks:
             self.decode = partial(undoing.decode, served.definition)
             for position, hook in work.hooks.items():
                 self.bodies[position] = undoing.HookBody(hook, self.bodies[position])
-        self.fresh = set(work.fresh)
+        self.fresh = set(work.fresh[:])
         # Empty unless the tasklet has timers or event time.
-        self.horizons = list(work.horizons)
+        self.horizons = work.horizons[:]
+        self.event_times: list[int] = []
         # By position, for the inputs that are traced.
         self.traceparents: dict[int, str] = {}
-        if by_seq := dict(work.traceparents):
+        self.is_traced = bool(work.traceparents)
+        if self.is_traced:
+            by_seq = dict(work.traceparents)
             self.traceparents = {position: by_seq[seq] for position, seq in enumerate(work.seqs) if seq in by_seq}
-        self.is_traced = bool(by_seq)
         if self.horizons:
             self._read_clocks(work)
         self.loaded = served.cache.take(self.keys)
@@ -82,15 +92,14 @@ class Batch:
         self.open = len(self.keys)
 
     def _read_clocks(self, work: pb.Work) -> None:
-        self.event_times, self.watermarks = list(work.event_times), list(work.watermarks)
-        self.seqs, redriven = list(work.seqs), set(work.firing_seqs)
+        self.event_times, self.watermarks = work.event_times[:], work.watermarks[:]
+        self.seqs, redriven = work.seqs[:], set(work.firing_seqs[:])
         self.redriven_firings = {
             position for position, seq in enumerate(self.seqs if redriven else ()) if seq in redriven
         }
         self.timers: dict[int, list[Timer]] = {}
-        for timer in work.timers:
-            self.timers.setdefault(timer.at, []).append(
-                Timer(timer.name, timer.kind, timer.time_ms, timer.payload, timer.cause, timer.traceparent)
-            )
+        for sent in work.timers[:]:
+            timer = Timer(sent.name, sent.kind, sent.time_ms, sent.payload, sent.cause, sent.traceparent)
+            self.timers.setdefault(sent.at, []).append(timer)
             if timer.traceparent:
                 self.is_traced = True

@@ -8,7 +8,7 @@ import msgspec
 
 from tasuki.reference import ReferenceJournal
 from tasuki.state import Journal
-from tasuki_host.journals import AnyJournal
+from tasuki_host.journals import AnyJournal, Scratch
 from tasuki_proto.errors import TasukiError
 
 # Measured on CPython 3.11: a cached Cell with a small State; each further value; and each guarded container.
@@ -18,14 +18,25 @@ _CONTAINER_BYTES = 240
 _size = attrgetter("size")
 
 
+def fixed_size(journal: AnyJournal) -> int:
+    """The memory of any state of this one's type, if it is all numbers and so cannot grow. Otherwise zero."""
+    if isinstance(journal, Scratch):
+        return _CELL_BYTES
+    if isinstance(journal, Journal):
+        shapes = journal.state._tasuki_schema.shapes.values()
+        if all(shape.accepts[:1] in ((int,), (float,), (bool,)) for shape in shapes):
+            return _CELL_BYTES + 2 * _VALUE_BYTES * len(shapes)
+    return 0
+
+
 class Loaded(msgspec.Struct, gc=False):
     """A Cell's state after `change_seq` changes."""
 
     journal: AnyJournal
     change_seq: int
-    size: int = _CELL_BYTES
+    size: int
     # Bytes of changes that may be recorded before it is weighed again.
-    allowance: int = 0
+    allowance: float
     # An attempt has failed on it, and may have left work running.
     has_failed: bool = False
 
@@ -39,7 +50,8 @@ class Loaded(msgspec.Struct, gc=False):
             encoded = self.journal.snapshot()
         except TasukiError:
             # All that is known of such a state is that it has been written to.
-            self.size, self.allowance = self.size + self.size // 8, self.size // 8
+            size = self.size or _CELL_BYTES
+            self.size, self.allowance = size + size // 8, size // 8
             return
         values, containers = encoded.count(b",") + encoded.count(b":"), encoded.count(b"[") + encoded.count(b"{")
         self.size = _CELL_BYTES + len(encoded) + _VALUE_BYTES * values + _CONTAINER_BYTES * max(0, containers - 1)

@@ -3,6 +3,7 @@
 from collections import deque
 
 import msgspec
+from msgspec.structs import replace
 
 from tasuki.definition import Definition
 from tasuki.state.changes import NAME_KEY
@@ -22,7 +23,7 @@ def up_to(definition: Definition, log: list[Entry], change_seq: int, most: int) 
         if lines := entry.data.splitlines(keepends=True)[: change_seq - seq]:
             seq += len(lines)
             last += lines
-            kept.append(entry._replace(change_seq=seq, data=b"".join(lines)))
+            kept.append(replace(entry, change_seq=seq, data=b"".join(lines)))
     size = sum(map(len, last))
     while len(last) > 1 and size > limits.VALUE_BYTES:
         size -= len(last.popleft())

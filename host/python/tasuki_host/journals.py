@@ -2,19 +2,18 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
 from tasuki import values
 from tasuki.definition import Definition
 from tasuki.reference import Form, ReferenceJournal
-from tasuki.reference.journal import dumped, loaded
 from tasuki.reference.terms import Attributes, Terms
 from tasuki.state import Journal, State
 from tasuki.state.changes import NAME_KEY
 from tasuki.state.guard import Log
-from tasuki.state.shape import Misfit, Shape
+from tasuki.state.shape import Misfit, Shape, dumped, loaded
 from tasuki_host import errors
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import host_pb2 as pb
@@ -22,7 +21,7 @@ from tasuki_proto.v1 import host_pb2 as pb
 _decoder = msgspec.json.Decoder()
 
 
-class Entry(NamedTuple):
+class Entry(msgspec.Struct, gc=False):
     kind: pb.RecordKind.ValueType
     schema_version: int
     change_seq: int
@@ -57,7 +56,7 @@ AnyJournal = Journal | ReferenceJournal | Scratch
 
 def restore(definition: Definition, key: str, log: list[Entry], change_seq: int) -> AnyJournal:
     """Raises whatever user code raises."""
-    start = [entry for entry in log if entry.kind != pb.RECORD_KIND_CHANGES]
+    start = log and [entry for entry in log if entry.kind != pb.RECORD_KIND_CHANGES]
     journal: Journal | ReferenceJournal
     if definition.form:
         journal = _start_reference(definition, definition.form, key, start)

@@ -66,11 +66,11 @@ class Recording:
             return self._loaded().change_seq + self._change_ends[-1] - self._change_ends[self._ended_at[-1]]
         if position == FIRING:
             return self._firing()[1].time_ms
-        return batch.event_times[position] if batch.horizons and batch.event_times else batch.work.now_ms
+        return batch.event_times[position] if batch.event_times else batch.work.now_ms
 
     def is_late(self, position: int) -> bool:
         batch = self.batch
-        if position == FIRING or not (batch.horizons and batch.event_times):
+        if position == FIRING or not batch.event_times:
             return False
         return batch.event_times[position] < batch.watermarks[position]
 
@@ -134,12 +134,13 @@ class Recording:
         return f"{self.idempotency_key(position)}-{earlier}"
 
     def set_timer(self, position: int, name: str, kind: pb.TimerKind.ValueType, time_ms: int, payload: bytes) -> None:
-        spec = self.batch.served.definition.spec
-        if not spec.on_timer:
+        definition = self.batch.served.definition
+        if definition.decode_payload is None:
             raise TasukiError("handler.invalid", "timers need a method on_timer(self, firing, state, ctx). Add one.")
-        if kind == pb.TIMER_KIND_EVENT and not spec.event_time:
+        if kind == pb.TIMER_KIND_EVENT and not definition.spec.event_time:
             message = "set_event_timer needs a method event_time(self, input). Add one, or use set_timer."
             raise TasukiError("handler.invalid", message)
         cause = self._firing()[0].cause() if position == FIRING else self.batch.seqs[position]
-        self._timer_ops.append((self.inputs_done, Timer(name, kind, time_ms, payload, cause, self.traceparent)))
+        timer = Timer(name, kind, time_ms, payload, cause, self.traceparent)
+        self._timer_ops.append((len(self._change_ends) - 1, timer))
         self._count(len(name) + len(payload))

@@ -246,15 +246,15 @@ class Tape(Recording):
         if not runs:
             return
         self._reported_runs, self._reported_inputs = ended, marks[-1]
-        keys = list(map(batch.keys.__getitem__, runs))
+        keys = [batch.keys[run] for run in runs]
         if self._snapshots:
             for run in filter(self._snapshots.__contains__, runs):
                 outgoing.add_snapshot(batch.work.lease, batch.keys[run], self._snapshots.pop(run))
         changes = self._changes[self._change_ends[marks[0]] : self._change_ends[marks[-1]]]
         size = self.value_bytes + sum(map(len, changes)) + len("".join(keys))
-        result = self._add_inputs(outgoing.message(size), marks[0], marks[-1])
+        result = self._add_inputs(outgoing.message(size), marks[0], marks[-1], changes)
         result.keys.extend(keys)
-        result.change_seqs.extend(map(batch.change_seqs.__getitem__, runs))
+        result.change_seqs.extend([batch.change_seqs[run] for run in runs])
         result.counts.extend([end - start for start, end in pairwise(marks)])
         if self._stops:
             for index, run in enumerate(runs[:over]):
@@ -266,18 +266,18 @@ class Tape(Recording):
             result.stops.add(run=over, kind=pb.STOP_KIND_RUNNING)
             batch.change_seqs[runs[-1]] += self._change_ends[marks[-1]] - self._change_ends[marks[-2]]
 
-        states = list(map(batch.loaded.__getitem__, runs[:over]))
+        states = [batch.loaded[run] for run in runs[:over]]
         batch.served.cache.put(compress(keys, states), list(filter(None, states)))
         batch.open -= over
 
-    def _add_inputs(self, request: pb.AttachRequest, start: int, end: int) -> pb.Result:
+    def _add_inputs(self, request: pb.AttachRequest, start: int, end: int, changes: list[bytes]) -> pb.Result:
         first_change, first_value, last_value = self._change_ends[start], self._value_ends[start], self._value_ends[end]
         change_ends, value_ends = self._change_ends[start + 1 : end + 1], self._value_ends[start + 1 : end + 1]
         result = request.results.add(
             lease=self.batch.work.lease,
             change_ends=[each - first_change for each in change_ends] if first_change else change_ends,
             value_ends=[each - first_value for each in value_ends] if first_value else value_ends,
-            changes=self._changes[first_change : self._change_ends[end]],
+            changes=changes,
             values=self.values[first_value:last_value],
         )
         if self.ports:
@@ -293,17 +293,13 @@ class Tape(Recording):
         for index, name in self._fired[:]:
             if start <= index < end:
                 result.fired[index - start] = name
-        for index, (name, kind, time_ms, payload, cause, traceparent) in self._timer_ops[:]:
+        for index, timer in self._timer_ops[:]:
             if start <= index < end:
-                result.timers.add(
-                    at=index - start,
-                    name=name,
-                    kind=kind,
-                    time_ms=time_ms,
-                    payload=payload,
-                    cause=cause,
-                    traceparent=traceparent,
-                )
+                op = result.timers.add()
+                op.at, op.name, op.kind, op.time_ms = index - start, timer.name, timer.kind, timer.time_ms
+                op.payload, op.cause = timer.payload, timer.cause
+                if timer.traceparent:
+                    op.traceparent = timer.traceparent
         for index, error in self._rejections[:]:
             if start <= index < end:
                 result.rejections.add(input=index - start, error=to_wire(error))

@@ -78,8 +78,8 @@ class TracedTape(Tape):
             attributes["tasuki.run_id"] = run_id
         return AttemptSpan(f"{handler} {served.relay}/{served.node}", cause, attributes, apart=apart)
 
-    def _add_inputs(self, request: pb.AttachRequest, start: int, end: int) -> pb.Result:
-        result = super()._add_inputs(request, start, end)
+    def _add_inputs(self, request: pb.AttachRequest, start: int, end: int, changes: list[bytes]) -> pb.Result:
+        result = super()._add_inputs(request, start, end, changes)
         for item, traceparent in self._carried.copy().items():
             if start <= item < end:
                 result.traceparents[item - start] = traceparent

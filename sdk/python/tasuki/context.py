@@ -125,8 +125,8 @@ class Ctx(msgspec.Struct, eq=False, gc=False):
             raise _expired()
         if not (isinstance(name, str) and name.isprintable()):
             raise TasukiError("value.invalid", f"the timer's name is {name!r:.100}. Give a printable string.")
-        if (size := len(name.encode())) > limits.KEY_BYTES:
-            raise limits.exceeded("the timer's name", size, limits.KEY_BYTES)
+        if len(name) > _SHORT_NAME:
+            limits.check_key("the timer's name", name)
         body = b"null" if payload is None else encode(payload, what="the timer's payload")
         self._recorder.set_timer(self._position, name, kind, time_ms, body)
 
@@ -166,7 +166,9 @@ class Ctx(msgspec.Struct, eq=False, gc=False):
         That is the input's event time if it has `event_time`, the Cell's count of changes with `logical_clock`, and
         otherwise epoch milliseconds at dispatch. In `on_timer`, the first and last are the scheduled time.
         """
-        return self._live().now(self._position)
+        if self._recorder.ctx is not self:
+            raise _expired()
+        return self._recorder.now(self._position)
 
     @property
     def is_late(self) -> bool:

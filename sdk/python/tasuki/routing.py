@@ -24,25 +24,26 @@ class Router:
         self._cells_for, self._event_time = cells_for, event_time
 
     def run(self, input: Any, state: None, ctx: "Ctx") -> None:
+        recorder = ctx._recorder
         if self._cells_for:
             found = self._cells_for(input)
             if type(found) is str and found.isascii() and len(found) <= limits.KEY_BYTES:
-                ctx._recorder.values.append(found.encode())
-                ctx._recorder.value_bytes += len(found)
+                recorder.values.append(found.encode())
+                recorder.value_bytes += len(found)
             else:
                 keys = found if isinstance(found, list | tuple | set | frozenset) else [found]
                 encoded = list(map(_encoded, keys))
-                ctx._recorder.values += encoded
-                ctx._recorder.value_bytes += sum(map(len, encoded)) + limits.ITEM_BYTES * len(encoded)
+                recorder.values += encoded
+                recorder.value_bytes += sum(map(len, encoded)) + limits.ITEM_BYTES * len(encoded)
                 # Now, as nothing would take an event time back.
-                if ctx._recorder.value_bytes > limits.BATCH_BYTES:
-                    ctx._recorder.check_size()
+                if recorder.value_bytes > limits.BATCH_BYTES:
+                    recorder.check_size()
         # Last, because nothing takes it back if the attempt fails.
         if self._event_time:
             time = self._event_time(input)
             if type(time) is not int or abs(time) > limits.TIME_MS:
                 time = epoch_ms(time, "what event_time returned")
-            ctx._recorder.event_times.append(time)
+            recorder.event_times.append(time)
 
 
 def _encoded(key: object) -> bytes:

@@ -3,7 +3,6 @@
 import dataclasses
 import math
 import re
-import sys
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import Any, get_args, get_origin
@@ -12,6 +11,7 @@ import msgspec
 
 from tasuki.defaults import filling
 from tasuki.state import State, plain
+from tasuki.state.records import is_model as is_model
 from tasuki.task_id import TaskId, typed_id
 from tasuki_proto import limits, nesting
 from tasuki_proto.errors import TasukiError
@@ -19,12 +19,6 @@ from tasuki_proto.errors import TasukiError
 _UNENCODABLE = (TypeError, ValueError, OverflowError, RecursionError, msgspec.EncodeError)
 # In MessagePack: a float whose exponent is all ones. Other bytes can look the same, so a match is only a hint.
 _MAYBE_NOT_FINITE = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]").search
-
-
-def is_model(kind: object) -> bool:
-    """Whether this is a Pydantic model class. Pydantic is never imported here."""
-    pydantic = sys.modules.get("pydantic")
-    return pydantic is not None and isinstance(kind, type) and issubclass(kind, pydantic.BaseModel)
 
 
 def is_task_id(kind: object) -> bool:

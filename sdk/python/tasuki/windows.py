@@ -1,6 +1,7 @@
 """Tumbling, sliding and session windows over event time. They use nothing but the public API of a tasklet."""
 
 import inspect
+import operator
 import sys
 import types
 import typing
@@ -56,15 +57,22 @@ def _open_windows(kind: Any, combiner: Callable[[Any, Any], Any]) -> type[State]
     """A State class for values of this type. The log holds each input's own value, never the growing total."""
     may_be_none = type(None) in typing.get_args(kind) and typing.get_origin(kind) in (typing.Union, types.UnionType)
 
-    def combine(total: Any, value: Any) -> Any:
+    def checked(total: Any, value: Any) -> Any:
         result = combiner(total, value)
         if result is None and not (may_be_none or total is None or value is None):
             raise TasukiError("handler.invalid", "combine returned None. Return the total, also after altering it.")
         return result
 
+    is_sum = combiner is _Windows.combine and kind in (int, float)
+    combine: Callable[[Any, Any], Any] = operator.iadd if is_sum else checked
+
     def added(self: Any, end: int, value: Any) -> None:
         totals = self.totals
         totals[end] = combine(totals[end], value) if end in totals else value
+
+    def spread(self: Any, last_end: int, count: int, slide: int, value: Any) -> None:
+        for end in range(last_end, last_end - count * slide, -slide):
+            added(self, end, value)
 
     def joined(self: Any, keys: list[int], start: int, end: int, value: Any) -> None:
         total = value
@@ -82,8 +90,8 @@ def _open_windows(kind: Any, combiner: Callable[[Any, Any], Any]) -> type[State]
         del self.totals[key]
         self.spans.pop(key, None)
 
-    added.__annotations__["value"] = joined.__annotations__["value"] = kind
-    members = {method.__name__: change(method) for method in (added, joined, closed)}
+    spread.__annotations__["value"] = added.__annotations__["value"] = joined.__annotations__["value"] = kind
+    members = {method.__name__: change(method) for method in (added, spread, joined, closed)}
     fields = {"totals": dict[int, kind], "spans": dict[int, tuple[int, int]]}
     namespace = members | {"__annotations__": fields, "__module__": __name__, "totals": {}, "spans": {}}
     return types.new_class("OpenWindows", (State,), exec_body=lambda body: body.update(namespace))
@@ -187,14 +195,7 @@ class _Windows(Tasklet):
             ctx.cancel_timer(_KEEPER)
 
     def _add(self, time: int, value: Any, state: Any, ctx: Ctx) -> None:
-        size = self._ms["size"]
-        slide = self._ms.get("slide", size)
-        end = time - time % slide + size
-        while end > time:
-            if end not in state.totals:
-                ctx.set_event_timer(str(end), end, payload=end - size)
-            state.added(end, value)
-            end -= slide
+        raise NotImplementedError
 
 
 def _check_method(cls: type, name: str, parameters: list[str]) -> None:
@@ -225,11 +226,31 @@ class Tumbling(_Windows):
 
     _spans = ("size",)
 
+    def _add(self, time: int, value: Any, state: Any, ctx: Ctx) -> None:
+        size = self._ms["size"]
+        end = time - time % size + size
+        if end not in state.totals:
+            ctx.set_event_timer(str(end), end, payload=end - size)
+        state.added(end, value)
+
 
 class Sliding(_Windows):
     """Windows of one `size` that start every `slide`, so an input may be in several."""
 
     _spans = ("size", "slide")
+
+    def _add(self, time: int, value: Any, state: Any, ctx: Ctx) -> None:
+        size, slide = self._ms["size"], self._ms["slide"]
+        ends = range(time - time % slide + size, time, -slide)
+        for end in ends:
+            if end not in state.totals:
+                ctx.set_event_timer(str(end), end, payload=end - size)
+        if ends and isinstance(value, int | float):
+            state.spread(ends.start, len(ends), slide, value)
+        else:
+            # Each window gets its own copy of a value that `combine` could alter.
+            for end in ends:
+                state.added(end, value)
 
 
 class Session(_Windows):
@@ -239,10 +260,12 @@ class Session(_Windows):
 
     def _add(self, time: int, value: Any, state: Any, ctx: Ctx) -> None:
         start, end = time, time + self._ms["gap"]
-        met = sorted((span, key) for key, span in state.spans.items() if span[0] < end and start < span[1])
-        keys = [key for _, key in met]
-        if met:
-            start, end = min(start, met[0][0][0]), max(end, met[-1][0][1])
+        spans = state.spans
+        keys = [key for key, span in spans.items() if span[0] < end and start < span[1]]
+        if len(keys) > 1:
+            keys.sort(key=spans.get)
+        if keys:
+            start, end = min(start, spans[keys[0]][0]), max(end, spans[keys[-1]][1])
         for merged in keys[1:]:
             ctx.cancel_timer(str(merged))
         ctx.set_event_timer(str(keys[0] if keys else end), end)

@@ -15,7 +15,7 @@ from tasuki.state.compiler import compile_shape
 from tasuki.state.guard import Log
 from tasuki.state.records import is_model
 from tasuki.state.scope import Scope, Surroundings
-from tasuki.state.shape import Misfit, Shape
+from tasuki.state.shape import Shape, dumped, loaded
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 
@@ -69,20 +69,6 @@ def _is_record(kind: type) -> bool:
 
 def _is_mutable(state: object) -> bool:
     return isinstance(state, dict | list | set | deque | msgspec.Struct) or is_ordinary(state)
-
-
-def dumped(shape: Shape, value: Any) -> Any:
-    try:
-        return shape.dump(value, 0)
-    except Misfit as misfit:
-        raise misfit.invalid(shape.where) from None
-
-
-def loaded(shape: Shape, data: Any) -> Any:
-    try:
-        return shape.load(data, None, 0)
-    except Misfit as misfit:
-        raise misfit.unreadable(shape.where) from None
 
 
 class ReferenceJournal:

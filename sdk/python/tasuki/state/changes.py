@@ -15,7 +15,7 @@ from tasuki.state.compiler import compile_shape
 from tasuki.state.guard import PRISTINE, UNHOSTED, Guard
 from tasuki.state.scalars import INT_DIGITS, Float
 from tasuki.state.scope import Scope
-from tasuki.state.shape import Misfit, Shape, unsupported
+from tasuki.state.shape import Misfit, Shape, loaded, unsupported
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 
@@ -164,9 +164,9 @@ class Change:
                 default, _ = _capture(shape, parameter.default)
                 field += (msgspec.field(default_factory=lambda data=default: data),)  # type: ignore[misc]
             fields.append(field)
-            loaded = f"record.p{n} if $type(record.p{n}) is $float{n} else $load($shape{n}, record.p{n})"
-            values.append(f"record.p{n}" if shape.exact else loaded)
-        self._provide(load=_load)
+            load = f"record.p{n} if $type(record.p{n}) is $float{n} else $load($shape{n}, record.p{n})"
+            values.append(f"record.p{n}" if shape.exact else load)
+        self._provide(load=loaded)
         apply = self._define("apply", f"def apply(record, state): $body({self._arguments('state', values)})")
         return self._struct(fields, kw_only=True, forbid_unknown_fields=True, namespace={"apply": apply})
 
@@ -195,13 +195,6 @@ def _capture(shape: Shape, value: Any) -> tuple[Any, Any]:
         return data, shape.load(data, None, 0)
     except Misfit as misfit:
         raise misfit.invalid(shape.where) from None
-
-
-def _load(shape: Shape, data: Any) -> Any:
-    try:
-        return shape.load(data, None, 0)
-    except Misfit as misfit:
-        raise misfit.unreadable(shape.where) from None
 
 
 def _nested(guard: Guard, body: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -62,7 +62,10 @@ class TupleShape(Shape):
         if not isinstance(value, tuple):
             raise self.misfit(value)
         depth = self.descend(depth)
-        return [shape.dump(item, depth) for shape, item in self._pair(value)]
+        data: list[Any] = []
+        for shape in self._shapes_of(value):
+            data.append(shape.dump(value[len(data)], depth))
+        return data
 
     def load(self, data: Any, owner: Any, depth: int) -> Any:
         if not isinstance(data, list):
@@ -70,13 +73,16 @@ class TupleShape(Shape):
         depth = self.descend(depth)
         if self.cls is not tuple and len(data) < len(self.items):
             data = data + self._defaults_from(len(data), depth)
-        return tuple.__new__(self.cls, [shape.load(item, owner, depth) for shape, item in self._pair(data)])
+        items: list[Any] = []
+        for shape in self._shapes_of(data):
+            items.append(shape.load(data[len(items)], owner, depth))
+        return tuple.__new__(self.cls, items)
 
-    def _pair(self, values: Collection[Any]) -> Iterable[tuple[Shape, Any]]:
+    def _shapes_of(self, values: Collection[Any]) -> list[Shape]:
         shapes = self.items * len(values) if self.repeats else self.items
         if len(shapes) != len(values):
             raise self.misfit(values)
-        return zip(shapes, values, strict=False)
+        return shapes
 
     def _defaults_from(self, start: int, depth: int) -> list[Any]:
         defaults = self.cls._field_defaults

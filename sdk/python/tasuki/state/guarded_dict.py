@@ -8,7 +8,7 @@ from collections.abc import Callable
 from itertools import count
 from typing import Any, Self, SupportsIndex
 
-from tasuki.state.guard import GUARDED_SLOTS, Guard, checked_key, guarded_copy, stored_key, writable
+from tasuki.state.guard import GUARDED_SLOTS, Guard, checked_key, guarded_copy, mutated, stored_key, writable
 from tasuki.state.shape import Misfit, Shape
 
 _SMALL = 32
@@ -32,8 +32,10 @@ class GuardedDict(dict[Any, Any]):
         return dict, (), None, None, iter(self.items())
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        guard = writable(self)
-        shape = self._tasuki_shape
+        # `writable`, flattened: this is the most common write to a container.
+        guard, shape = self._tasuki_owner._tasuki_guard, self._tasuki_shape
+        if not guard.changing:
+            raise mutated(shape.where)
         old = self.get(key, _ABSENT)
         if old is _ABSENT:
             key = checked_key(self, key, shape.key)

@@ -112,10 +112,11 @@ def cached_properties(cls: type) -> list[str]:
     return [name for name, value in members if isinstance(value, functools.cached_property)]
 
 
-def is_model(cls: type) -> bool:
+def is_model(kind: object) -> bool:
+    """Whether this is a Pydantic model class."""
     # A program that has not imported Pydantic has no models, and should not pay for the import.
     pydantic = sys.modules.get("pydantic.main")
-    return pydantic is not None and issubclass(cls, pydantic.BaseModel)
+    return pydantic is not None and isinstance(kind, type) and pydantic.BaseModel in kind.__mro__
 
 
 def record(cls: Any, where: str) -> RecordShape | None:

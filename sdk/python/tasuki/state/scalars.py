@@ -22,7 +22,7 @@ NoneType = type(None)
 
 
 class Atom(Shape):
-    """A value that is its own JSON data."""
+    """A value that is its own JSON data, so that to dump, load or capture it is one check."""
 
     native = True
 
@@ -31,20 +31,16 @@ class Atom(Shape):
         self.exact = cls
         self.accepts = self.kinds = (cls,)
 
-    def dump(self, value: Any, depth: int) -> Any:
+    def check(self, value: Any, _: Any = None, __: int = 0) -> Any:
         if type(value) is not self.exact:
             raise self.misfit(value)
         return value
 
-    def load(self, data: Any, owner: Any, depth: int) -> Any:
-        return self.dump(data, depth)
-
-    def capture(self, value: Any, owner: Any, depth: int) -> Any:
-        return self.dump(value, depth)
+    dump = load = capture = check
 
 
 class Int(Atom):
-    def dump(self, value: Any, depth: int) -> Any:
+    def check(self, value: Any, _: Any = None, __: int = 0) -> Any:
         if type(value) is not int:
             if not isinstance(value, int):
                 raise self.misfit(value)
@@ -53,9 +49,11 @@ class Int(Atom):
             raise Misfit(f"can't store an integer of more than {INT_DIGITS:,} digits")
         return value
 
+    dump = load = capture = check
+
 
 class Str(Atom):
-    def dump(self, value: Any, depth: int) -> Any:
+    def check(self, value: Any, _: Any = None, __: int = 0) -> Any:
         if type(value) is not str:
             if not isinstance(value, str):
                 raise self.misfit(value)
@@ -66,6 +64,8 @@ class Str(Atom):
             except UnicodeEncodeError:
                 raise Misfit(f"can't store {describe(value)}, which holds a lone surrogate") from None
         return value
+
+    dump = load = capture = check
 
 
 class Float(Shape):

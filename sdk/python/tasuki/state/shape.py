@@ -42,6 +42,20 @@ def unsupported(where: str, problem: str, remedy: str) -> TasukiError:
     return TasukiError("state.unsupported_type", f"{where} {problem}. {remedy}.")
 
 
+def dumped(shape: "Shape", value: Any) -> Any:
+    try:
+        return shape.dump(value, 0)
+    except Misfit as misfit:
+        raise misfit.invalid(shape.where) from None
+
+
+def loaded(shape: "Shape", data: Any) -> Any:
+    try:
+        return shape.load(data, None, 0)
+    except Misfit as misfit:
+        raise misfit.unreadable(shape.where) from None
+
+
 def describe(value: object) -> str:
     try:
         return f"{value.__class__.__name__} {reprlib.repr(value)}"
@@ -58,13 +72,13 @@ class Shape:
     mutable = False  # Whether a value, or anything in it, can be altered in place.
     native = False  # Whether msgspec writes any checked value just as `dump` would.
 
-    def dump(self, value: Any, depth: int) -> Any:
+    def dump(self, value: Any, depth: int, /) -> Any:
         raise NotImplementedError
 
-    def load(self, data: Any, owner: Any, depth: int) -> Any:
+    def load(self, data: Any, owner: Any, depth: int, /) -> Any:
         raise NotImplementedError
 
-    def capture(self, value: Any, owner: Any, depth: int) -> Any:
+    def capture(self, value: Any, owner: Any, depth: int, /) -> Any:
         """The value as it will come back from storage."""
         return self.load(self.dump(value, depth), owner, depth)
 
