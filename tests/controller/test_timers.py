@@ -1,4 +1,5 @@
 import json
+from random import Random
 
 import pytest
 
@@ -160,3 +161,52 @@ def test_an_input_is_not_blamed_for_a_freeze_while_a_firing_was_out_too(bench):
     bench.session().send("y")
     assert freeze(bench) == []
     assert host.error == "host.silent"
+
+
+def set_timers(bench, host, ops):
+    bench.session().send("x")
+    host.finish(*host.work(), timers=ops)
+
+
+def wall_timer(name, time_ms):
+    return timer(name=name, kind=host_pb2.TIMER_KIND_WALL, time_ms=time_ms)
+
+
+def test_a_cell_whose_timers_grow_and_shrink_fires_each_in_order(bench):
+    bench.restart(tail_bytes=16)
+    host, random, pending, most_pages = bench.host(on_timer=True), Random(1), {}, 0
+    for step in range(90):
+        ops = []
+        for name in map(str, random.sample(range(200), random.choice([1, 2, 20]) if step < 50 else 0)):
+            pending.pop(name, None)
+            if random.random() < 0.2:
+                ops.append(timer(name=name, kind=host_pb2.TIMER_KIND_CANCEL))
+            else:
+                pending[name] = bench.now_ms + random.randrange(1, 40_000)
+                ops.append(wall_timer(name, pending[name]))
+        set_timers(bench, host, ops)
+        most_pages = max(most_pages, len(bench.stored(keys.TIMER_SET)))
+        bench.wait(seconds=1)
+        due, fired = sorted((at_ms, name) for name, at_ms in pending.items() if at_ms <= bench.now_ms), []
+        for work in host.work():
+            fired += [(each.time_ms, each.name) for each in work.timers]
+            names, ends = dict(enumerate(each.name for each in work.timers)), [0] * len(work.timers)
+            host.finish(work, counts=[len(ends)], fired=names, change_ends=ends, value_ends=ends)
+        assert fired == due
+        pending = {name: at_ms for name, at_ms in pending.items() if at_ms > bench.now_ms}
+        assert bench.nodes()["a"].timers == len(pending)
+    assert most_pages > 10
+    assert not bench.stored(*TIMER_TABLES)
+
+
+def test_one_more_timer_rewrites_little_of_a_large_set_and_counts_against_the_cap(bench):
+    host = bench.host(on_timer=True, max_timers_per_cell=2001)
+    set_timers(bench, host, [timer(name=str(number)) for number in range(2000)])
+    before = dict(bench.disk.data)
+    set_timers(bench, host, [timer(name="last")])
+    written = sum(len(value) for key, value in bench.disk.data.items() if before.get(key) != value)
+    assert written < sum(map(len, before.values())) / 10
+
+    set_timers(bench, host, [timer(name="too many")])
+    [letter] = bench.ask(client_pb2.ListDeadLettersRequest(relay="relay")).dead_letters
+    assert letter.error.code == "timer.limit"

@@ -60,18 +60,20 @@ def _ring(world: World, node: Node, alarm_ms: int) -> None:
 def _scan(world: World, node: Node, index: TimerIndex) -> None:
     """An entry stays until its timer has fired. One that is added behind the cursor is noticed as it is added."""
     start = max(index.cursor, keys.timed(index.table, node.id, index.next_ms, ""))
-    found: list[str] = []
+    later, most = keys.timed(index.table, node.id, index.now_ms + 1, ""), world.tuning.work_inputs
+    found: list[bytes] = []
     index.next_ms = NEVER
     for key, _ in world.store.scan(records.Mark, keys.owned(index.table, node.id), start):
-        at_ms, cell_key = keys.time_in(key)
-        if at_ms > index.now_ms or len(found) >= world.tuning.work_inputs:
-            index.next_ms = at_ms
-            if at_ms <= index.now_ms:
+        if key >= later or len(found) >= most:
+            index.next_ms = keys.time_in(key)[0]
+            if key < later:
                 world.stir_soon(node)
             break
-        found.append(cell_key)
-        index.cursor = key + b"\0"
-    for cell in cells.load(world, node, found):
+        found.append(key)
+    if not found:
+        return
+    index.cursor, name_at = found[-1] + b"\0", len(later)
+    for cell in cells.load(world, node, [key[name_at:].decode() for key in found]):
         notice(node, cell)
         cells.wake(world, node, cell)
 

@@ -28,20 +28,25 @@ def may_fire(node: Node, cell: Cell) -> bool:
 
 def plan(world: World, node: Node, cell: Cell, run: Chunk, most_bytes: int) -> tuple[int, int]:
     """Decide a due Cell's firings. Returns how many of `run`'s inputs go with them, and the firings' bytes."""
-    timers, count = timersets.load(world, node, cell), len(run.seqs)
+    count, rung_ms = len(run.seqs), ALWAYS
+    event: list[tuple[int, str]] = []
     wall: list[tuple[int, str]] = []
     retried = cell.setback.timer if cell.setback else None
-    if retried is not None and not timers[retried].is_event:
+    if retried is not None and not (timers := timersets.load_named(world, node, cell, [retried]))[retried].is_event:
         # Its attempts are counted for the first item, so nothing may go before it.
         count, horizon_ms, wall = 0, ALWAYS, [(timers[retried].at_ms, retried)]
     else:
         if cell.ringing:
-            rung_ms, seq = cell.ringing
-            count = bisect_left(run.seqs, seq)
+            count = bisect_left(run.seqs, cell.ringing[1])
             if count < len(run.seqs) or count == cell.depth:
-                wall = sorted((t.at_ms, name) for name, t in timers.items() if not t.is_event and t.at_ms <= rung_ms)
+                rung_ms = cell.ringing[0]
         horizon_ms = _horizon(node, cell, run, count)
-    event = sorted((t.at_ms, name) for name, t in timers.items() if t.is_event and t.at_ms <= horizon_ms)
+        timers = timersets.load(world, node, cell, rung_ms, horizon_ms)
+        for name, timer in timers.items():
+            if timer.at_ms <= (horizon_ms if timer.is_event else rung_ms):
+                (event if timer.is_event else wall).append((timer.at_ms, name))
+        event.sort()
+        wall.sort()
 
     firings: list[tuple[str, Timer, bytes]] = []
     size = 0
@@ -54,8 +59,9 @@ def plan(world: World, node: Node, cell: Cell, run: Chunk, most_bytes: int) -> t
                 horizon_ms = max(horizon_ms, _watermark(run, run.seqs[count - 1])) if count else horizon_ms
             break
         timer = timers[name]
-        firings.append((name, timer, timersets.payload(world, node, cell, name, timer)))
-        size += len(firings[-1][2]) + len(name)
+        payload = timersets.payload(world, node, cell, name, timer)
+        firings.append((name, timer, payload))
+        size += len(payload) + len(name)
     cell.plan = Plan(horizon_ms, firings)
     return count, size
 
@@ -79,30 +85,23 @@ def describe(node: Node, runs: list[Cell], inputs: Chunk, work: pb.Work) -> int:
         watermarks = [tag.watermark_ms for tag in tags]
         work.event_times.extend([tag.event_ms for tag in tags])
         work.watermarks.extend(watermarks)
-    position, size, horizons = 0, 0, []
+    position, size, horizons, now_ms, add = 0, 0, [], node.event.now_ms, work.timers.add
     for run, cell in enumerate(runs):
         position += cell.flying
         if cell.plan is None:
             last_ms = watermarks[position - 1] if is_event else ALWAYS
-            cell.plan = Plan(max(node.event.now_ms, last_ms) if cell.flying == cell.depth else last_ms, [])
+            cell.plan = Plan(now_ms if now_ms > last_ms and cell.flying == cell.depth else last_ms, [])
         horizons.append(cell.plan.horizon_ms)
         for name, timer, payload in cell.plan.firings:
-            work.timers.add(
-                at=run,
-                name=name,
-                kind=_kind(timer),
-                time_ms=timer.at_ms,
-                payload=payload,
-                cause=timer.cause,
-                traceparent=timer.traceparent,
-            )
+            # Assigning is faster than giving keywords, and defaults can be passed over.
+            sent = add()
+            sent.at, sent.name, sent.time_ms, sent.payload, sent.cause = run, name, timer.at_ms, payload, timer.cause
+            sent.kind = pb.TIMER_KIND_EVENT if timer.is_event else pb.TIMER_KIND_WALL
+            if timer.traceparent:
+                sent.traceparent = timer.traceparent
             size += len(name) + len(payload) + 64
     work.horizons.extend(horizons)
     return size
-
-
-def _kind(timer: Timer) -> pb.TimerKind.ValueType:
-    return pb.TIMER_KIND_EVENT if timer.is_event else pb.TIMER_KIND_WALL
 
 
 def next_firing(world: World, node: Node, cell: Cell) -> str | None:
@@ -131,7 +130,7 @@ def as_input(world: World, node: Node, cell: Cell, name: str, timer: Timer) -> t
 
 def discard(world: World, node: Node, cell: Cell, name: str) -> Chunk:
     """Take away a timer whose firing has failed for good."""
-    before = timersets.load(world, node, cell)
+    before = timersets.load_named(world, node, cell, [name])
     body, tag = as_input(world, node, cell, name, before[name])
     timersets.store(world, node, cell, before, {other: timer for other, timer in before.items() if other != name})
     world.store.put(cell.head_key, cell.head)

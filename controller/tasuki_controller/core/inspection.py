@@ -5,7 +5,8 @@ folds its log on the side. Either way the answer is the committed state.
 """
 
 from functools import partial
-from operator import attrgetter
+from itertools import compress
+from operator import attrgetter, not_
 
 from tasuki_controller.core import cells, changelog, keys, pages, records, reports
 from tasuki_controller.core.model import Cell, Host, Inspection, Node, Peer, Seat, World, violation
@@ -157,10 +158,10 @@ def receive(world: World, host: Host, inspected: host_pb2.Inspected) -> None:
         return
     if not (inspected.HasField("error") or len(inspected.states) == len(asked)):
         raise violation("the states do not match what was asked")
-    states = [
-        b"".join([*inspection.chunks.pop((inspected.id, at), ()), end]) for at, end in enumerate(inspected.states)
-    ]
-    if any(key in inspection.uncached and not state for key, state in zip(asked, states, strict=False)):
+    states = inspected.states[:]
+    for at, end in enumerate(states) if inspection.chunks else ():
+        states[at] = b"".join([*inspection.chunks.pop((inspected.id, at), ()), end])
+    if not inspection.uncached.isdisjoint(compress(asked, map(not_, states))):
         raise violation("a state is missing, though its log was sent")
     for text in *filter(None, states), *inspected.changes:
         payloads.check_json("a Cell's state or change", text)

@@ -15,17 +15,24 @@ def peek(world: World, node: Node, cell: Cell, most: int, most_bytes: int) -> Ch
     """The first inputs, as many as fit, and at least one."""
     if cell.spill:
         front = _read_spill(world, node, cell, cell.spill, most, most_bytes)
+        del front.seqs[most:], front.bodies[most:]
+    elif not cell.queue:
+        return Chunk()
     else:
         seqs = cell.queue[:most]
         front = Chunk(seqs, list(map(node.inbox.bodies.__getitem__, seqs)), node.inbox.tags)
-    count = _fitting(front.bodies[:most], most_bytes)
-    return Chunk(front.seqs[:count], front.bodies[:count], front.tags)
+    if sum(map(len, front.bodies)) > most_bytes:
+        count = _fitting(front.bodies, most_bytes)
+        del front.seqs[count:], front.bodies[count:]
+    return front
 
 
 def tags_of(node: Node, inputs: Chunk) -> list[records.Tag]:
     """For a node whose inputs all have one."""
     resident, spilled = node.inbox.tags, inputs.tags
-    return [spilled[seq] if seq in spilled else resident[seq] for seq in inputs.seqs]
+    if spilled:
+        return [spilled[seq] if seq in spilled else resident[seq] for seq in inputs.seqs]
+    return list(map(resident.__getitem__, inputs.seqs))
 
 
 def _fitting(bodies: list[bytes], most_bytes: int) -> int:

@@ -153,10 +153,14 @@ class Tag(Record, omit_defaults=True):
     traceparent: str = ""
 
 
+# An input's place, which is its root, watermark, emitter and number; then its body, its tag and any key from a router.
+HeldInput = tuple[int, int, int, int, bytes, Tag, str | None]
+
+
 class Held(Record):
-    body: bytes
-    tag: Tag
-    key: str | None
+    """Some inputs that wait to be put in order, sorted by place."""
+
+    inputs: list[HeldInput]
 
 
 class Watermarks(Record):
@@ -187,8 +191,9 @@ class TimerSummary(Record):
     # The earliest of each kind.
     wall_ms: int = NEVER
     event_ms: int = NEVER
-    # The encoded `TimerSet`, unless it has a record of its own.
+    # The encoded `TimerSet`, unless it is in pages. Then, the earliest of each kind in each page.
     inline: bytes = b""
+    pages: tuple[tuple[int, int], ...] = ()
 
 
 class Mark(Record):

@@ -4,7 +4,7 @@ A router is a node of its own with one Cell, so it keeps order and has retries, 
 other. It never waits for a full mailbox, which would stop every key. It makes the input's own sender wait instead.
 """
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from itertools import pairwise
 
 from msgspec.structs import replace
@@ -68,15 +68,17 @@ def pass_on(world: World, router: Node, node: Node, report: Report, settled: Chu
         times = times and [times[item] for item in items]
 
     tags: dict[int, Tag] = {}
-    for seq, tag in settled.tags.items():
-        copies = range(bisect_left(seqs, seq), bisect_left(seqs, seq + 1))
-        if tag.run and not notes.routed(world, node, tag, len(copies)):
-            blanks.add(seq)
-        if tag.session:
-            calls.step(world, node.relay, tag, 0 if seq in blanks else len(copies), Answer())
-        for index in copies:
-            # Copies must not share an idempotency key, and none has run under the old one.
-            tags[index] = replace(tag, origin="" if keys else tag.origin)
+    if settled.tags:
+        for seq, tag in settled.tags.items():
+            if tag.run or tag.session:
+                copies = bisect_right(seqs, seq) - bisect_left(seqs, seq)
+                if tag.run and not notes.routed(world, node, tag, copies):
+                    blanks.add(seq)
+                if tag.session:
+                    calls.step(world, node.relay, tag, 0 if seq in blanks else copies, Answer())
+        # Copies must not share an idempotency key, and none has run under the old one.
+        causes = enumerate(map(settled.tags.get, seqs))
+        tags = {index: replace(tag, origin="" if keys else tag.origin) for index, tag in causes if tag}
     if times:
         tags = _timed(world, node, seqs, times, tags)
     if blanks and not node.reorders:
@@ -98,14 +100,17 @@ def pass_on(world: World, router: Node, node: Node, report: Report, settled: Chu
 
 def _timed(world: World, node: Node, seqs: list[int], times: list[int], tags: dict[int, Tag]) -> dict[int, Tag]:
     """A tag for every input, in order. A node that reorders its inputs stamps them later."""
-    timed = [tags.get(index) or Tag() for index in range(len(seqs))] if tags else [Tag() for _ in seqs]
+    if len(tags) < len(seqs):
+        tags = {index: tags.get(index) or Tag() for index in range(len(seqs))}
     if node.reorders:
-        stamps = [tag.watermark_ms for tag in timed]
-    else:
-        stamps = watermarks.stamp(world, node, times, seqs, [tag.root for tag in timed] if tags else [0] * len(seqs))
-    for tag, event_ms, watermark_ms in zip(timed, times, stamps, strict=True):
+        for tag, event_ms in zip(tags.values(), times, strict=True):
+            tag.event_ms = event_ms
+        return tags
+    roots = [tag.root for tag in tags.values()] if node.keeps_history else []
+    stamps = watermarks.stamp(world, node, times, seqs, roots)
+    for tag, event_ms, watermark_ms in zip(tags.values(), times, stamps, strict=True):
         tag.event_ms, tag.watermark_ms = event_ms, watermark_ms
-    return dict(enumerate(timed))
+    return tags
 
 
 def _copies(

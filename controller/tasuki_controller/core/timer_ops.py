@@ -1,8 +1,10 @@
 """Settles what a result did to timers: the firings that it ran, and the timers that it set and cancelled."""
 
 from bisect import bisect_right
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from itertools import accumulate, count
+
+import msgspec
 
 from tasuki_controller.core import clocks, firings, mailbox, population, reports, timersets, watermarks
 from tasuki_controller.core.model import Cell, Node, World, violation
@@ -13,15 +15,17 @@ from tasuki_proto import traceparents
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import host_pb2 as pb
 
+_NO_TAG = Tag()
 
-@dataclass(slots=True)
-class Replay:
+
+class Replay(msgspec.Struct, gc=False):
     """What one run comes to. Nothing has been changed yet."""
 
+    # Those of the Cell's timers that it had to load.
     before: Timers
     timers: Timers
     # By item of the run: a firing, as an input.
-    fired: dict[int, tuple[bytes, Tag]] = field(default_factory=dict)
+    fired: dict[int, tuple[bytes, Tag]]
     # The item that would pass the cap, which voids those after it.
     refused: int | None = None
 
@@ -31,23 +35,42 @@ def replay(world: World, node: Node, report: Report) -> dict[Cell, Replay]:
     starts, items_by_run = list(accumulate(report.counts, initial=0)), dict[int, list[int]]()
     for item in sorted(report.fired.keys() | report.timer_ops.keys()):
         items_by_run.setdefault(bisect_right(starts, item) - 1, []).append(item)
-    replays = {
-        report.cells[run]: _replay_run(world, node, report, run, starts[run], items)
-        for run, items in items_by_run.items()
-    }
-    refused = {run: replays[report.cells[run]].refused for run in items_by_run}
-    if cuts := {run: (item, _over_cap(node)) for run, item in refused.items() if item is not None}:
+    replays, cuts = {}, {}
+    cap, labels = node.settings.tasklet.max_timers_per_cell, node.labels
+    for run, items in items_by_run.items():
+        cell = report.cells[run]
+        result = replays[cell] = _replay_run(world, node, report, cell, starts[run], items, cap, labels)
+        if result.refused is not None:
+            cuts[run] = result.refused, _over_cap(node)
+    if cuts:
         reports.cut_short(report, cuts)
     return replays
 
 
-def _replay_run(world: World, node: Node, report: Report, run: int, start: int, items: list[int]) -> Replay:
-    cell, cap = report.cells[run], node.settings.tasklet.max_timers_per_cell
-    before = timersets.load(world, node, cell)
-    result = Replay(before, dict(before))
+def _names(report: Report, items: list[int]) -> Iterator[str]:
+    for item in items:
+        if item in report.fired:
+            yield report.fired[item]
+        yield from (op.name for op in report.timer_ops.get(item, ()))
+
+
+def _replay_run(
+    world: World,
+    node: Node,
+    report: Report,
+    cell: Cell,
+    start: int,
+    items: list[int],
+    cap: int,
+    labels: tuple[str, str],
+) -> Replay:
+    before = timersets.load_named(world, node, cell, _names(report, items))
+    result = Replay(before, before.copy(), {})
     timers, fired = result.timers, result.fired
+    # The timers that were not loaded take their part of the cap.
+    cap -= cell.head.timers.count - len(before) if cell.head.timers else 0
     # Only values that a later node must put in order need to know their place.
-    inputs = mailbox.peek(world, node, cell, cell.flying, NEVER) if node.feeds_order and cell.flying else Chunk()
+    inputs = mailbox.peek(world, node, cell, cell.flying, NEVER) if node.feeds_order and cell.flying else None
     for item in items:
         replaced: dict[str, Timer | None] = {}
         if (name := report.fired.get(item)) is not None:
@@ -55,20 +78,21 @@ def _replay_run(world: World, node: Node, report: Report, run: int, start: int, 
             if timer is None or timer.at_ms > (node.counters.watermark_ms if timer.is_event else world.now_ms):
                 raise violation("a result fired a timer that is not due")
             if not timer.is_event:
-                world.meters.time("timers.lag", node.labels, world.now_ms - timer.at_ms)
+                world.meters.time("timers.lag", labels, world.now_ms - timer.at_ms)
             body, tag = firings.as_input(world, node, cell, name, timer) if item in report.rejections else (b"", Tag())
             if node.feeds_order:
                 watermarks.place_firing(world, node, timer, tag)
             fired[item - start] = body, tag
         else:
-            tag = inputs.tags.get(inputs.seqs[item - start - len(fired)], Tag()) if inputs.seqs else Tag()
+            tag = inputs.tags.get(inputs.seqs[item - start - len(fired)], _NO_TAG) if inputs else _NO_TAG
         for op in report.timer_ops.get(item, ()):
-            replaced.setdefault(op.name, timers.pop(op.name, None))
-            if op.kind != pb.TIMER_KIND_CANCEL:
+            name, kind = op.name, op.kind
+            replaced.setdefault(name, timers.pop(name, None))
+            if kind != pb.TIMER_KIND_CANCEL:
                 # The clock reads whole milliseconds, and a timer must not be early.
-                at_ms = op.time_ms + (world.now_ms + world.tuning.clock_lag_ms if op.kind == pb.TIMER_KIND_AFTER else 0)
-                is_event, traceparent = op.kind == pb.TIMER_KIND_EVENT, traceparents.sampled(op.traceparent)
-                timers[op.name] = Timer(is_event, at_ms, op.payload, op.cause, tag.root, tag.watermark_ms, traceparent)
+                at_ms = op.time_ms + (world.now_ms + world.tuning.clock_lag_ms if kind == pb.TIMER_KIND_AFTER else 0)
+                is_event, traceparent = kind == pb.TIMER_KIND_EVENT, traceparents.sampled(op.traceparent)
+                timers[name] = Timer(is_event, at_ms, op.payload, op.cause, tag.root, tag.watermark_ms, traceparent)
         # A Cell that is over a cap which has been lowered may still work its way down.
         if len(timers) > cap and sum(name in timers for name in replaced) > sum(map(bool, replaced.values())):
             for name, timer in replaced.items():

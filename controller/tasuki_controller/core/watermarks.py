@@ -41,7 +41,9 @@ def stamp(world: World, node: Node, times: list[int], places: list[int], roots: 
         apply_advances(world, node, places[len(stamps)])
         start = len(stamps)
         end = bisect_left(places, counters.advances[0].place, start + 1) if counters.advances else len(times)
-        highs = list(accumulate([time - lateness_ms for time in times[start:end]], max, initial=counters.watermark_ms))
+        high = counters.watermark_ms + lateness_ms
+        highs = [counters.watermark_ms]
+        highs += [(high := time if time > high else high) - lateness_ms for time in times[start:end]]
         if node.keeps_history:
             rose = list(map(gt, highs[1:], highs))
             _record(world, node, list(compress(roots[start:end], rose)), list(compress(highs[1:], rose)))

@@ -43,7 +43,8 @@ def _waiting_tags(world: World, node: Node) -> Iterator[tuple[int, records.Tag]]
     unrouted = keys.numbered(keys.INBOX_SEGMENT, node.id, box.routed_seq)
     for _, segment in store.scan(records.Segment, keys.owned(keys.INBOX_SEGMENT, node.id), unrouted):
         yield from ((seq, tag) for seq, tag in segment.tags.items() if seq not in box.skip)
-    yield from ((-1, held.tag) for _, held in store.scan(records.Held, keys.owned(keys.HELD, node.id)))
+    for _, held in store.scan(records.Held, keys.owned(keys.HELD, node.id)):
+        yield from ((-1, tag) for *_, tag, _ in held.inputs)
     for cell in node.cells.values():
         if spill := cell.spill:
             for number in range(spill.first_chunk, spill.next_chunk):

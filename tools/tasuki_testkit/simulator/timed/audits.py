@@ -12,9 +12,15 @@ def stored_timers(data: dict[bytes, bytes], node: Node) -> dict[str, dict[str, r
     found = {}
     for key, value in _owned(data, keys.HEAD, node).items():
         if summary := records.decode(records.Head, value).timers:
-            encoded = summary.inline or data[keys.named(keys.TIMER_SET, node.id, keys.name_in(key))]
-            found[keys.name_in(key)] = records.decode(records.TimerSet, encoded).timers
+            parts = [data[page] for page in _pages(node, keys.name_in(key), summary)] or [summary.inline]
+            sets = [records.decode(records.TimerSet, part).timers for part in parts]
+            found[keys.name_in(key)] = {name: timer for timers in sets for name, timer in timers.items()}
     return found
+
+
+def _pages(node: Node, key: str, summary: records.TimerSummary) -> list[bytes]:
+    numbers = [number for number, earliest in enumerate(summary.pages) if min(earliest) < records.NEVER]
+    return [keys.of_cell(keys.TIMER_SET, node.id, key, number) for number in numbers]
 
 
 def time_is_whole(data: dict[bytes, bytes], world: World) -> None:
@@ -23,13 +29,13 @@ def time_is_whole(data: dict[bytes, bytes], world: World) -> None:
         cells = stored_timers(data, node)
         for key, timers in cells.items():
             summary = records.decode(records.Head, data[keys.named(keys.HEAD, node.id, key)]).timers
-            if summary and not summary.inline:
-                expected.add(keys.named(keys.TIMER_SET, node.id, key))
+            expected.update(_pages(node, key, summary) if summary else ())
             expected.update(keys.timer_payload(node.id, key, name) for name, t in timers.items() if t.payload is None)
             for table, is_event in (keys.WALL_TIMERS, False), (keys.EVENT_TIMERS, True):
                 if times := [timer.at_ms for timer in timers.values() if timer.is_event == is_event]:
                     expected.add(keys.timed(table, node.id, min(times), key))
-        held = [records.decode(records.Held, value).body for value in _owned(data, keys.HELD, node).values()]
+        parts = [records.decode(records.Held, value) for value in _owned(data, keys.HELD, node).values()]
+        held = [body for part in parts for *_, body, _, _ in part.inputs]
         stored = data.get(keys.owned(keys.NODE_COUNTERS, node.id))
         counters = records.decode(records.NodeCounters, stored) if stored else records.NodeCounters()
         counted = counters.timers, counters.event_timer_cells, counters.held, counters.held_bytes
