@@ -2,7 +2,7 @@
 
 Callers that are spread over several shards are split up again at every request, and nothing else would join them, so
 batches would shrink until their fixed costs took over. A round therefore waits for the last one's syncs, and then
-briefly for the peers that it spoke to.
+briefly for the peers that it spoke to. If only one shard took a turn there is nothing to join, so it waits for no peer.
 """
 
 import asyncio
@@ -22,7 +22,7 @@ class Rounds:
         self.shards = 0
         self._due: list[Callable[[], None]] = []
         self._awaited: set[Hashable] = set()
-        self._syncs = self._spoken_to = 0
+        self._syncs = self._spoken_to = self._turns = 0
         self._began = 0.0
         self._waiting: asyncio.Handle | None = None
 
@@ -47,7 +47,7 @@ class Rounds:
         self._syncs -= 1
         if self._waiting:
             before = len(self._awaited)
-            self._awaited.update(peers)
+            self._awaited.update(peers if self._turns > 1 else ())
             self._spoken_to += len(self._awaited) - before
             if not self._syncs:
                 self._wait(
@@ -61,7 +61,7 @@ class Rounds:
 
     def _run(self) -> None:
         due, self._due, self._waiting = self._due, [], None
-        self._began, self._spoken_to = self._loop.time(), 0
+        self._began, self._spoken_to, self._turns = self._loop.time(), 0, len(due)
         self._awaited.clear()
         for turn in due:
             turn()

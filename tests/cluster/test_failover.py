@@ -3,13 +3,12 @@
 import asyncio
 import shutil
 import signal
-from contextlib import ExitStack, closing
+from contextlib import closing
 
 import grpc
 import pytest
 
 from support import ledger_app
-from support.cluster import Cluster
 from support.embedded import eventually
 from support.payers import Payers
 from support.postgres import Postgres, needs_postgres
@@ -22,16 +21,6 @@ from tasuki_proto.v1 import client_pb2_grpc
 pytestmark = needs_postgres
 
 SHARD = ((SHARD_HEADER, "0"),)
-
-
-@pytest.fixture
-def machines(tmp_path):
-    with ExitStack() as stack:
-        pair = [stack.enter_context(closing(Cluster(tmp_path / name))) for name in "ab"]
-        for machine in pair:
-            machine.directory.mkdir()
-            stack.enter_context(machine.holding_its_port())
-        yield pair
 
 
 async def start(machine, url):
