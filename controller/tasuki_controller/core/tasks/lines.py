@@ -98,6 +98,8 @@ def take(kind: Kind, which: int) -> None:
 def _refill(world: World, line: Line) -> bool:
     most = world.tuning.line_tasks
     line.heap += page(world, line, line.horizon, most)
+    # One read for them all takes a fraction of the time of one for each.
+    ledger.find(world, [id for _, id in line.heap])
     line.horizon = line.heap[-1][0] + b"\0" if len(line.heap) == most else b""
     return bool(line.heap)
 
