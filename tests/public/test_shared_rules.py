@@ -1,13 +1,18 @@
 """Rules that must be written in more than one language, or in a place that cannot import the other, are held equal."""
 
 import re
+from typing import get_args
 
 import pytest
 
 from public import surface
 from support.cluster import ROOT
 from tasuki import Retry
+from tasuki.client.outcomes import RunStatus
+from tasuki.tasks.records import TaskStatus
+from tasuki_cli.admin import cell, saga, task
 from tasuki_controller.core import settings
+from tasuki_controller.core.admin import cells, tasks
 from tasuki_controller.core.tuning import Tuning
 from tasuki_host import HostOptions, attachment, errors, host
 from tasuki_host.tasks import phase_spans
@@ -72,3 +77,9 @@ def test_the_flags_have_the_defaults_of_what_they_set():
     assert of_host["controller"] == of_controller["listen"] == targets.DEFAULT_ADDRESS
     assert of_controller["lease_seconds"] == transport.DEFAULT_LEASE_SECONDS
     assert of_controller["mailbox_capacity"] == Tuning().mailbox_capacity
+
+
+def test_the_commands_know_every_status():
+    assert {*get_args(cell.Status)} == {*cells._STATUSES}
+    assert {*get_args(saga.Status)} == {*get_args(RunStatus)}
+    assert {*get_args(task.Status)} == {*get_args(TaskStatus)} == {*tasks._STATUSES}

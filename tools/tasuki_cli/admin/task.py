@@ -210,10 +210,10 @@ def signal(
     from tasuki_cli.exchange import json_argument
 
     with connect(controller) as client:
-        sent = client.signal(id, name, json_argument(payload), dedupe_id)
-    message = f"Sent {name} to task {id}." if sent else f"Task {id} has its outcome, or is being aborted."
-    answers.done(json, message, id=id, sent=sent)
-    if not sent:
+        delivered = client.signal(id, name, json_argument(payload), dedupe_id)
+    message = f"Sent {name} to task {id}." if delivered else f"Task {id} has its outcome, or is being aborted."
+    answers.done(json, message, id=id, delivered=delivered)
+    if not delivered:
         raise typer.Exit(UNWELL)
 
 
