@@ -19,6 +19,14 @@ function listen(signal: AbortSignal): Set<() => void> {
   return all;
 }
 
+/** Settles as `work` does, or sooner with the signal's reason. */
+export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  if (!signal) return work;
+  return new Promise((resolve, reject) => {
+    work.then(resolve, reject).finally(onAbort(signal, () => reject(signal.reason)));
+  });
+}
+
 /** A timer of Node's that is any longer fires at once. */
 export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 

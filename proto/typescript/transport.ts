@@ -15,6 +15,7 @@ import {
   toBinary,
 } from "@bufbuild/protobuf";
 import * as grpc from "@grpc/grpc-js";
+import { unlessAborted } from "./aborts.js";
 import { TasukiError } from "./errors.js";
 import { mismatch } from "./handshakes.js";
 import { MIB, RESPONSE_BYTES } from "./limits.js";
@@ -227,17 +228,6 @@ export class Channel {
 /** Milliseconds to wait between attempts, with jitter so that peers do not return in step. */
 export function* reconnectDelays(): Generator<number, never> {
   for (let ceiling = 50; ; ceiling = Math.min(2 * ceiling, 1000)) yield (ceiling * (1 + Math.random())) / 2;
-}
-
-/** Settles as `work` does, or sooner with the signal's reason. */
-export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
-  if (!signal) return work;
-  return new Promise((resolve, reject) => {
-    const abort = () => reject(signal.reason);
-    if (signal.aborted) abort();
-    signal.addEventListener("abort", abort);
-    work.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
-  });
 }
 
 /** For what grpc-js has no option: only credentials see the socket. */

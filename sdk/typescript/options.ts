@@ -63,3 +63,11 @@ export function checkOptions(
     }
   }
 }
+
+/** For a call. An option that is misspelt, or a bare value in place of the object, would otherwise be ignored. */
+export function checkOptionNames(method: string, options: unknown, names: string[], code = "handler.invalid"): void {
+  if (options === undefined) return;
+  if (!OBJECT[0](options) || Object.keys(options as object).some((name) => !names.includes(name))) {
+    throw new TasukiError(code, `${method} takes the options { ${names.join(", ")} }, not ${shown(options)}.`);
+  }
+}

@@ -6,6 +6,7 @@ import { TasukiError } from "../../../proto/typescript/errors.js";
 import { ATTEMPT_BYTES, checkKey, exceeded, ITEM_BYTES } from "../../../proto/typescript/limits.js";
 import { type Timer, TimerKind, TimerSchema } from "../../../proto/typescript/v1/host_pb.js";
 import type { Act } from "../../../proto/typescript/v1/task_pb.js";
+import { checkOptionNames } from "../../../sdk/typescript/options.js";
 import type { Recorder } from "../../../sdk/typescript/state/journal.js";
 import type { Ctx, StartTaskOptions } from "../../../sdk/typescript/tasklets/context.js";
 import * as acts from "../../../sdk/typescript/tasks/acts.js";
@@ -127,13 +128,17 @@ export class Attempt implements Ctx, Recorder {
     this.more().skipped = true;
   }
 
-  setTimer(name: string, { afterMs, at, payload }: TimerOptions = {}): void {
+  setTimer(name: string, options: TimerOptions = {}): void {
+    checkOptionNames("setTimer", options, ["afterMs", "at", "payload"]);
+    const { afterMs, at, payload } = options;
     if ((afterMs === undefined) === (at === undefined)) throw misused("setTimer takes either { afterMs } or { at }.");
     if (afterMs === undefined) this.#addTimer(name, TimerKind.WALL, epochMs(at, "at", Math.ceil), payload);
     else this.#addTimer(name, TimerKind.AFTER, durationMs(afterMs, "afterMs"), payload);
   }
 
-  setEventTimer(name: string, { at, payload }: TimerOptions = {}): void {
+  setEventTimer(name: string, options: TimerOptions = {}): void {
+    checkOptionNames("setEventTimer", options, ["at", "payload"]);
+    const { at, payload } = options;
     if (!this.#run.batch.served.options.eventTime) {
       throw misused("setEventTimer needs the tasklet to have eventTime. Add it, or use setTimer.");
     }
@@ -145,13 +150,14 @@ export class Attempt implements Ctx, Recorder {
   }
 
   startTask(kind: Task | string, input?: unknown, options: StartTaskOptions = {}): string {
+    checkOptionNames("startTask", options, ["id", "conversation", "background"]);
     const id = options.id ?? `${this.idempotencyKey}-${this.extras?.acts.length ?? 0}`;
     this.#addAct(acts.start(kind, input, { ...options, id }));
     return id;
   }
 
   signal(id: string, name: string, payload?: unknown, options?: { dedupeId?: string }): void {
-    this.#addAct(acts.signal(id, name, payload, options?.dedupeId));
+    this.#addAct(acts.signal(id, name, payload, options));
   }
 
   abortTask(id: string): void {

@@ -13,6 +13,7 @@ import {
   NamedValueSchema,
   type TaskReply,
 } from "../../../proto/typescript/v1/task_pb.js";
+import { checkOptionNames } from "../../../sdk/typescript/options.js";
 import type { Schema } from "../../../sdk/typescript/schemas.js";
 import * as acts from "../../../sdk/typescript/tasks/acts.js";
 import type { SpawnOptions, Tx } from "../../../sdk/typescript/tasks/running.js";
@@ -79,12 +80,14 @@ export class Transaction implements Tx {
     this.writes.set(name, body);
   }
 
-  spawn(kind: Task | string, input: unknown, { id, owned = true, background }: SpawnOptions = {}): string {
+  spawn(kind: Task | string, input: unknown, options: SpawnOptions = {}): string {
+    checkOptionNames("spawn", options, ["id", "owned", "background"]);
+    const { id, owned = true, background } = options;
     if (owned && background) {
       throw new TasukiError("task.bad_spawn", "a child cannot be background. Spawn it with { owned: false }.");
     }
-    const options = { id: id ?? this.source.newId(), background };
-    return this.act(acts.start(kind, input, options, owned ? ActKind.SPAWN : ActKind.START));
+    const chosen = { id: id ?? this.source.newId(), background };
+    return this.act(acts.start(kind, input, chosen, owned ? ActKind.SPAWN : ActKind.START));
   }
 
   abort(id: string): void {
@@ -92,14 +95,16 @@ export class Transaction implements Tx {
   }
 
   signal(id: string, name: string, payload?: unknown, options?: { dedupeId?: string }): void {
-    this.act(acts.signal(id, name, payload, options?.dedupeId));
+    this.act(acts.signal(id, name, payload, options));
   }
 
   send(relay: string, value: unknown): void {
     this.act(toRelay(ActKind.SEND, relay, value));
   }
 
-  call(relay: string, value: unknown, { output = "out" }: { output?: string | null } = {}): string {
+  call(relay: string, value: unknown, options: { output?: string | null } = {}): string {
+    checkOptionNames("call", options, ["output"]);
+    const { output = "out" } = options;
     const wanted = optionalText(output ?? undefined, "an output");
     return this.act({ ...toRelay(ActKind.CALL, relay, value), id: this.source.newId(), output: wanted });
   }

@@ -1,8 +1,8 @@
 /** The client, and its methods for relays and runs. */
 
+import { unlessAborted } from "../../../proto/typescript/aborts.js";
 import { newId } from "../../../proto/typescript/ids.js";
 import { checkKey } from "../../../proto/typescript/limits.js";
-import { unlessAborted } from "../../../proto/typescript/transport.js";
 import { ClientService, type ReadCellsRequest, Verb } from "../../../proto/typescript/v1/client_pb.js";
 import { checkedText, optionalText } from "../texts.js";
 import { epochMs } from "../times.js";

@@ -2,12 +2,12 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import type { DescMessage, DescMethodUnary, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
-import { LONGEST_TIMER_MS, within } from "../../../proto/typescript/aborts.js";
+import { LONGEST_TIMER_MS, unlessAborted, within } from "../../../proto/typescript/aborts.js";
 import { TasukiError } from "../../../proto/typescript/errors.js";
 import { type Link, Owners } from "../../../proto/typescript/owners.js";
 import { shardOf, shardOfConversation } from "../../../proto/typescript/sharding.js";
 import type { Target } from "../../../proto/typescript/targets.js";
-import { type Channel, Disconnected, reconnectDelays, unlessAborted } from "../../../proto/typescript/transport.js";
+import { type Channel, Disconnected, reconnectDelays } from "../../../proto/typescript/transport.js";
 
 /** A request that was held for this long had been taken up, and was waiting for something to happen. */
 const TAKEN_UP_MS = 30_000;

@@ -1,10 +1,9 @@
 /** Gives each operation to the session of its shard. A task that is not on the shard of its id is looked for. */
 
-import { within } from "../../../proto/typescript/aborts.js";
+import { unlessAborted, within } from "../../../proto/typescript/aborts.js";
 import { TasukiError } from "../../../proto/typescript/errors.js";
 import { checkKey } from "../../../proto/typescript/limits.js";
 import { shardOf, shardOfConversation } from "../../../proto/typescript/sharding.js";
-import { unlessAborted } from "../../../proto/typescript/transport.js";
 import { Verb } from "../../../proto/typescript/v1/client_pb.js";
 import { ClusterService } from "../../../proto/typescript/v1/cluster_pb.js";
 import { currentTraceparent } from "../tracing.js";

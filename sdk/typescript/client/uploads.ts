@@ -1,9 +1,9 @@
 /** Sends many inputs as a pipeline of chunks, taking them from their source no faster than they are accepted. */
 
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { unlessAborted } from "../../../proto/typescript/aborts.js";
 import { TasukiError } from "../../../proto/typescript/errors.js";
 import { BATCH_BYTES } from "../../../proto/typescript/limits.js";
-import { unlessAborted } from "../../../proto/typescript/transport.js";
 import { optionalText } from "../texts.js";
 import { currentTraceparent, unsampled } from "../tracing.js";
 import { stringify } from "../values.js";

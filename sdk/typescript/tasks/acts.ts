@@ -3,6 +3,7 @@
 import { create } from "@bufbuild/protobuf";
 import { TasukiError } from "../../../proto/typescript/errors.js";
 import { type Act, ActKind, ActSchema } from "../../../proto/typescript/v1/task_pb.js";
+import { checkOptionNames } from "../options.js";
 import { validate } from "../schemas.js";
 import { checkedText, optionalText, shown } from "../texts.js";
 import { decode, encode } from "../values.js";
@@ -38,13 +39,14 @@ export function start(kind: Task | string, input: unknown, options: StartOptions
   });
 }
 
-export function signal(id: string, name: string, payload: unknown, dedupeId?: string): Act {
+export function signal(id: string, name: string, payload: unknown, options?: { dedupeId?: string }): Act {
+  checkOptionNames("signal", options, ["dedupeId"]);
   return create(ActSchema, {
     kind: ActKind.SIGNAL,
     id: checkedText(id, "a task's id"),
     name: checkedText(name, "a signal's name"),
     value: encode(payload ?? null, "a signal's payload"),
-    dedupeId: optionalText(dedupeId, "a dedupeId"),
+    dedupeId: optionalText(options?.dedupeId, "a dedupeId"),
   });
 }
 

@@ -3,6 +3,7 @@
 import { create } from "@bufbuild/protobuf";
 import { TasukiError } from "../../../proto/typescript/errors.js";
 import { NextKind, type Park, ParkSchema } from "../../../proto/typescript/v1/task_pb.js";
+import { checkOptionNames } from "../options.js";
 import { checkedText, shown } from "../texts.js";
 import { durationMs, epochMs } from "../times.js";
 
@@ -12,6 +13,7 @@ export interface Tagged {
   readonly _tag: string;
 }
 
+const BAD_WAIT = "task.bad_wait";
 const POLICIES = { allSettled: NextKind.WAIT_ALL, failFast: NextKind.WAIT_FAIL_FAST, any: NextKind.WAIT_ANY };
 
 export interface ReceiveOptions {
@@ -57,7 +59,7 @@ export class Next<out Checkpoint = never, out Result = never> {
     on: string | Iterable<string>,
     options?: WaitOptions,
   ): Next<C, never> {
-    checkOptions("wait", options, ["policy", "timeoutMs"]);
+    checkOptionNames("wait", options, ["policy", "timeoutMs"], BAD_WAIT);
     const policy = options?.policy ?? "allSettled";
     if (!Object.hasOwn(POLICIES, policy)) {
       throw badWait(`policy is ${shown(policy)}; it is one of ${Object.keys(POLICIES).join(", ")}.`);
@@ -86,7 +88,7 @@ export class Next<out Checkpoint = never, out Result = never> {
     names: string | Iterable<string>,
     options?: ReceiveOptions,
   ): Next<C, never> {
-    checkOptions("receive", options, ["timeoutMs"]);
+    checkOptionNames("receive", options, ["timeoutMs"], BAD_WAIT);
     return new Next(NextKind.RECEIVE, checkpoint, parkOn(names, "a signal's name", options?.timeoutMs));
   }
 
@@ -116,14 +118,6 @@ function parkOn(on: string | Iterable<string>, what: string, timeoutMs: number |
   return park;
 }
 
-/** A timeout that is misspelt, or a bare number, would otherwise mean a wait with no end. */
-function checkOptions(method: string, options: unknown, known: string[]): void {
-  if (options === undefined) return;
-  if (typeof options !== "object" || Object.keys(options ?? {}).some((name) => !known.includes(name))) {
-    throw badWait(`${method} takes the options { ${known.join(", ")} }, not ${shown(options)}.`);
-  }
-}
-
 function badWait(message: string): TasukiError {
-  return new TasukiError("task.bad_wait", message);
+  return new TasukiError(BAD_WAIT, message);
 }
