@@ -22,7 +22,11 @@ def list_page(world: World, peer: Peer, request: pb.ListTasksRequest) -> None:
         raise TasukiError("request.invalid", f"a task's status is one of {', '.join(_STATUSES)}.")
     kind = world.kinds.get(request.kind) or kinds.named(world, request.kind) if request.kind else None
     most, response, found = world.tuning.page(request.limit), pb.ListTasksResponse(), list[tuple[Task, int]]()
-    for looked, (key, id) in enumerate(_candidates(world, request) if _may_have(world, kind, request) else (), 1):
+    candidates = _candidates(world, request) if _may_have(world, kind, request) else iter(())
+    # Every page looks at this many at least, so they are loaded in one read.
+    first = list(islice(candidates, most))
+    ledger.find(world, [id for _, id in first])
+    for looked, (key, id) in enumerate(chain(first, candidates), 1):
         task = ledger.need(world, id)
         is_wanted = request.status in ("", views.status(task)) and kind in (None, task.kind)
         if is_wanted and not (request.roots and task.record.owner):
