@@ -60,7 +60,9 @@ def cases() -> list[Case]:
     for workload, rivals in RIVALS.items():
         ours = found[workload] = Case(f"Tasuki `{workload}`", "tasuki", workload)
         for name in rivals:
-            found[f"{_DRIVERS[name]} {workload}"] = Case(f"{name} `{workload}`", _DRIVERS[name], workload, ours)
+            # The JVM's warm-up is timed, and would be most of a short run.
+            peer, longer = _DRIVERS[name], 8 if name == "PyFlink" else 1
+            found[f"{peer} {workload}"] = Case(f"{name} `{workload}`", peer, workload, ours, longer=longer)
     stream, latency, windows = found["counter_stream"], found["counter_latency"], found["window_stream"]
     return [
         *found.values(),

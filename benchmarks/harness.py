@@ -361,10 +361,15 @@ WORKLOADS: dict[str, Callable[[Peer, float], Awaitable[Metrics]]] = {
 }
 
 
-async def benchmark(kind: type[Peer], home: Path, workload: str, seconds: float, knobs: dict[str, str]) -> Metrics:
+def cancel_on_sigterm() -> None:
+    """So that the servers, which are in sessions of their own, are stopped too."""
     task = asyncio.current_task()
     assert task is not None
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+
+
+async def benchmark(kind: type[Peer], home: Path, workload: str, seconds: float, knobs: dict[str, str]) -> Metrics:
+    cancel_on_sigterm()
     async with AsyncExitStack() as stack:
         data = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="peer-")))
         peer = kind(home, data, knobs, stack)

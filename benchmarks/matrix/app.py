@@ -10,7 +10,7 @@ import msgspec
 import pydantic
 
 from app_tasks import Begin, End
-from app_tasuki import Total
+from app_tasuki import Sums, Total
 from tasuki import (
     App,
     Ctx,
@@ -25,7 +25,6 @@ from tasuki import (
     change,
     phase,
 )
-from tasuki.windows import Tumbling
 
 FIELDS = {"key": str, "amount": int, "time": int, "text": str}
 
@@ -67,14 +66,6 @@ class Routed(Tasklet, name="routed"):
 class Forward(Tasklet, name="forward", key_by="key"):
     def run(self, input: Value, state: None, ctx: Ctx) -> None:
         ctx.emit(input)
-
-
-class Sums(Tumbling, name="sums", key_by="key", size=timedelta(minutes=1), lateness=timedelta(0)):
-    def event_time(self, input: Value) -> int:
-        return input.time
-
-    def value(self, input: Value) -> int:
-        return input.amount
 
 
 class Delayed(Tasklet, name="delayed", key_by="key"):

@@ -13,7 +13,7 @@ from pathlib import Path
 import uvloop
 
 import tasuki
-from harness import GRACE_SECONDS, Metrics, expect
+from harness import GRACE_SECONDS, Metrics, cancel_on_sigterm, expect
 from matrix.features import Row
 from matrix.interfaces import INTERFACES, Interface
 from matrix.rig import Rig
@@ -39,6 +39,7 @@ async def measure(via: Interface, row: Row) -> Metrics:
 
 async def main(tree: Path, section: str, cells: list[tuple[str, str]]) -> None:
     expect(f"tasuki is imported from {tree}", Path(tasuki.__file__).is_relative_to(tree), True)
+    cancel_on_sigterm()
     rows = {row.label: row for row in (SECTIONS | LARGE_SECTIONS)[section]}
     async with AsyncExitStack() as stack:
         rig = Rig(tree, Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="matrix-"))), stack)
