@@ -119,3 +119,14 @@ async def test_a_call_that_timed_out_is_answered_when_repeated(api):
     await api.embedded.add_host(app)
     assert await api.post("/v1/relays/counter/call", {"k": 1}, key="k") == (200, [1])
     assert await values_of(api.embedded.client, "counter") == [1]
+
+
+async def test_lines_are_numbered_across_batches(api):
+    async with api.open(
+        "POST",
+        "/v1/relays/echo/send",
+        data=b"1\n" + b"\n" * 9000 + b"2\n{\n",
+        headers={"Content-Type": "application/jsonl"},
+    ) as response:
+        message = (await response.json())["message"]
+    assert "line 9,003 " in message and message.endswith("before this: 2.")

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
+from itertools import repeat
 
 from aiohttp import web
 
@@ -13,7 +14,8 @@ LINES_TYPES = "application/jsonl", "application/x-ndjson", "application/jsonline
 
 _SPACE = b" \t\r\n"
 # Of JSON Lines at a time, which bounds how long one upload holds the event loop.
-_READ_BYTES = 128 * limits.KIB
+_READ_BYTES = limits.MIB
+_BATCH_LINES = 8192
 
 
 async def value(request: web.Request, default: bytes = b"") -> bytes:
@@ -31,21 +33,30 @@ async def lines(request: web.Request) -> AsyncGenerator[list[bytes], None]:
     """The values, as they arrive. All that come before a bad line are yielded before it is refused."""
     number = 0
     async for batch in _split(request):
-        values = []
-        try:
-            for line in batch:
-                number += 1
-                if line := line.strip(_SPACE):
-                    values.append(_checked(f"line {number:,}", line))
-        except TasukiError:
-            if values:
-                yield values
-            raise
-        if values:
+        if values := list(filter(None, map(bytes.strip, batch, repeat(_SPACE)))):
+            try:
+                payloads.check_all("a line", values)
+            except TasukiError:
+                sound, error = _until_bad(batch, number + 1)
+                if sound:
+                    yield sound
+                raise error from None
             yield values
         else:
             # A compressed body always has more to read, so reading alone never lets others run.
             await asyncio.sleep(0)
+        number += len(batch)
+
+
+def _until_bad(batch: list[bytes], first_number: int) -> tuple[list[bytes], TasukiError]:
+    values = []
+    for number, line in enumerate(batch, first_number):
+        try:
+            if line := line.strip(_SPACE):
+                values.append(_checked(f"line {number:,}", line))
+        except TasukiError as error:
+            return values, error
+    raise AssertionError("one of them was refused")
 
 
 async def _split(request: web.Request) -> AsyncIterator[list[bytes]]:
@@ -55,7 +66,8 @@ async def _split(request: web.Request) -> AsyncIterator[list[bytes]]:
         if ended:
             ended[0] = bytes(rest) + ended[0]
             rest.clear()
-            yield ended
+            for start in range(0, len(ended), _BATCH_LINES):
+                yield ended[start : start + _BATCH_LINES]
         rest += tail
         _check_unfinished("a line", rest)
     yield [bytes(rest)]
