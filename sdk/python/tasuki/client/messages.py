@@ -1,5 +1,7 @@
 """Reads the controller's messages into the plain types that the clients return, by the names of their fields."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -17,15 +19,26 @@ def read(kind: type[T], message: Message, **more: object) -> T:
 def plain(message: Message) -> dict[str, Any]:
     """An optional field that is absent is None, and bytes are JSON."""
     found: dict[str, Any] = {}
-    for field in message.DESCRIPTOR.fields:
-        value = getattr(message, field.name)
-        if field.message_type and field.message_type.GetOptions().map_entry:
-            found[field.name] = {key: _value(value[key]) for key in sorted(value)}
-        elif field.is_repeated:
-            found[field.name] = list(map(_value, value))
+    for name, is_optional, convert in _fields(message.DESCRIPTOR):
+        if is_optional and not message.HasField(name):
+            found[name] = None
         else:
-            found[field.name] = None if field.has_presence and not message.HasField(field.name) else _value(value)
+            found[name] = convert(getattr(message, name)) if convert else getattr(message, name)
     return found
+
+
+@cache
+def _fields(descriptor: Any) -> list[tuple[str, bool, Callable[[Any], Any] | None]]:
+    """Asking the descriptor for each row of a long list would take most of its time."""
+    return [(field.name, field.has_presence, _converter(field)) for field in descriptor.fields]
+
+
+def _converter(field: Any) -> Callable[[Any], Any] | None:
+    if field.message_type and field.message_type.GetOptions().map_entry:
+        return lambda entries: {key: _value(entries[key]) for key in sorted(entries)}
+    if field.is_repeated:
+        return lambda items: list(map(_value, items))
+    return _value if field.type in (field.TYPE_MESSAGE, field.TYPE_BYTES) else None
 
 
 def _value(value: object) -> Any:
