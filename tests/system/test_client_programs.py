@@ -125,6 +125,22 @@ def test_a_script_that_never_closes_its_sync_client_exits_quietly_with_its_curso
     assert [record.offset for record in jobs.client.read("def", reader="script")] == [3, 4]
 
 
+@pytest.mark.slow
+def test_ctrl_c_ends_a_wait_and_the_client_goes_on(script):
+    source = """
+        import signal
+        client = SyncClient()
+        client.drain("def")
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.2, 0)
+            next(client.read("def", follow=True))
+        except KeyboardInterrupt:
+            print(client.call("def", {"key": "a"})[0]["total"])
+    """
+    assert script(source) == ["1"]
+
+
 def test_a_script_that_never_closes_its_client_exits_quietly(script):
     source = """
         async def main():

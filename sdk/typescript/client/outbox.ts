@@ -17,6 +17,8 @@ import { isSameRoute, type Route } from "./routes.js";
 const SMALLEST_SHARE = 16;
 // What a batch counts for besides its bodies. Its names are not weighed, and this bounds their share.
 const ROUTE_BYTES = 256;
+// A few callers keep this many messages on their way, and a pause would only slow them.
+const FREE_MESSAGES = 3;
 const LONGEST_PAUSE_MS = 10;
 
 const SUBMITS = SessionRequestSchema.field.submits.number;
@@ -176,9 +178,9 @@ export class Outbox {
    */
   get pauseMs(): number {
     const first = this.#unsent[this.#taken];
-    if (!first || this.#unread.length < 2) return 0;
+    if (!first || this.#unread.length <= FREE_MESSAGES) return 0;
     const isSmall = this.#nextTicket - first.firstTicket < SMALLEST_SHARE && first.route.verb !== Verb.SEND_MANY;
-    return isSmall && first.chunk.bytes < BATCH_BYTES ? this.#unread.length - 1 : 0;
+    return isSmall && first.chunk.bytes < BATCH_BYTES ? this.#unread.length - FREE_MESSAGES : 0;
   }
 
   /** The next message, if there is anything to send. */
@@ -186,7 +188,7 @@ export class Outbox {
     if (!this.isConnected || !(this.#unsent.length || this.#abandoned.length)) return undefined;
     this.#open = undefined;
     const [first, writer] = [this.#unsent[this.#taken], new BinaryWriter()];
-    if (first && this.#unread.push(first.firstTicket) > LONGEST_PAUSE_MS + 1) this.#unread.shift();
+    if (first && this.#unread.push(first.firstTicket) > FREE_MESSAGES + LONGEST_PAUSE_MS) this.#unread.shift();
     for (let bytes = 0, tickets = 0; bytes < BATCH_BYTES && tickets < this.#share; this.#taken++) {
       const batch = this.#unsent[this.#taken];
       if (!batch) break;

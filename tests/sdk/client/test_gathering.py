@@ -3,15 +3,14 @@
 import asyncio
 import socket
 import threading
-from concurrent.futures import Future
+from unittest.mock import Mock
 
 import pytest
 
-from support.embedded import refused
+from support.embedded import refused, values_of
 from tasuki import Client, TasukiError
 from tasuki.client import blocking
-from tasuki.client.outbox import SMALLEST_SHARE, Outbox
-from tasuki.client.routes import call_route
+from tasuki.client.pacing import Pace
 from tasuki_controller.access import rules
 from tasuki_controller.gateway import bundles
 from tasuki_controller.gateway.front import Gateway
@@ -108,20 +107,34 @@ async def test_only_what_a_client_may_ask_can_be_gathered(counted):
             await connection.ask(connection.client.Gather, pb.GatherRequest(method=method, requests=requests))
 
 
-def test_small_messages_slow_down_until_the_controller_is_seen_to_have_read_them():
-    outbox = Outbox(bytes(16), may_pause=True)
-    outbox.receive(pb.SessionResponse(welcome={}))
+async def test_small_messages_slow_down_until_the_controller_is_seen_to_have_read_them(monkeypatch):
+    woken = asyncio.Event()
+    pace = Pace(woken.set)
+    with monkeypatch.context() as frozen:
+        frozen.setattr(pace, "_loop", Mock(time=lambda: 0.0))
+        for ticket in 1, 2, 3, 4:
+            assert not pace.pauses()
+            pace.sent(ticket)
+        for ticket in range(5, 20):
+            pace.sent(ticket)
+        for answered, seconds in (1, 0.01), (14, 0.002):
+            pace.heard(pb.SessionResponse(answered=[answered]))
+            assert pace.pauses()
+            assert pace._loop.call_later.call_args.args[0] == seconds
+        woken.clear()
+        pace.heard(pb.SessionResponse(accepted=[16]))
+        assert woken.is_set() and not pace.pauses()
 
-    def pause_after_adding(count=1):
-        for _ in range(count):
-            outbox.add(call_route("r", "out", None), b"1", "", Future())
-        return outbox.pause_ms()
 
-    assert [(pause_after_adding(), outbox.take())[0] for _ in range(13)] == [0, 0, *range(1, 11), 10]
-    assert pause_after_adding(SMALLEST_SHARE) == 0
-    outbox.take()
-    outbox.receive(pb.SessionResponse(answered=[13], value_counts=[0]))
-    assert pause_after_adding() == 0
+async def test_calls_that_trickle_in_behind_slow_ones_all_arrive_in_order(embedded, app, echo):
+    client, calls = await embedded.start(app), []
+    echo.gate.clear()
+    for n in range(40):
+        calls.append(asyncio.create_task(client.call("echo", n)))
+        await asyncio.sleep(0.0005)
+    echo.gate.set()
+    assert await asyncio.gather(*calls) == [[n] for n in range(40)]
+    assert await values_of(client, "echo") == list(range(40))
 
 
 def test_a_thread_that_is_answered_and_never_resumes_holds_nobody_up():

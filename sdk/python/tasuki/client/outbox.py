@@ -5,16 +5,14 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from tasuki.client.pacing import SMALLEST_BATCH
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import client_pb2 as pb
 from tasuki_proto.wire import from_wire
 
-# Splitting a batch smaller than this costs more than it gains.
-SMALLEST_SHARE = 16
 # What a submit counts for besides its bodies. Its names and ids are not weighed, and this bounds their share.
 _ROUTE_BYTES = 256
-_LONGEST_PAUSE_MS = 10
 
 # A verb, a relay, an output, a timeout, and any further fields of a `Submit` with their values. Operations that agree
 # on these can share one.
@@ -47,7 +45,7 @@ class Submit:
 
 
 class Outbox:
-    def __init__(self, session: bytes, may_pause: bool = False) -> None:
+    def __init__(self, session: bytes) -> None:
         self._session = session
         self._next_ticket = 1
         self._received = 0
@@ -57,8 +55,6 @@ class Outbox:
         self._welcomed = False
         # The most operations in one message.
         self._share = math.inf
-        # The first tickets of the latest messages that the controller is not known to have read.
-        self._unread = deque[int](maxlen=_LONGEST_PAUSE_MS + 1 if may_pause else 0)
         self.connected = False
 
     def __len__(self) -> int:
@@ -118,24 +114,19 @@ class Outbox:
         self.connected = False
         return pb.SessionRequest(open=self._session, received=self._received)
 
-    def pause_ms(self) -> int:
-        """How long after the last message the next should go.
-
-        A message costs the controller a turn, and often a sync. Small ones that come faster than that would queue on
-        the way, where they cannot be merged.
-        """
-        if len(self._unread) < 2 or not self._unsent:
-            return 0
+    def has_little(self) -> bool:
+        """Whether there is something to send, and that would make a small message."""
+        if not self._unsent:
+            return False
         first = self._unsent[0]
-        is_small = self._next_ticket - first.first_ticket < SMALLEST_SHARE and first.route[0] != pb.VERB_SEND_MANY
-        return len(self._unread) - 1 if is_small and first.bytes < limits.BATCH_BYTES else 0
+        is_few = self._next_ticket - first.first_ticket < SMALLEST_BATCH and first.route[0] != pb.VERB_SEND_MANY
+        return is_few and first.bytes < limits.BATCH_BYTES
 
     def take(self) -> pb.SessionRequest | None:
         """The next message, if there is anything to send."""
         if not (self.connected and self._unsent):
             return None
         self.seal()
-        self._unread.append(self._unsent[0].first_ticket)
         request, size, tickets = pb.SessionRequest(received=self._received), 0, 0
         while self._unsent and size < limits.BATCH_BYTES and tickets < self._share:
             submit = self._unsent.popleft()
@@ -160,21 +151,17 @@ class Outbox:
         if response.HasField("welcome"):
             self._resume(known=response.resumed)
         # Callers that all wait for one batch move in step, and only one of client, controller and host works at a time.
-        halve = response.quick_sync and len(self._tickets) > SMALLEST_SHARE
-        self._share = max(SMALLEST_SHARE, (len(self._tickets) + 1) // 2) if halve else math.inf
+        halve = response.quick_sync and len(self._tickets) > SMALLEST_BATCH
+        self._share = max(SMALLEST_BATCH, (len(self._tickets) + 1) // 2) if halve else math.inf
         self._received = max(self._received, response.serial)
-        accepted, answered = response.accepted[:], response.answered[:]
-        newest = max(accepted + answered, default=0)
-        while self._unread and self._unread[0] <= newest:
-            self._unread.popleft()
         for refusal in response.refusals[:]:
             if waiter := self._resolve(refusal.ticket):
                 waiter.set_exception(from_wire(refusal.error))
-        for ticket in accepted:
+        for ticket in response.accepted[:]:
             if waiter := self._resolve(ticket):
                 waiter.set_result(None)
         values, start = response.values[:], 0
-        for ticket, count in zip(answered, response.value_counts[:], strict=True):
+        for ticket, count in zip(response.answered[:], response.value_counts[:], strict=True):
             if waiter := self._resolve(ticket):
                 waiter.set_result(values[start : start + count])
             start += count
@@ -196,7 +183,6 @@ class Outbox:
             )
             self._fail([ticket for ticket, submit in self._tickets.items() if submit.sent], "session.expired", message)
         self._welcomed = self.connected = True
-        self._unread.clear()
         self._unsent = deque(dict.fromkeys(self._tickets.values()))
 
     def withdraw(self, error: TasukiError) -> list[Submit]:

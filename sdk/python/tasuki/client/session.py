@@ -8,6 +8,7 @@ import grpc
 
 from tasuki.client.attempts import Attempts
 from tasuki.client.outbox import Outbox
+from tasuki.client.pacing import Pace
 from tasuki_proto import transport
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.owners import Link
@@ -23,11 +24,11 @@ _CLOSE_SECONDS = 1.0
 
 class Session:
     def __init__(self, shard: int, attempts: Callable[[int], Attempts], may_pause: bool) -> None:
-        self._shard, self._attempts = shard, attempts
-        self.outbox = Outbox(secrets.token_bytes(16), may_pause)
+        self._shard, self._attempts, self._may_pause = shard, attempts, may_pause
+        self.outbox = Outbox(secrets.token_bytes(16))
         self._writable = asyncio.Event()
         self._streaming: asyncio.Task[None] | None = None
-        self._pause: asyncio.TimerHandle | None = None
+        self._pace = Pace(self._writable.set)
         self._closed = False
 
     def flush(self) -> None:
@@ -71,24 +72,19 @@ class Session:
             if response.HasField("error"):
                 raise from_wire(response.error)
             self.outbox.receive(response)
-            if self._pause or response.HasField("welcome"):
+            self._pace.heard(response)
+            if response.HasField("welcome"):
                 self._writable.set()
 
     async def _write(self, stream: Stream) -> None:
-        loop, written_at = asyncio.get_running_loop(), 0.0
         while True:
             await self._writable.wait()
             self._writable.clear()
-            if self._pause:
-                self._pause.cancel()
-                self._pause = None
-            while (left_ms := self.outbox.pause_ms() - int(1000 * (loop.time() - written_at))) <= 0:
+            while not (self._may_pause and self.outbox.has_little() and self._pace.pauses()):
                 if not (request := self.outbox.take()):
                     break
-                written_at = loop.time()
+                self._pace.sent(request.submits[0].first_ticket)
                 await stream.write(request)
-            else:
-                self._pause = loop.call_later(left_ms / 1000, self._writable.set)
             if self._closed:
                 await stream.write(pb.SessionRequest(close=True))
 
