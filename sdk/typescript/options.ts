@@ -67,7 +67,12 @@ export function checkOptions(
 /** For a call. An option that is misspelt, or a bare value in place of the object, would otherwise be ignored. */
 export function checkOptionNames(method: string, options: unknown, names: string[], code = "handler.invalid"): void {
   if (options === undefined) return;
-  if (!OBJECT[0](options) || Object.keys(options as object).some((name) => !names.includes(name))) {
-    throw new TasukiError(code, `${method} takes the options { ${names.join(", ")} }, not ${shown(options)}.`);
+  if (typeof options !== "object" || options === null) {
+    throw new TasukiError(code, `${method} takes an object of options (${names.join(", ")}), not ${shown(options)}.`);
+  }
+  for (const name in options) {
+    // The object is not shown, since it may hold a token.
+    if (names.includes(name)) continue;
+    throw new TasukiError(code, `${method} has no option ${shown(name)}; it has ${names.join(", ")}.`);
   }
 }

@@ -19,6 +19,8 @@ test.each<[string, (options: never) => unknown]>([
   ["call", (options) => tx.call("relay", null, options)],
 ])("%s refuses options that it does not have", (method, call) => {
   for (const options of [{ ID: "a" }, "a", null]) {
-    expect(refusal(() => call(options as never))).toMatch(`handler.invalid: ${method} takes the options {`);
+    expect(refusal(() => call(options as never))).toMatch(
+      new RegExp(`^handler.invalid: ${method} (has no option|takes an object)`),
+    );
   }
 });

@@ -1,7 +1,6 @@
 /** Refuses options that a method does not have, which the types do only for TypeScript, and only in a literal. */
 
-import { TasukiError } from "../../../proto/typescript/errors.js";
-import { shown } from "../texts.js";
+import { checkOptionNames } from "../options.js";
 
 const OF_TASK = "id conversation background";
 
@@ -40,13 +39,6 @@ const KNOWN = new Map(Object.entries(METHODS).map(([method, names]) => [method, 
 KNOWN.set("Client", "controller token tokenFile ca clientCert clientKey connectSeconds reconnectSeconds".split(" "));
 
 export function known<Options>(method: keyof typeof METHODS | "Client", options: Options): Options {
-  const names = KNOWN.get(method) as string[];
-  if (typeof options !== "object" || options === null) {
-    throw new TasukiError("request.invalid", `${method} takes an object of options, not ${shown(options)}.`);
-  }
-  for (const name in options) {
-    if (names.includes(name)) continue;
-    throw new TasukiError("request.invalid", `${method} has no option ${shown(name)}; it has ${names.join(", ")}.`);
-  }
+  checkOptionNames(method, options, KNOWN.get(method) as string[], "request.invalid");
   return options;
 }
