@@ -141,6 +141,8 @@ async def test_a_task_that_is_not_on_the_shard_of_its_id_is_found(fleet):
     async with Client(fleet.address) as client:
         outcome, *delivered = await asyncio.gather(client.wait(id), *(client.signal(id, "go", n) for n in range(1, 21)))
         assert outcome.result == list(range(21)) and all(delivered)
+        found = await asyncio.gather(*map(client.get, (id, "nobody", id, "nobody")))
+        assert [task and task.outcome for task in found] == [outcome, None] * 2
         for work in client.wait("nobody"), client.signal("nobody", "go"):
             with refused("task.not_found", "nobody"):
                 await work
