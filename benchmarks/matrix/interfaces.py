@@ -131,7 +131,7 @@ class Command(Interface):
                 subprocess.run, argv, env=environment, input=stdin, stdout=stdout, stderr=subprocess.PIPE
             )
         if done.returncode:
-            raise RuntimeError(done.stderr.decode())
+            raise RuntimeError(f"exit status {done.returncode}: {done.stderr.decode()}")
         return msgspec.json.Decoder().decode_lines(path.read_bytes())
 
     async def send_many(self, relay: str, values: list[Value], format: str = "jsonl") -> None:
