@@ -1,6 +1,7 @@
 """Brings Cells into memory and out again, and decides when one may run."""
 
 from itertools import islice
+from operator import attrgetter
 from zlib import crc32
 
 from tasuki_controller.core import keys, records
@@ -34,11 +35,11 @@ def evict(world: World) -> None:
     if world.cached_cells <= max(limit, world.evict_at_cells):
         return
     nodes = world.nodes()
-    idle = {node: [cell for cell in node.cells.values() if _is_idle(cell)] for node in nodes}
+    idle = {node: list(filter(_is_idle, node.cells.values())) for node in nodes}
     total, spare = sum(len(node.cells) for node in nodes), sum(map(len, idle.values()))
     share = min(1, max(0, total - limit * 3 // 4) / max(spare, 1))
     for node, cells in idle.items():
-        cells.sort(key=lambda cell: cell.head.active_ms)
+        cells.sort(key=attrgetter("head.active_ms"))
         for cell in cells[: round(len(cells) * share)]:
             del node.cells[cell.key]
             # A mailbox downstream may still wake it, and only the Cell in `node.cells` can hold a lease.
@@ -89,17 +90,11 @@ def acquit_if_done(cell: Cell) -> None:
 
 def seat_for(node: Node, cell: Cell) -> Seat | TasukiError:
     """The owner of the Cell's slot if it can restore the Cell, else another host that can, else why none can."""
-    head, refusals = cell.head, cell.refusals or {}
-    is_versioned = head.schema_version and node.settings.tasklet.state_codec
-
-    def fits(seat: Seat) -> bool:
-        reads = not is_versioned or (head.oldest_version in seat.versions and head.schema_version in seat.versions)
-        return reads and seat not in refusals
-
-    if fits(owner := node.owners[cell.slot]):
+    if _fits(node, cell, owner := node.owners[cell.slot]):
         return owner
-    if others := list(filter(fits, node.seats)):
+    if others := [seat for seat in node.seats if _fits(node, cell, seat)]:
         return others[cell.slot % len(others)]
+    head, refusals = cell.head, cell.refusals or {}
     for seat in node.seats:
         if seat in refusals:
             return refusals[seat]
@@ -110,6 +105,14 @@ def seat_for(node: Node, cell: Cell) -> Seat | TasukiError:
         return TasukiError("schema.too_new", f"{message} Start a host with the newer code.")
     message = f"{name} has a record of schema version {head.oldest_version}, and its hosts read from {versions[0]}."
     return TasukiError("schema.too_old", f"{message} Lower min_readable_schema_version, and add the migrations.")
+
+
+def _fits(node: Node, cell: Cell, seat: Seat) -> bool:
+    if cell.refusals and seat in cell.refusals:
+        return False
+    head = cell.head
+    reads = head.oldest_version in seat.versions and head.schema_version in seat.versions
+    return reads or not (head.schema_version and node.settings.tasklet.state_codec)
 
 
 def _block(world: World, node: Node, cell: Cell, error: TasukiError) -> None:

@@ -44,21 +44,26 @@ def send(world: World, host: Host, token: int, node: Node, cells: list[Cell]) ->
 
 
 def send_records(world: World, host: Host, token: int, entries: Iterable[tuple[str, Entry]]) -> int:
-    restore: pb.Restore | None = None
+    cell_keys: list[str] = []
+    waiting: list[Entry] = []
     total = sent = 0
-    for key, (kind, schema_version, change_seq, data) in entries:
-        if restore is None:
-            restore = world.to_host(host).restores.add(token=token)
-        restore.keys.append(key)
-        restore.kinds.append(kind)
-        restore.schema_versions.append(schema_version)
-        restore.change_seqs.append(change_seq)
-        restore.records.append(data)
-        total += len(data)
+    for key, entry in entries:
+        cell_keys.append(key)
+        waiting.append(entry)
+        total += len(entry[3])
         if total - sent >= world.tuning.work_bytes:
+            _add_restore(world, host, token, cell_keys, waiting)
             world.end_message(host)
-            restore, sent = None, total
+            cell_keys, waiting, sent = [], [], total
+    if waiting:
+        _add_restore(world, host, token, cell_keys, waiting)
     return total
+
+
+def _add_restore(world: World, host: Host, token: int, cell_keys: list[str], entries: list[Entry]) -> None:
+    kinds, versions, seqs, data = zip(*entries, strict=True)
+    restores = world.to_host(host).restores
+    restores.add(token=token, keys=cell_keys, kinds=kinds, schema_versions=versions, change_seqs=seqs, records=data)
 
 
 def _read(world: World, node: Node, cell: Cell) -> Iterator[Entry]:
