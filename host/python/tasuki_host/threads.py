@@ -48,8 +48,7 @@ class Threads:
 
     def wake(self) -> None:
         with self._lock:
-            slow = sum(tape.slow or tape.cancelled for tape in tuple(self._writing))
-            room = min(self._wanted + slow, self._most) - self._crew.busy
+            room = min(self._wanted + self._stuck(), self._most) - self._crew.busy
             self._crew.add(min(room, self.queue.waiting_runs()) if room > 0 else 0)
 
     def tick(self, elapsed: float, lateness: float) -> None:
@@ -62,9 +61,13 @@ class Threads:
                 self._wanted = min(self._wanted * (2 if lateness > GIL_BUSY_SECONDS else 4), self._most)
             self.wake()
 
+    def _stuck(self) -> int:
+        """The tapes being written that no longer keep pace. Call with the lock held."""
+        return sum([tape.slow or tape.cancelled for tape in self._writing])
+
     def _take(self) -> Tape | None:
-        keeping_pace = sum(not (tape.slow or tape.cancelled) for tape in tuple(self._writing))
-        tape = self.queue.next_tape() if keeping_pace < self._wanted else None
+        excess = len(self._writing) - self._wanted
+        tape = self.queue.next_tape() if excess < 0 or excess < self._stuck() else None
         if tape:
             self._writing.add(tape)
         return tape

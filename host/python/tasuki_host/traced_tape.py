@@ -78,9 +78,9 @@ class TracedTape(Tape):
             attributes["tasuki.run_id"] = run_id
         return AttemptSpan(f"{handler} {served.relay}/{served.node}", cause, attributes, apart=apart)
 
-    def _add_inputs(self, request: pb.AttachRequest, start: int, end: int, changes: list[bytes]) -> pb.Result:
-        result = super()._add_inputs(request, start, end, changes)
+    def _add_inputs(self, result: pb.Result, start: int, end: int, changes: list[bytes]) -> int:
+        shift = super()._add_inputs(result, start, end, changes)
         for item, traceparent in self._carried.copy().items():
             if start <= item < end:
-                result.traceparents[item - start] = traceparent
-        return result
+                result.traceparents[item + shift] = traceparent
+        return shift
