@@ -3,7 +3,7 @@ from random import Random
 import pytest
 
 from tasuki_controller.core import keys, ordering
-from tasuki_controller.core.records import Tag
+from tasuki_controller.core.records import Stamps
 
 
 @pytest.mark.parametrize("tuning", [{}, {"work_inputs": 12}, {"work_bytes": 1280}], ids=str)
@@ -15,10 +15,10 @@ def test_overlapping_records_are_released_in_order_and_only_as_they_arrive(bench
     for arrived_root in range(40, 400, 40):
         for _ in range(8 if arrived_root < 300 else 0):
             roots = [arrived_root + random.randrange(-40, 40) for _ in range(random.randrange(1, 30))]
-            tags = [Tag(root=root, watermark_ms=random.randrange(2), emitter=random.randrange(2)) for root in roots]
-            bodies = [b"%04d" % (len(held) + index) for index in range(len(tags))]
-            held += [(tag.root, tag.watermark_ms, tag.emitter, body) for tag, body in zip(tags, bodies, strict=True)]
-            ordering.hold(world, node, bodies, tags, [])
+            marks, emitters = ([random.randrange(2) for _ in roots] for _ in range(2))
+            bodies = [b"%04d" % (len(held) + index) for index in range(len(roots))]
+            held += zip(roots, marks, emitters, bodies, strict=True)
+            ordering.hold(world, node, bodies, {}, [], Stamps(roots, marks, emitters, [0] * len(roots)))
             bench.disk.write(world.store.take_batch())
         node.arrived_root = arrived_root
         while node.released_root < arrived_root:

@@ -41,7 +41,7 @@ def bury(
         attempts=attempts,
         failed_at_ms=world.now_ms,
         routed=node.router is not None and node.settings.tasklet.cells_for,
-        event_ms=tag.event_ms if tag else 0,
+        event_ms=node.inbox.stamps.times[seq],
         is_firing=tag is not None and tag.firing_key is not None,
         traceparent=tag.traceparent if tag else "",
     )
@@ -107,17 +107,16 @@ def resolve(world: World, peer: Peer, request: pb.ResolveDeadLettersRequest) -> 
 
 def _redrive(world: World, node: Node, letter: records.DeadLetter) -> None:
     """It comes as if it had been accepted just now. A copy, or a firing, goes straight to the Cell where it failed."""
-    tag, cells_for = records.Tag(origin=letter.origin), node.settings.tasklet.cells_for
-    tag.traceparent = letter.traceparent
-    if node.relay.reordering:
-        [tag.root] = watermarks.new_roots(world, node.relay, 1)
+    tag, cells_for = records.Tag(origin=letter.origin, traceparent=letter.traceparent), node.settings.tasklet.cells_for
+    roots = list(watermarks.new_roots(world, node.relay, 1)) if node.relay.reordering else []
     if letter.is_firing or (cells_for and letter.routed):
-        key = letter.key or ""
-        tag.event_ms, tag.watermark_ms = letter.event_ms, node.counters.watermark_ms
+        key, stamps = letter.key or "", records.Stamps(roots, [node.counters.watermark_ms], [], [letter.event_ms])
         tag.firing_key = key if letter.is_firing else None
-        inbox.append(world, node, [letter.body], {0: tag}, None, [key] if cells_for else [])
+        inbox.append(world, node, [letter.body], {0: tag}, None, [key] if cells_for else [], stamps)
     else:
-        inbox.append(world, node.entry, [letter.body], {0: tag}, None)
+        inbox.append(
+            world, node.entry, [letter.body], {0: tag}, None, (), records.Stamps(roots, [], [], []) if roots else None
+        )
 
 
 def drop_all(world: World, relay: Relay, node_name: str) -> None:

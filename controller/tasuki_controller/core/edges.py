@@ -1,13 +1,14 @@
 """Takes committed values along their edges, to inboxes, outputs and the calls that caused them."""
 
 from itertools import accumulate, chain, pairwise, repeat
+from operator import sub
 from zlib import crc32
 
 from msgspec.structs import replace
 
 from tasuki_controller.core import calls, cells, inbox, outputs, traces
 from tasuki_controller.core.model import Action, Cell, Node, World
-from tasuki_controller.core.records import Answer, Chunk, Tag
+from tasuki_controller.core.records import Answer, Chunk, Stamps, Tag
 from tasuki_controller.core.reports import Report, on_ports
 
 _NO_PORTS: frozenset[str] = frozenset()
@@ -46,17 +47,16 @@ def pass_on(world: World, node: Node, report: Report, settled: Chunk) -> None:
             if chosen := on_ports(values, ports, wanted):
                 keys = [cell.key for cell in on_ports(emitters, ports, wanted)] if node.settings.keyed else []
                 outputs.append(world, output, chosen, keys)
-        if node.feeds_order:
-            tags = _placed_tags(node, report, settled, emitters)
-        else:
-            tags = _inherited_tags(report, callers) if node.targets else []
+        tags = _inherited_tags(report, callers) if node.targets else []
+        places = _places(node, report, settled, emitters) if node.feeds_order else None
         if report.traceparents and node.targets:
             tags = traces.on_values(report, tags)
         for target, wanted in node.targets:
             if chosen := on_ports(values, ports, wanted):
                 chosen_tags = {index: tag for index, tag in enumerate(on_ports(tags, ports, wanted)) if tag}
                 sender = Emitters(world, node, on_ports(emitters, ports, wanted))
-                inbox.append(world, target, chosen, chosen_tags, sender)
+                stamps = Stamps(*(on_ports(column, ports, wanted) for column in places)) if places else None
+                inbox.append(world, target, chosen, chosen_tags, sender, (), stamps)
         node.counters.unconsumed += len(values) - len(on_ports(values, ports, node.ports))
     if callers:
         _advance_calls(world, node, report, callers)
@@ -89,15 +89,13 @@ def _inherited_tags(report: Report, callers: list[tuple[int, Tag]]) -> list[Tag 
     return tags
 
 
-def _placed_tags(node: Node, report: Report, settled: Chunk, emitters: list[Cell]) -> list[Tag | None]:
+def _places(node: Node, report: Report, settled: Chunk, emitters: list[Cell]) -> Stamps:
     """Each value takes its cause's place in the accepted order."""
-    tags: list[Tag | None] = []
-    for seq, (start, end) in zip(settled.seqs, pairwise(report.value_ends), strict=True):
-        if start < end:
-            cause, emitter = settled.tags.get(seq) or Tag(), node.id << 32 | crc32(emitters[start].key.encode())
-            tag = replace(cause, origin="", event_ms=0, emitter=emitter, firing_key=None, traceparent="")
-            tags += repeat(tag, end - start)
-    return tags
+    log, ends = node.inbox.stamps, report.value_ends
+    causes = list(chain.from_iterable(map(repeat, settled.seqs, map(sub, ends[1:], ends))))
+    numbers = {cell: node.id << 32 | crc32(cell.key.encode()) for cell in report.cells}
+    watermarks = log.watermarks.of(causes) if log.watermarks else []
+    return Stamps(log.roots.of(causes), watermarks, list(map(numbers.__getitem__, emitters)), [])
 
 
 def _advance_calls(world: World, node: Node, report: Report, callers: list[tuple[int, Tag]]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tasuki_controller.core import calls, inbox, traces, watermarks
 from tasuki_controller.core.model import Relay, Sender, World
-from tasuki_controller.core.records import Answer, Tag
+from tasuki_controller.core.records import Answer, Stamps, Tag
 from tasuki_controller.core.runs import ledger, starts
 
 
@@ -22,11 +22,9 @@ def enter(
         for tag in tags.values():
             if tag.session:
                 calls.step(world, relay, tag, len(relay.roots), Answer())
-    if relay.reordering:
-        for index, root in enumerate(watermarks.new_roots(world, relay, len(bodies))):
-            tags.setdefault(index, Tag()).root = root
+    stamps = Stamps(list(watermarks.new_roots(world, relay, len(bodies))), [], [], []) if relay.reordering else None
     for node in relay.roots:
-        inbox.append(world, node, bodies, tags, sender)
+        inbox.append(world, node, bodies, tags, sender, (), stamps)
 
 
 def send(world: World, relay: Relay, body: bytes, run_id: str = "", traceparent: str = "") -> None:

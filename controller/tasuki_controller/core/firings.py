@@ -54,9 +54,9 @@ def plan(world: World, node: Node, cell: Cell, run: Chunk, most_bytes: int) -> t
         if firings and (size >= most_bytes or len(firings) >= world.tuning.work_inputs):
             if len(firings) < len(event):
                 # Only what comes before the first timer left out can run.
-                horizon_ms = event[len(firings) - 1][0]
-                count = bisect_left(run.seqs, at_ms, hi=count, key=lambda seq: _watermark(run, seq))
-                horizon_ms = max(horizon_ms, _watermark(run, run.seqs[count - 1])) if count else horizon_ms
+                horizon_ms, watermarks = event[len(firings) - 1][0], node.inbox.stamps.watermarks
+                count = bisect_left(run.seqs, at_ms, hi=count, key=watermarks.__getitem__)
+                horizon_ms = max(horizon_ms, watermarks[run.seqs[count - 1]]) if count else horizon_ms
             break
         timer = timers[name]
         payload = timersets.payload(world, node, cell, name, timer)
@@ -66,24 +66,20 @@ def plan(world: World, node: Node, cell: Cell, run: Chunk, most_bytes: int) -> t
     return count, size
 
 
-def _watermark(run: Chunk, seq: int) -> int:
-    return run.tags[seq].watermark_ms if seq in run.tags else ALWAYS
-
-
 def _horizon(node: Node, cell: Cell, run: Chunk, count: int) -> int:
     """A timer that is later than the watermark of the Cell's next input must wait for that input."""
+    watermarks = node.inbox.stamps.watermarks
     if count == cell.depth:
         # After a restart, a spilled input may be ahead of the node's clock.
-        return max(node.event.now_ms, _watermark(run, run.seqs[-1])) if count else node.event.now_ms
-    return _watermark(run, run.seqs[min(count, len(run.seqs) - 1)])
+        return max(node.event.now_ms, watermarks[run.seqs[-1]]) if count else node.event.now_ms
+    return watermarks[run.seqs[min(count, len(run.seqs) - 1)]]
 
 
 def describe(node: Node, runs: list[Cell], inputs: Chunk, work: pb.Work) -> int:
     """Add the clocks and the firings to a timed node's work. Returns the firings' bytes."""
     if is_event := node.settings.tasklet.event_time:
-        tags = mailbox.tags_of(node, inputs)
-        watermarks = [tag.watermark_ms for tag in tags]
-        work.event_times.extend([tag.event_ms for tag in tags])
+        watermarks = node.inbox.stamps.watermarks.of(inputs.seqs)
+        work.event_times.extend(node.inbox.stamps.times.of(inputs.seqs))
         work.watermarks.extend(watermarks)
     position, size, horizons, now_ms, add = 0, 0, [], node.event.now_ms, work.timers.add
     for run, cell in enumerate(runs):
@@ -111,7 +107,7 @@ def next_firing(world: World, node: Node, cell: Cell) -> str | None:
     timers, limit_ms = timersets.load(world, node, cell), cell.plan.horizon_ms
     if cell.flying:
         first = mailbox.peek(world, node, cell, 1, 0)
-        limit_ms = _watermark(first, first.seqs[0])
+        limit_ms = node.inbox.stamps.watermarks[first.seqs[0]]
     at_ms, name = min(((t.at_ms, name) for name, t in timers.items() if t.is_event), default=(NEVER, ""))
     if at_ms <= limit_ms:
         return name

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 
 from tasuki_controller.core import keys, latency, records
 from tasuki_controller.core.model import Inbox, Node, Sender, World
-from tasuki_controller.core.records import Chunk, Tag
+from tasuki_controller.core.records import Chunk, Stamps, Tag
+from tasuki_controller.core.stamps import joined
 
 
 def append(
@@ -18,6 +19,7 @@ def append(
     tags: dict[int, Tag],
     sender: Sender | None,
     routed: Sequence[str] = (),
+    stamps: Stamps | None = None,
 ) -> None:
     """Accept inputs. `tags` are by index in `bodies`. A node behind a router needs their `routed` keys."""
     counters, incoming = node.counters, node.inbox.incoming
@@ -25,6 +27,8 @@ def append(
     counters.next_seq += len(bodies)
     counters.backlog += len(bodies)
     counters.backlog_bytes += sum(map(len, bodies))
+    if stamps:
+        incoming.stamps = joined(incoming.stamps, len(incoming.bodies), stamps)
     incoming.bodies += bodies
     incoming.keys += routed
     if tags:
@@ -62,6 +66,8 @@ def trim(world: World, node: Node) -> None:
     """Delete the records that no input needs any longer, and store the node's counters."""
     inbox, counters, store = node.inbox, node.counters, world.store
     inbox.low_seq = next(filter(inbox.bodies.__contains__, range(inbox.low_seq, inbox.routed_seq)), inbox.routed_seq)
+    if inbox.stamps.is_used:
+        inbox.stamps.trim(inbox.low_seq)
     held_largest = False
     while inbox.segments and inbox.segments[0][0] <= inbox.low_seq:
         store.delete(keys.numbered(keys.INBOX_SEGMENT, node.id, counters.first_seq))

@@ -39,10 +39,17 @@ def _fitting(bodies: list[bytes], most_bytes: int) -> int:
     return max(1, bisect_right(list(accumulate(map(len, bodies))), most_bytes))
 
 
+def _read_chunk(world: World, node: Node, key: bytes) -> Chunk:
+    chunk = world.store.need(Chunk, key)
+    if chunk.stamps:
+        node.inbox.stamps.lend(chunk.seqs, chunk.stamps)
+    return chunk
+
+
 def _read_spill(world: World, node: Node, cell: Cell, spill: records.Spill, most: int, most_bytes: int) -> Chunk:
     front, skip = Chunk(), spill.skip
     for number in range(spill.first_chunk, spill.next_chunk):
-        chunk = world.store.need(Chunk, keys.of_cell(keys.SPILL_CHUNK, node.id, cell.key, number))
+        chunk = _read_chunk(world, node, keys.of_cell(keys.SPILL_CHUNK, node.id, cell.key, number))
         front.seqs += chunk.seqs[skip:]
         front.bodies += chunk.bodies[skip:]
         front.tags |= chunk.tags
@@ -58,7 +65,7 @@ def take(world: World, node: Node, cell: Cell, count: int) -> list[int]:
     seqs: list[int] = []
     while (spill := cell.spill) and len(seqs) < count:
         key = keys.of_cell(keys.SPILL_CHUNK, node.id, cell.key, spill.first_chunk)
-        chunk = world.store.need(Chunk, key)
+        chunk = _read_chunk(world, node, key)
         part = slice(spill.skip, spill.skip + count - len(seqs))
         taken = chunk.seqs[part]
         node.inbox.bodies.update(zip(taken, chunk.bodies[part], strict=True))
@@ -90,7 +97,9 @@ def spill_out(world: World, node: Node, cell: Cell, most: int | None = None) -> 
         seqs = queue[start : start + world.tuning.chunk_inputs]
         count = _fitting(list(map(bodies.__getitem__, seqs)), world.tuning.work_bytes)
         key = keys.of_cell(keys.SPILL_CHUNK, node.id, cell.key, spill.next_chunk)
-        world.store.put(key, inbox.remove(node, seqs[:count]))
+        chunk = inbox.remove(node, seqs[:count])
+        chunk.stamps = node.inbox.stamps.of(chunk.seqs)
+        world.store.put(key, chunk)
         spill.next_chunk += 1
         start += count
     spill.count += len(queue)

@@ -10,20 +10,22 @@ Meanwhile they are held in sorted records, each under its first input's place. R
 from bisect import bisect_left, bisect_right
 from functools import partial
 from itertools import accumulate, compress, count, repeat
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 
 from tasuki_controller.core import drains, inbox, keys, watermarks
 from tasuki_controller.core.model import Drain, Node, World
-from tasuki_controller.core.records import Held, HeldInput, Tag
+from tasuki_controller.core.records import ALWAYS, Held, HeldInput, Stamps, Tag
 
-_PLACE = attrgetter("root"), attrgetter("watermark_ms"), attrgetter("emitter")
-_body, _tag, _key = itemgetter(4), itemgetter(5), itemgetter(6)
+_body = itemgetter(4)
 
 
-def hold(world: World, node: Node, bodies: list[bytes], tags: list[Tag], routed: list[str]) -> None:
-    counters = node.counters
-    places = [map(part, tags) for part in _PLACE]
-    inputs = sorted(zip(*places, count(counters.next_held), bodies, tags, routed or repeat(None), strict=False))
+def hold(
+    world: World, node: Node, bodies: list[bytes], tags: dict[int, Tag], routed: list[str], stamps: Stamps
+) -> None:
+    counters, numbers = node.counters, count(node.counters.next_held)
+    place = stamps.roots or repeat(0), stamps.watermarks or repeat(ALWAYS), stamps.emitters or repeat(0), numbers
+    rest = bodies, stamps.times, map(tags.get, count()), routed or repeat(None)
+    inputs = sorted(zip(*place, *rest, strict=False))
     _store(world, node, inputs)
     node.released_root = min(node.released_root, inputs[0][0])
     counters.next_held += len(bodies)
@@ -69,15 +71,8 @@ def release(world: World, node: Node) -> None:
     if node.released_root >= node.arrived_root or node.unrouted:
         return
     page, more = _take_page(world, node) if node.counters.held else ([], False)
-    bodies, tags = list(map(_body, page)), list(map(_tag, page))
-    node.counters.held -= len(page)
-    node.counters.held_bytes -= sum(map(len, bodies))
     if page:
-        _stamp(world, node, tags)
-    # One with no body is for no Cell.
-    if any(bodies):
-        routed = [key for key in compress(map(_key, page), bodies) if key is not None]
-        inbox.append(world, node, list(filter(None, bodies)), dict(enumerate(compress(tags, bodies))), None, routed)
+        _admit(world, node, page)
     if more:
         world.stir_soon(node)
         return
@@ -92,17 +87,28 @@ def release(world: World, node: Node) -> None:
             watermarks.trim_history(world, source, min(reader.released_root for reader in readers))
 
 
-def _stamp(world: World, node: Node, tags: list[Tag]) -> None:
-    counters, roots = node.counters, [tag.root for tag in tags]
-    if node.is_source:
-        stamps = watermarks.stamp(world, node, [tag.event_ms for tag in tags], roots, roots)
-        for tag, stamp in zip(tags, stamps, strict=True):
-            tag.watermark_ms = stamp
-        return
-    for tag in tags:
-        floor_ms = max(counters.watermark_ms, watermarks.at_root(node, tag.root - 1))
-        reached_ms = min(tag.watermark_ms, watermarks.at_root(node, tag.root))
-        tag.watermark_ms = counters.watermark_ms = max(floor_ms, reached_ms)
+def _admit(world: World, node: Node, page: list[HeldInput]) -> None:
+    roots, marks, bodies, times, tags, routed = (list(map(itemgetter(part), page)) for part in (0, 1, 4, 5, 6, 7))
+    node.counters.held -= len(page)
+    node.counters.held_bytes -= sum(map(len, bodies))
+    marks = watermarks.stamp(world, node, times, roots, roots) if node.is_source else _follow(node, roots, marks)
+    # One with no body is for no Cell.
+    if not all(bodies):
+        columns = roots, marks, times, tags, routed, bodies
+        roots, marks, times, tags, routed, bodies = (list(compress(column, bodies)) for column in columns)
+    if bodies:
+        tagged, cell_keys = dict(compress(enumerate(tags), tags)), [key for key in routed if key is not None]
+        inbox.append(world, node, bodies, tagged, None, cell_keys, Stamps(roots, marks, [], times))
+
+
+def _follow(node: Node, roots: list[int], emitted_under: list[int]) -> list[int]:
+    """The watermark for each of a later node's next inputs."""
+    counters, marks = node.counters, []
+    for root, emitted_ms in zip(roots, emitted_under, strict=True):
+        reached_ms = min(emitted_ms, watermarks.at_root(node, root))
+        counters.watermark_ms = max(counters.watermark_ms, watermarks.at_root(node, root - 1), reached_ms)
+        marks.append(counters.watermark_ms)
+    return marks
 
 
 def keep_moving(world: World, node: Node) -> None:

@@ -4,7 +4,7 @@ Fields are known by position, so add new ones last, with a default. Any change n
 """
 
 from functools import cache
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
@@ -135,12 +135,6 @@ class Tag(Record, omit_defaults=True):
     id: str = ""
     # Its idempotency key, where that does not follow from its seq: after a redrive, and for a hook.
     origin: str = ""
-    event_ms: int = 0
-    # At an event-time node, the watermark that it runs under; after one, that under which it was emitted.
-    watermark_ms: int = ALWAYS
-    # Its place in the accepted order, and among values of the same place, a number for the Cell that emitted it.
-    root: int = 0
-    emitter: int = 0
     # It is a redriven firing, for this Cell.
     firing_key: str | None = None
     # The saga run that it is part of, and its index among the inputs of its stage.
@@ -153,8 +147,21 @@ class Tag(Record, omit_defaults=True):
     traceparent: str = ""
 
 
-# An input's place, which is its root, watermark, emitter and number; then its body, its tag and any key from a router.
-HeldInput = tuple[int, int, int, int, bytes, Tag, str | None]
+class Stamps(NamedTuple):
+    """What inputs on a path with event time carry, as columns. Past its end, a column has its default."""
+
+    # Their places in the accepted order.
+    roots: list[int]
+    # At an event-time node, the watermark that each runs under; after one, that under which it was emitted.
+    watermarks: list[int]
+    # Among values of the same place, a number for the Cell that emitted each.
+    emitters: list[int]
+    # Their event times.
+    times: list[int]
+
+
+# An input's place, which is its root, watermark, emitter and number; then its body, event time, tag and routed key.
+HeldInput = tuple[int, int, int, int, bytes, int, Tag | None, str | None]
 
 
 class Held(Record):
@@ -207,6 +214,7 @@ class Segment(Record):
     tags: dict[int, Tag] = {}
     # One per body, if a router has worked them out.
     keys: list[str] = []
+    stamps: Stamps | None = None
 
 
 class Done(Record):
@@ -221,6 +229,8 @@ class Chunk(Record):
     seqs: list[int] = []
     bodies: list[bytes] = []
     tags: dict[int, Tag] = {}
+    # Only where it is stored.
+    stamps: Stamps | None = None
 
 
 class Spill(Record):

@@ -11,9 +11,10 @@ from msgspec.structs import replace
 
 from tasuki_controller.core import calls, dead_letters, inbox, ordering, watermarks
 from tasuki_controller.core.model import Action, Node, Sender, World
-from tasuki_controller.core.records import Answer, Chunk, Tag
+from tasuki_controller.core.records import Answer, Chunk, Stamps, Tag
 from tasuki_controller.core.reports import Report
 from tasuki_controller.core.runs import notes
+from tasuki_controller.core.stamps import picked
 from tasuki_proto.errors import TasukiError
 
 
@@ -79,38 +80,27 @@ def pass_on(world: World, router: Node, node: Node, report: Report, settled: Chu
         # Copies must not share an idempotency key, and none has run under the old one.
         causes = enumerate(map(settled.tags.get, seqs))
         tags = {index: replace(tag, origin="" if keys else tag.origin) for index, tag in causes if tag}
+    stamps = router.inbox.stamps.of(seqs)
     if times:
-        tags = _timed(world, node, seqs, times, tags)
+        roots, marks, emitters, _ = stamps or ([], [], [], [])
+        # A node that reorders its inputs gives them their watermarks later.
+        marks = marks if node.reorders else watermarks.stamp(world, node, times, seqs, roots or [0] * len(seqs))
+        stamps = Stamps(roots, marks, emitters, times)
     if blanks and not node.reorders:
         kept = [index for index, seq in enumerate(seqs) if seq not in blanks]
         seqs, bodies, keys = [seqs[i] for i in kept], [bodies[i] for i in kept], [keys[i] for i in kept]
-        tags = dict(enumerate(map(tags.__getitem__, kept)))
+        tags, stamps = {new: tags[old] for new, old in enumerate(kept) if old in tags}, stamps and picked(stamps, kept)
 
     senders, whole = router.inbox.senders, []
     while senders and senders[0][1] <= settled.seqs[-1] + 1:
         whole.append(senders.popleft())
     origins = _Origins(seqs, whole, [senders[0]] if senders else [])
     if bodies and not node.reorders:
-        inbox.append(world, node, bodies, tags, origins, keys)
+        inbox.append(world, node, bodies, tags, origins, keys, stamps)
         return
-    if bodies:
-        ordering.hold(world, node, bodies, list(tags.values()), keys)
+    if bodies and stamps:
+        ordering.hold(world, node, bodies, tags, keys, stamps)
     origins.placed()
-
-
-def _timed(world: World, node: Node, seqs: list[int], times: list[int], tags: dict[int, Tag]) -> dict[int, Tag]:
-    """A tag for every input, in order. A node that reorders its inputs stamps them later."""
-    if len(tags) < len(seqs):
-        tags = {index: tags.get(index) or Tag() for index in range(len(seqs))}
-    if node.reorders:
-        for tag, event_ms in zip(tags.values(), times, strict=True):
-            tag.event_ms = event_ms
-        return tags
-    roots = [tag.root for tag in tags.values()] if node.keeps_history else []
-    stamps = watermarks.stamp(world, node, times, seqs, roots)
-    for tag, event_ms, watermark_ms in zip(tags.values(), times, stamps, strict=True):
-        tag.event_ms, tag.watermark_ms = event_ms, watermark_ms
-    return tags
 
 
 def _copies(

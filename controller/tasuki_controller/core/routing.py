@@ -99,8 +99,9 @@ def _load(node: Node, segment: records.Segment) -> tuple[list[int], records.Segm
     box.segments.append((box.routed_seq, size, largest))
     box.segment_bytes += size
     box.largest = max(box.largest, largest)
-    if node.settings.tasklet.event_time:
-        box.routed_watermark_ms = segment.tags[seqs[-1]].watermark_ms
+    if segment.stamps:
+        box.stamps.add(seqs[0], segment.stamps)
+        box.routed_watermark_ms = box.stamps.watermarks[seqs[-1]]
     if box.skip:
         live = [seq not in box.skip for seq in seqs]
         tags = {seq: tag for seq, tag in segment.tags.items() if seq not in box.skip}

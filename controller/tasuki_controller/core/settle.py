@@ -45,7 +45,7 @@ def settle(world: World, host: Host, result: pb.Result) -> None:
     if replays:
         timer_ops.commit(world, node, replays)
         world.meters.count("timers.fired", node.labels, len(report.fired))
-        settled = timer_ops.interleave(report, replays, settled) if report.fired else settled
+        settled = timer_ops.interleave(node, report, replays, settled) if report.fired else settled
     for index, (cell, earlier) in rejected.items():
         attempts, in_doubt = 1 + (earlier.attempts if earlier else 0), bool(earlier and earlier.timed_out)
         dead_letters.bury(world, node, cell, settled, index, report.rejections[index], attempts, in_doubt=in_doubt)

@@ -8,7 +8,7 @@ import msgspec
 
 from tasuki_controller.core import clocks, firings, mailbox, population, reports, timersets, watermarks
 from tasuki_controller.core.model import Cell, Node, World, violation
-from tasuki_controller.core.records import NEVER, Chunk, Tag, Timer
+from tasuki_controller.core.records import ALWAYS, NEVER, Chunk, Stamps, Tag, Timer
 from tasuki_controller.core.reports import Report
 from tasuki_controller.core.timersets import Timers
 from tasuki_proto import traceparents
@@ -24,8 +24,8 @@ class Replay(msgspec.Struct, gc=False):
     # Those of the Cell's timers that it had to load.
     before: Timers
     timers: Timers
-    # By item of the run: a firing, as an input.
-    fired: dict[int, tuple[bytes, Tag]]
+    # By item of the run: a firing as an input, with its root and watermark.
+    fired: dict[int, tuple[bytes, Tag, int, int]]
     # The item that would pass the cap, which voids those after it.
     refused: int | None = None
 
@@ -71,6 +71,7 @@ def _replay_run(
     cap -= cell.head.timers.count - len(before) if cell.head.timers else 0
     # Only values that a later node must put in order need to know their place.
     inputs = mailbox.peek(world, node, cell, cell.flying, NEVER) if node.feeds_order and cell.flying else None
+    root, watermark_ms = 0, ALWAYS
     for item in items:
         replaced: dict[str, Timer | None] = {}
         if (name := report.fired.get(item)) is not None:
@@ -79,12 +80,15 @@ def _replay_run(
                 raise violation("a result fired a timer that is not due")
             if not timer.is_event:
                 world.meters.time("timers.lag", labels, world.now_ms - timer.at_ms)
-            body, tag = firings.as_input(world, node, cell, name, timer) if item in report.rejections else (b"", Tag())
+            body, tag = (
+                firings.as_input(world, node, cell, name, timer) if item in report.rejections else (b"", _NO_TAG)
+            )
             if node.feeds_order:
-                watermarks.place_firing(world, node, timer, tag)
-            fired[item - start] = body, tag
-        else:
-            tag = inputs.tags.get(inputs.seqs[item - start - len(fired)], _NO_TAG) if inputs else _NO_TAG
+                root, watermark_ms = watermarks.place_firing(world, node, timer)
+            fired[item - start] = body, tag, root, watermark_ms
+        elif inputs:
+            seq, stamps = inputs.seqs[item - start - len(fired)], node.inbox.stamps
+            root, watermark_ms = stamps.roots[seq], stamps.watermarks[seq]
         for op in report.timer_ops.get(item, ()):
             name, kind = op.name, op.kind
             replaced.setdefault(name, timers.pop(name, None))
@@ -92,7 +96,7 @@ def _replay_run(
                 # The clock reads whole milliseconds, and a timer must not be early.
                 at_ms = op.time_ms + (world.now_ms + world.tuning.clock_lag_ms if kind == pb.TIMER_KIND_AFTER else 0)
                 is_event, traceparent = kind == pb.TIMER_KIND_EVENT, traceparents.sampled(op.traceparent)
-                timers[name] = Timer(is_event, at_ms, op.payload, op.cause, tag.root, tag.watermark_ms, traceparent)
+                timers[name] = Timer(is_event, at_ms, op.payload, op.cause, root, watermark_ms, traceparent)
         # A Cell that is over a cap which has been lowered may still work its way down.
         if len(timers) > cap and sum(name in timers for name in replaced) > sum(map(bool, replaced.values())):
             for name, timer in replaced.items():
@@ -113,19 +117,24 @@ def _over_cap(node: Node) -> TasukiError:
     )
 
 
-def interleave(report: Report, replays: dict[Cell, Replay], inputs: Chunk) -> Chunk:
+def interleave(node: Node, report: Report, replays: dict[Cell, Replay], inputs: Chunk) -> Chunk:
     """The settled inputs with the firings among them, one entry per item. Firings get seqs below zero."""
     items, unused, taken = Chunk([], [], inputs.tags), count(-1, -1), 0
+    places = Stamps([], [], [], [])
     for cell, item_count, input_count in zip(report.cells, report.counts, report.input_counts, strict=True):
         seqs, bodies = inputs.seqs[taken : taken + input_count], inputs.bodies[taken : taken + input_count]
         taken += input_count
         if item_count > input_count:
-            for index, (body, tag) in replays[cell].fired.items():
+            for index, (body, tag, root, watermark_ms) in replays[cell].fired.items():
                 seqs.insert(index, seq := next(unused))
                 bodies.insert(index, body)
                 items.tags[seq] = tag
+                places.roots.append(root)
+                places.watermarks.append(watermark_ms)
         items.seqs += seqs
         items.bodies += bodies
+    if node.feeds_order:
+        node.inbox.stamps.lend(list(range(-1, next(unused), -1)), places)
     return items
 
 

@@ -10,7 +10,7 @@ from operator import gt
 
 from tasuki_controller.core import keys, records
 from tasuki_controller.core.model import Node, Peer, Relay, World
-from tasuki_controller.core.records import ALWAYS, NEVER, Advance, Tag, Timer
+from tasuki_controller.core.records import ALWAYS, NEVER, Advance, Timer
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import client_pb2 as pb
@@ -137,14 +137,14 @@ def at_root(node: Node, root: int) -> int:
     return least
 
 
-def place_firing(world: World, node: Node, timer: Timer, tag: Tag) -> None:
-    """Give a firing the place that its values take in the accepted order."""
+def place_firing(world: World, node: Node, timer: Timer) -> tuple[int, int]:
+    """The root and the watermark that give a firing's values their place in the accepted order."""
     if not timer.is_event:
         # It comes as if it had been accepted just now.
-        [tag.root], tag.watermark_ms = new_roots(world, node.relay, 1), ALWAYS
-        return
-    tag.root, tag.watermark_ms = timer.root, max(timer.watermark_ms, timer.at_ms - 1)
+        return new_roots(world, node.relay, 1)[0], ALWAYS
+    root = timer.root
     for source in node.sources:
         history = source.history
         if (step := bisect_left(history.watermarks, timer.at_ms)) < len(history.roots):
-            tag.root = max(tag.root, history.roots[step])
+            root = max(root, history.roots[step])
+    return root, max(timer.watermark_ms, timer.at_ms - 1)

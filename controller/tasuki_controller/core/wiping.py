@@ -44,7 +44,7 @@ def _waiting_tags(world: World, node: Node) -> Iterator[tuple[int, records.Tag]]
     for _, segment in store.scan(records.Segment, keys.owned(keys.INBOX_SEGMENT, node.id), unrouted):
         yield from ((seq, tag) for seq, tag in segment.tags.items() if seq not in box.skip)
     for _, held in store.scan(records.Held, keys.owned(keys.HELD, node.id)):
-        yield from ((-1, tag) for *_, tag, _ in held.inputs)
+        yield from ((-1, tag) for *_, tag, _ in held.inputs if tag)
     for cell in node.cells.values():
         if spill := cell.spill:
             for number in range(spill.first_chunk, spill.next_chunk):

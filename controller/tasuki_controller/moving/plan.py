@@ -65,4 +65,4 @@ def _tags(store: Store) -> Iterator[tuple[int, records.Tag]]:
     for key, chunk in store.scan(records.Chunk, keys.SPILL_CHUNK):
         yield from ((keys.owner_in(key), tag) for tag in chunk.tags.values())
     for key, held in store.scan(records.Held, keys.HELD):
-        yield from ((keys.owner_in(key), tag) for *_, tag, _ in held.inputs)
+        yield from ((keys.owner_in(key), tag) for *_, tag, _ in held.inputs if tag)

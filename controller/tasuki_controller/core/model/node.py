@@ -11,6 +11,7 @@ import msgspec
 
 from tasuki_controller.core import keys, records
 from tasuki_controller.core.settings import Settings
+from tasuki_controller.core.stamps import StampLog
 from tasuki_proto.errors import TasukiError
 
 if TYPE_CHECKING:
@@ -138,6 +139,7 @@ class Inbox:
     # Routed inputs that have not settled or spilled, by seq.
     bodies: dict[int, bytes] = field(default_factory=dict)
     tags: dict[int, records.Tag] = field(default_factory=dict)
+    stamps: StampLog = field(default_factory=StampLog)
     bytes: int = 0
     # For each routed segment that is still stored: its end, its bytes, and the size of its largest body.
     segments: deque[tuple[int, int, int]] = field(default_factory=deque)

@@ -35,7 +35,7 @@ def time_is_whole(data: dict[bytes, bytes], world: World) -> None:
                 if times := [timer.at_ms for timer in timers.values() if timer.is_event == is_event]:
                     expected.add(keys.timed(table, node.id, min(times), key))
         parts = [records.decode(records.Held, value) for value in _owned(data, keys.HELD, node).values()]
-        held = [body for part in parts for *_, body, _, _ in part.inputs]
+        held = [body for part in parts for *_, body, _, _, _ in part.inputs]
         stored = data.get(keys.owned(keys.NODE_COUNTERS, node.id))
         counters = records.decode(records.NodeCounters, stored) if stored else records.NodeCounters()
         counted = counters.timers, counters.event_timer_cells, counters.held, counters.held_bytes
