@@ -20,12 +20,12 @@ _UNREAD_MESSAGES = 64
 
 
 class Conduit:
-    def __init__(
-        self, shell: Shell, context: grpc.aio.ServicerContext[Any, Any], response: Callable[..., Message]
-    ) -> None:
+    def __init__(self, shell: Shell, context: grpc.aio.ServicerContext[Any, Any], response: Callable[..., Any]) -> None:
         self._shell, self._context, self._response = shell, context, response
         self._new_future = asyncio.get_running_loop().create_future
-        self._unsent: deque[Message | TasukiError] = deque()
+        self._unsent: deque[Any] = deque()
+        # How many requests have been read, and whether the peer waits to be told.
+        self._heard, self._is_asked = 0, False
         # The writer waits for the first, and the reader may wait for the second.
         self._has_more, self._has_none = self._new_future(), asyncio.Event()
 
@@ -39,6 +39,9 @@ class Conduit:
 
     def _send(self, message: Message | TasukiError) -> None:
         self._unsent.append(message)
+        self._wake()
+
+    def _wake(self) -> None:
         if not self._has_more.done():
             self._has_more.set_result(None)
 
@@ -50,6 +53,11 @@ class Conduit:
                 self._send(request)
                 await asyncio.Future()
             shell.post(peer, request)
+            self._heard += 1
+            if request.asks_heard:
+                # The turn comes first, and may well have something to send.
+                self._is_asked = True
+                self._wake()
             if not shell.disk_keeps_up.is_set():
                 await shell.disk_keeps_up.wait()
             if len(self._unsent) > _UNREAD_MESSAGES:
@@ -62,10 +70,11 @@ class Conduit:
         with suppress(grpc.aio.InternalError):
             while True:
                 await self._has_more
-                while unsent:
-                    if isinstance(message := unsent.popleft(), TasukiError):
+                while unsent or self._is_asked:
+                    if isinstance(message := unsent.popleft() if unsent else self._response(), TasukiError):
                         await write(self._response(error=to_wire(message)))
                         return
+                    message.heard, self._is_asked = self._heard, False
                     await write(message)
                 self._has_more = self._new_future()
                 self._has_none.set()

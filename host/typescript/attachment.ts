@@ -5,6 +5,7 @@ import { fromBinary } from "@bufbuild/protobuf";
 import { TasukiError } from "../../proto/typescript/errors.js";
 import { BATCH_BYTES } from "../../proto/typescript/limits.js";
 import { type AttachResponse, AttachResponseSchema } from "../../proto/typescript/v1/host_pb.js";
+import { Window } from "../../proto/typescript/window.js";
 import type { Registration } from "../../sdk/typescript/app.js";
 import type { Budget } from "./cells/cache.js";
 import { Runner } from "./cells/runner.js";
@@ -31,6 +32,7 @@ export class Attachment {
   /** Empty until the controller has accepted the registration. */
   storeId = "";
   private readonly outgoing = new Outgoing();
+  private readonly window = new Window();
   private readonly runner: Runner;
   private readonly desk: Desk;
   private readonly activity: Activity;
@@ -54,6 +56,7 @@ export class Attachment {
     if (response.error) throw new TasukiError(response.error.code, response.error.message);
     if (response.welcome) this.storeId = response.welcome.storeId;
     if (this.isOver) return response;
+    this.window.hear(response.heard);
     if (response.reserves.length) this.holdTasks(true);
     this.runner.receive(response, this.storeId);
     this.desk.receive(response, this.storeId);
@@ -112,7 +115,7 @@ export class Attachment {
 
   private readonly afterTurn = (): void => {
     if (this.isOver) return;
-    this.flush();
+    if (!this.window.isFull) this.flush();
     this.holdTasks(this.desk.busy);
     if (this.isDraining && !this.runner.busy && !this.desk.busy) this.end();
   };
@@ -121,6 +124,6 @@ export class Attachment {
     const ops = this.desk.take();
     // They may fill a message by themselves.
     if (ops.length) this.outgoing.request(BATCH_BYTES).taskOps = ops;
-    for (const message of this.outgoing.take()) this.writer.send(message);
+    for (const message of this.outgoing.take(this.window)) this.writer.send(message);
   }
 }

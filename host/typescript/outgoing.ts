@@ -10,6 +10,7 @@ import {
   SnapshotChunkSchema,
   StateChunkSchema,
 } from "../../proto/typescript/v1/host_pb.js";
+import type { Window } from "../../proto/typescript/window.js";
 import { Draft } from "./cells/draft.js";
 
 const RESULTS = AttachRequestSchema.field.results.number;
@@ -67,10 +68,11 @@ export class Outgoing {
   }
 
   /** All that is waiting, encoded. */
-  take(): Uint8Array[] {
+  take(window: Window): Uint8Array[] {
     const { messages } = this;
     this.messages = [];
     return messages.map(({ request, drafts }) => {
+      request.asksHeard = window.send();
       const writer = new BinaryWriter().raw(toBinary(AttachRequestSchema, request));
       for (const draft of drafts) writer.tag(RESULTS, WireType.LengthDelimited).bytes(draft.encode());
       return writer.finish();

@@ -15,6 +15,7 @@ from tasuki_proto.owners import Link, Owners
 from tasuki_proto.sharding import SHARD_HEADER
 from tasuki_proto.v1 import host_pb2 as pb
 from tasuki_proto.v1 import host_pb2_grpc
+from tasuki_proto.window import Window
 from tasuki_proto.wire import from_wire
 
 Call = grpc.aio.StreamStreamCall[pb.AttachRequest, pb.AttachResponse]
@@ -122,14 +123,15 @@ class Stream:
         attachment = self.attachment = self._host.attach(self)
         try:
             await call.write(pb.AttachRequest(hello=self._hello))
-            tasks = map(asyncio.create_task, (self._read(call, attachment), self._write(call, attachment)))
+            window = Window()
+            tasks = (asyncio.create_task(job(call, attachment, window)) for job in (self._read, self._write))
             await transport.first_to_end(*tasks)
         finally:
             self._host.detaching(self)
             attachment.cancel()
             self.attachment = None
 
-    async def _read(self, call: Call, attachment: Attachment) -> None:
+    async def _read(self, call: Call, attachment: Attachment, window: Window) -> None:
         host = self._host
         while isinstance(response := await call.read(), pb.AttachResponse):
             attachment.receive(response)
@@ -137,10 +139,10 @@ class Stream:
                 log.info("host %s is attached to %s", self._hello.name, self._place)
                 self.was_welcomed, self._has_reported, self._delays = True, False, self._owners.delays()
             host.received(response)
-            if response.inspects or host.stopping.is_set():
+            if window.hear(response.heard) or response.inspects or host.stopping.is_set():
                 self.writable.set()
 
-    async def _write(self, call: Call, attachment: Attachment) -> None:
+    async def _write(self, call: Call, attachment: Attachment, window: Window) -> None:
         host, now, draining = self._host, asyncio.get_running_loop().time, False
         while not draining or (attachment.is_busy and host.in_grace):
             await self.writable.wait()
@@ -148,7 +150,8 @@ class Stream:
             if host.stopping.is_set() and not draining:
                 draining = True
                 attachment.drain()
-            while request := attachment.take(now()):
+            while (draining or not window.is_full) and (request := attachment.take(now())):
+                request.asks_heard = window.send()
                 await call.write(request)
         # The controller ends the stream once it has read all this, and that ends `_read`.
         await call.done_writing()

@@ -11,15 +11,13 @@ import {
   SubmitSchema,
   Verb,
 } from "../../../proto/typescript/v1/client_pb.js";
+import { Window } from "../../../proto/typescript/window.js";
 import { isSameRoute, type Route } from "./routes.js";
 
 // Splitting a batch smaller than this costs more than it gains.
 const SMALLEST_SHARE = 16;
 // What a batch counts for besides its bodies. Its names are not weighed, and this bounds their share.
 const ROUTE_BYTES = 256;
-// A few callers keep this many messages on their way, and a pause would only slow them.
-const FREE_MESSAGES = 3;
-const LONGEST_PAUSE_MS = 10;
 
 const SUBMITS = SessionRequestSchema.field.submits.number;
 const BODIES = SubmitSchema.field.bodies.number;
@@ -101,8 +99,7 @@ export class Outbox {
   #open: Batch | undefined;
   #started: Batch[] = [];
   #wasWelcomed = false;
-  /** The first tickets of the latest messages that the controller is not known to have read. */
-  #unread: number[] = [];
+  #window = new Window();
   // The most operations in one message.
   #share = Number.POSITIVE_INFINITY;
 
@@ -169,26 +166,15 @@ export class Outbox {
 
   /** The first message of a new stream. */
   opening(): MessageInitShape<typeof SessionRequestSchema> {
+    this.#window = new Window();
     return { open: this.#session, received: this.#received };
   }
 
-  /**
-   * How long after the last message the next should go. A message costs the controller a turn, and often a sync. Small
-   * ones that come faster than that would queue on the way, where they cannot be merged.
-   */
-  get pauseMs(): number {
-    const first = this.#unsent[this.#taken];
-    if (!first || this.#unread.length <= FREE_MESSAGES) return 0;
-    const isSmall = this.#nextTicket - first.firstTicket < SMALLEST_SHARE && first.route.verb !== Verb.SEND_MANY;
-    return isSmall && first.chunk.bytes < BATCH_BYTES ? this.#unread.length - FREE_MESSAGES : 0;
-  }
-
-  /** The next message, if there is anything to send. */
+  /** The next message, if there is anything to send and room for it. */
   take(): Uint8Array | undefined {
-    if (!this.isConnected || !(this.#unsent.length || this.#abandoned.length)) return undefined;
+    if (!this.isConnected || this.#window.isFull || !(this.#unsent.length || this.#abandoned.length)) return undefined;
     this.#open = undefined;
-    const [first, writer] = [this.#unsent[this.#taken], new BinaryWriter()];
-    if (first && this.#unread.push(first.firstTicket) > FREE_MESSAGES + LONGEST_PAUSE_MS) this.#unread.shift();
+    const writer = new BinaryWriter();
     for (let bytes = 0, tickets = 0; bytes < BATCH_BYTES && tickets < this.#share; this.#taken++) {
       const batch = this.#unsent[this.#taken];
       if (!batch) break;
@@ -199,11 +185,13 @@ export class Outbox {
     }
     if (2 * this.#taken >= this.#unsent.length) this.#requeue(this.#unsent.slice(this.#taken));
     // A ticket is abandoned only after it has been submitted.
-    const rest = { received: this.#received, abandoned: this.#unsent.length ? [] : this.#abandoned.splice(0) };
+    const abandoned = this.#unsent.length ? [] : this.#abandoned.splice(0);
+    const rest = { received: this.#received, abandoned, asksHeard: this.#window.send() };
     return writer.raw(toBinary(SessionRequestSchema, create(SessionRequestSchema, rest))).finish();
   }
 
-  receive(response: SessionResponse): void {
+  /** Returns whether it has made room to send. */
+  receive(response: SessionResponse): boolean {
     if (response.welcome) this.#resume(response.resumed);
     // Callers that all wait for one batch move in step, and only one of client, controller and host works at a time.
     const open = this.#tickets.size;
@@ -220,6 +208,7 @@ export class Outbox {
       this.#resolve(Number(ticket))?.resolve(response.values.slice(start, end));
       start = end;
     });
+    return this.#window.hear(response.heard) || !!response.welcome;
   }
 
   /** Gives up the session. What it never sent is forwarded, in order, and can still be given up here. The rest fails. */
@@ -247,7 +236,6 @@ export class Outbox {
 
   /** The ticket's waiter, if it still waits. */
   #resolve(ticket: number): Waiter | undefined {
-    while ((this.#unread[0] ?? Number.POSITIVE_INFINITY) <= ticket) this.#unread.shift();
     const batch = this.#tickets.get(ticket);
     this.#tickets.delete(ticket);
     return batch && this.#release(batch, ticket);
@@ -273,7 +261,6 @@ export class Outbox {
       for (const [ticket, batch] of this.#tickets) if (batch.wasSent) this.#resolve(ticket)?.reject(expired);
     }
     this.#wasWelcomed = this.isConnected = true;
-    this.#unread = [];
     // A batch with no ticket left is dropped, so nothing more may join it.
     this.#open = undefined;
     this.#requeue([...new Set(this.#tickets.values())]);

@@ -21,8 +21,6 @@ export class Session {
   readonly #outbox: Outbox;
   readonly #ending = new AbortController();
   #stream: Stream<typeof SessionRequestSchema> | undefined;
-  #pause: NodeJS.Timeout | undefined;
-  #writtenAt = 0;
   #isKept = false;
   #isDue = false;
   #isWriting = false;
@@ -102,10 +100,8 @@ export class Session {
       // The opening of a stream that was given up can arrive after that of its successor.
       if (response.error?.code === "session.replaced") throw new Disconnected(response.error.message);
       if (response.error) throw new TasukiError(response.error.code, response.error.message);
-      this.#outbox.receive(response);
       wasWelcomed ||= !!response.welcome;
-      if (response.welcome) void this.#write();
-      else if (this.#pause) this.#flushSoon();
+      if (this.#outbox.receive(response)) this.#flushSoon();
     };
     try {
       const { session } = ClientService.method;
@@ -124,15 +120,7 @@ export class Session {
   async #write(): Promise<void> {
     if (this.#isWriting) return;
     this.#isWriting = true;
-    clearTimeout(this.#pause);
-    for (;;) {
-      const leftMs = this.#writtenAt + this.#outbox.pauseMs - performance.now();
-      this.#pause = leftMs > 0 ? setTimeout(() => this.#write(), leftMs) : undefined;
-      const request = !this.#pause && this.#outbox.take();
-      if (!request) break;
-      this.#writtenAt = performance.now();
-      await this.#stream?.write(request);
-    }
+    for (let request = this.#outbox.take(); request; request = this.#outbox.take()) await this.#stream?.write(request);
     this.#isWriting = false;
   }
 

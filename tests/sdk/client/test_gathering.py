@@ -3,14 +3,12 @@
 import asyncio
 import socket
 import threading
-from unittest.mock import Mock
 
 import pytest
 
 from support.embedded import refused, values_of
 from tasuki import Client, TasukiError
 from tasuki.client import blocking
-from tasuki.client.pacing import Pace
 from tasuki_controller.access import rules
 from tasuki_controller.gateway import bundles
 from tasuki_controller.gateway.front import Gateway
@@ -105,25 +103,6 @@ async def test_only_what_a_client_may_ask_can_be_gathered(counted):
     ):
         with refused(code):
             await connection.ask(connection.client.Gather, pb.GatherRequest(method=method, requests=requests))
-
-
-async def test_small_messages_slow_down_until_the_controller_is_seen_to_have_read_them(monkeypatch):
-    woken = asyncio.Event()
-    pace = Pace(woken.set)
-    with monkeypatch.context() as frozen:
-        frozen.setattr(pace, "_loop", Mock(time=lambda: 0.0))
-        for ticket in 1, 2, 3, 4:
-            assert not pace.pauses()
-            pace.sent(ticket)
-        for ticket in range(5, 20):
-            pace.sent(ticket)
-        for answered, seconds in (1, 0.01), (14, 0.002):
-            pace.heard(pb.SessionResponse(answered=[answered]))
-            assert pace.pauses()
-            assert pace._loop.call_later.call_args.args[0] == seconds
-        woken.clear()
-        pace.heard(pb.SessionResponse(accepted=[16]))
-        assert woken.is_set() and not pace.pauses()
 
 
 async def test_calls_that_trickle_in_behind_slow_ones_all_arrive_in_order(embedded, app, echo):

@@ -93,12 +93,15 @@ class SessionRequest(_message.Message):
     SUBMITS_FIELD_NUMBER: _builtins.int
     CLOSE_FIELD_NUMBER: _builtins.int
     ABANDONED_FIELD_NUMBER: _builtins.int
+    ASKS_HEARD_FIELD_NUMBER: _builtins.int
     open: _builtins.bytes
     """16 random bytes, in the first message of each stream."""
     received: _builtins.int
     """The highest `SessionResponse.serial` seen. The controller keeps later responses and replays them on `open`."""
     close: _builtins.bool
     """The session will not be opened again."""
+    asks_heard: _builtins.bool
+    """Send a response, if only to give `heard`."""
     @_builtins.property
     def submits(self) -> _containers.RepeatedCompositeFieldContainer[Global___Submit]: ...
     @_builtins.property
@@ -113,10 +116,11 @@ class SessionRequest(_message.Message):
         submits: _abc.Iterable[Global___Submit] | None = ...,
         close: _builtins.bool = ...,
         abandoned: _abc.Iterable[_builtins.int] | None = ...,
+        asks_heard: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["abandoned", b"abandoned", "close", b"close", "open", b"open", "received", b"received", "submits", b"submits"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["abandoned", b"abandoned", "asks_heard", b"asks_heard", "close", b"close", "open", b"open", "received", b"received", "submits", b"submits"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -270,6 +274,7 @@ class SessionResponse(_message.Message):
     VALUE_COUNTS_FIELD_NUMBER: _builtins.int
     VALUES_FIELD_NUMBER: _builtins.int
     QUICK_SYNC_FIELD_NUMBER: _builtins.int
+    HEARD_FIELD_NUMBER: _builtins.int
     resumed: _builtins.bool
     """With `welcome`: the controller has all that the client sent before. If not, that is in doubt."""
     serial: _builtins.int
@@ -278,6 +283,10 @@ class SessionResponse(_message.Message):
     """
     quick_sync: _builtins.bool
     """Syncs are quick, so two batches in flight will beat one of twice the size."""
+    heard: _builtins.int
+    """How many of this stream's requests the controller has read. A sender that keeps only a few unread, and merges what
+    it has meanwhile, gets far more done. It promises nothing about what is on disk.
+    """
     @_builtins.property
     def error(self) -> _common_pb2.Error:
         """Why the controller is ending the stream."""
@@ -309,10 +318,11 @@ class SessionResponse(_message.Message):
         value_counts: _abc.Iterable[_builtins.int] | None = ...,
         values: _abc.Iterable[_builtins.bytes] | None = ...,
         quick_sync: _builtins.bool = ...,
+        heard: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "welcome", b"welcome"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "answered", b"answered", "error", b"error", "quick_sync", b"quick_sync", "refusals", b"refusals", "resumed", b"resumed", "serial", b"serial", "value_counts", b"value_counts", "values", b"values", "welcome", b"welcome"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "answered", b"answered", "error", b"error", "heard", b"heard", "quick_sync", b"quick_sync", "refusals", b"refusals", "resumed", b"resumed", "serial", b"serial", "value_counts", b"value_counts", "values", b"values", "welcome", b"welcome"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -156,8 +156,11 @@ class AttachRequest(_message.Message):
     DRAIN_FIELD_NUMBER: _builtins.int
     TASK_OPS_FIELD_NUMBER: _builtins.int
     STATES_FIELD_NUMBER: _builtins.int
+    ASKS_HEARD_FIELD_NUMBER: _builtins.int
     drain: _builtins.bool
     """Send no more work. What the host still holds when the stream ends is moved without blame."""
+    asks_heard: _builtins.bool
+    """Send a response, if only to give `heard`."""
     @_builtins.property
     def hello(self) -> Global___Hello:
         """In the first message, and only there."""
@@ -186,10 +189,11 @@ class AttachRequest(_message.Message):
         drain: _builtins.bool = ...,
         task_ops: _abc.Iterable[_task_pb2.TaskOp] | None = ...,
         states: _abc.Iterable[Global___StateChunk] | None = ...,
+        asks_heard: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["hello", b"hello"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["drain", b"drain", "hello", b"hello", "inspected", b"inspected", "results", b"results", "snapshots", b"snapshots", "states", b"states", "task_ops", b"task_ops"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asks_heard", b"asks_heard", "drain", b"drain", "hello", b"hello", "inspected", b"inspected", "results", b"results", "snapshots", b"snapshots", "states", b"states", "task_ops", b"task_ops"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -212,8 +216,13 @@ class AttachResponse(_message.Message):
     CANCELS_FIELD_NUMBER: _builtins.int
     RESERVES_FIELD_NUMBER: _builtins.int
     DRAIN_FIELD_NUMBER: _builtins.int
+    HEARD_FIELD_NUMBER: _builtins.int
     drain: _builtins.bool
     """An operator asks the host to drain and exit."""
+    heard: _builtins.int
+    """How many of this stream's requests the controller has read. A sender that keeps only a few unread, and merges what
+    it has meanwhile, gets far more done. It promises nothing about what is on disk.
+    """
     @_builtins.property
     def error(self) -> _common_pb2.Error:
         """Why the controller is ending the stream."""
@@ -252,10 +261,11 @@ class AttachResponse(_message.Message):
         cancels: _abc.Iterable[_task_pb2.Cancel] | None = ...,
         reserves: _abc.Iterable[_task_pb2.Reserve] | None = ...,
         drain: _builtins.bool = ...,
+        heard: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "welcome", b"welcome"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assigns", b"assigns", "cancels", b"cancels", "drain", b"drain", "error", b"error", "inspects", b"inspects", "reserves", b"reserves", "restores", b"restores", "revokes", b"revokes", "task_replies", b"task_replies", "welcome", b"welcome", "work", b"work"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assigns", b"assigns", "cancels", b"cancels", "drain", b"drain", "error", b"error", "heard", b"heard", "inspects", b"inspects", "reserves", b"reserves", "restores", b"restores", "revokes", b"revokes", "task_replies", b"task_replies", "welcome", b"welcome", "work", b"work"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

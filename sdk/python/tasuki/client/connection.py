@@ -63,7 +63,7 @@ class Connection:
         self.admin = admin_pb2_grpc.AdminServiceStub(channel)
         self.cluster = cluster_pb2_grpc.ClusterServiceStub(channel)
         # By shard. Until the map is known there is taken to be one, and operations wait in its outbox.
-        self._sessions = [Session(0, self._attempts, self.may_hold_back)]
+        self._sessions = [Session(0, self._attempts)]
         self._placement: Placement | None = None
         self._deadlines = Deadlines(self.loop)
         self._started: list[tuple[Submit, float]] = []
@@ -131,7 +131,7 @@ class Connection:
         )
         if self._placement:
             self._placement.fail_all(replaced)
-        self._sessions = [Session(shard, self._attempts, self.may_hold_back) for shard in range(count)]
+        self._sessions = [Session(shard, self._attempts) for shard in range(count)]
         self._placement = Placement(count, self._submit_to, self._locate, self.spawn) if count > 1 else None
         for session in old:
             session.cut()

@@ -5,12 +5,13 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from tasuki.client.pacing import SMALLEST_BATCH
 from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import client_pb2 as pb
 from tasuki_proto.wire import from_wire
 
+# Splitting a batch smaller than this costs more than it gains.
+SMALLEST_SHARE = 16
 # What a submit counts for besides its bodies. Its names and ids are not weighed, and this bounds their share.
 _ROUTE_BYTES = 256
 
@@ -114,14 +115,6 @@ class Outbox:
         self.connected = False
         return pb.SessionRequest(open=self._session, received=self._received)
 
-    def has_little(self) -> bool:
-        """Whether there is something to send, and that would make a small message."""
-        if not self._unsent:
-            return False
-        first = self._unsent[0]
-        is_few = self._next_ticket - first.first_ticket < SMALLEST_BATCH and first.route[0] != pb.VERB_SEND_MANY
-        return is_few and first.bytes < limits.BATCH_BYTES
-
     def take(self) -> pb.SessionRequest | None:
         """The next message, if there is anything to send."""
         if not (self.connected and self._unsent):
@@ -151,8 +144,8 @@ class Outbox:
         if response.HasField("welcome"):
             self._resume(known=response.resumed)
         # Callers that all wait for one batch move in step, and only one of client, controller and host works at a time.
-        halve = response.quick_sync and len(self._tickets) > SMALLEST_BATCH
-        self._share = max(SMALLEST_BATCH, (len(self._tickets) + 1) // 2) if halve else math.inf
+        halve = response.quick_sync and len(self._tickets) > SMALLEST_SHARE
+        self._share = max(SMALLEST_SHARE, (len(self._tickets) + 1) // 2) if halve else math.inf
         self._received = max(self._received, response.serial)
         for refusal in response.refusals[:]:
             if waiter := self._resolve(refusal.ticket):

@@ -8,13 +8,13 @@ import grpc
 
 from tasuki.client.attempts import Attempts
 from tasuki.client.outbox import Outbox
-from tasuki.client.pacing import Pace
 from tasuki_proto import transport
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.owners import Link
 from tasuki_proto.sharding import SHARD_HEADER
 from tasuki_proto.v1 import client_pb2 as pb
 from tasuki_proto.v1 import client_pb2_grpc
+from tasuki_proto.window import Window
 from tasuki_proto.wire import from_wire
 
 Stream = grpc.aio.StreamStreamCall[pb.SessionRequest, pb.SessionResponse]
@@ -23,12 +23,11 @@ _CLOSE_SECONDS = 1.0
 
 
 class Session:
-    def __init__(self, shard: int, attempts: Callable[[int], Attempts], may_pause: bool) -> None:
-        self._shard, self._attempts, self._may_pause = shard, attempts, may_pause
+    def __init__(self, shard: int, attempts: Callable[[int], Attempts]) -> None:
+        self._shard, self._attempts = shard, attempts
         self.outbox = Outbox(secrets.token_bytes(16))
         self._writable = asyncio.Event()
         self._streaming: asyncio.Task[None] | None = None
-        self._pace = Pace(self._writable.set)
         self._closed = False
 
     def flush(self) -> None:
@@ -60,11 +59,14 @@ class Session:
         try:
             await transport.admitted(stream)
             await stream.write(self.outbox.opening())
-            await transport.first_to_end(*map(asyncio.create_task, (self._read(stream), self._write(stream))))
+            window = Window()
+            await transport.first_to_end(
+                *(asyncio.create_task(job(stream, window)) for job in (self._read, self._write))
+            )
         finally:
             stream.cancel()
 
-    async def _read(self, stream: Stream) -> None:
+    async def _read(self, stream: Stream, window: Window) -> None:
         while isinstance(response := await stream.read(), pb.SessionResponse):
             # The opening of a stream that was given up can arrive after that of its successor.
             if response.error.code == "session.replaced":
@@ -72,18 +74,15 @@ class Session:
             if response.HasField("error"):
                 raise from_wire(response.error)
             self.outbox.receive(response)
-            self._pace.heard(response)
-            if response.HasField("welcome"):
+            if window.hear(response.heard) or response.HasField("welcome"):
                 self._writable.set()
 
-    async def _write(self, stream: Stream) -> None:
+    async def _write(self, stream: Stream, window: Window) -> None:
         while True:
             await self._writable.wait()
             self._writable.clear()
-            while not (self._may_pause and self.outbox.has_little() and self._pace.pauses()):
-                if not (request := self.outbox.take()):
-                    break
-                self._pace.sent(request.submits[0].first_ticket)
+            while not window.is_full and (request := self.outbox.take()):
+                request.asks_heard = window.send()
                 await stream.write(request)
             if self._closed:
                 await stream.write(pb.SessionRequest(close=True))
