@@ -19,7 +19,7 @@ _size = attrgetter("size")
 
 
 def fixed_size(journal: AnyJournal) -> int:
-    """The memory of any state of this one's type, if it is all numbers and so cannot grow. Otherwise zero."""
+    """The memory of any state of this one's type, if it is all numbers and so hardly grows. Otherwise zero."""
     if isinstance(journal, Scratch):
         return _CELL_BYTES
     if isinstance(journal, Journal):
