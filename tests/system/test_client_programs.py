@@ -17,8 +17,8 @@ def script(jobs, cluster):
     """Runs a program that must succeed and say nothing on stderr. Returns the words that it printed."""
     jobs.start()
 
-    def run(source):
-        program = "import asyncio, os, sys\nfrom tasuki import *\n" + textwrap.dedent(source)
+    def run(source, first=""):
+        program = f"import asyncio, os, sys\n{first}\nfrom tasuki import *\n" + textwrap.dedent(source)
         environment = clean_environment(TASUKI_CONTROLLER=cluster.address)
         for inherited in "GRPC_VERBOSITY", "GRPC_ENABLE_FORK_SUPPORT":
             environment.pop(inherited, None)
@@ -126,6 +126,21 @@ def test_a_script_that_never_closes_its_sync_client_exits_quietly_with_its_curso
 
 
 @pytest.mark.slow
+def test_the_background_thread_ends_before_the_interpreter_does_but_serves_a_later_exit_hook(script):
+    source = """
+        def last():
+            print("tasuki-client" in [thread.name for thread in threading.enumerate()])
+            with SyncClient() as client:
+                print(len(client.admin.hosts()))
+            # The thread has started again, and nothing would stop it.
+            sys.stdout.flush()
+            os._exit(0)
+
+        SyncClient().admin.hosts()
+    """
+    assert script(source, first="import atexit, threading; atexit.register(lambda: last())") == ["False", "1"]
+
+
 def test_ctrl_c_ends_a_wait_and_the_client_goes_on(script):
     source = """
         import signal

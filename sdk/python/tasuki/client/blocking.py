@@ -5,6 +5,7 @@ would send their requests in as many messages. So it is woken only when none of 
 """
 
 import asyncio
+import atexit
 import threading
 from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
@@ -63,7 +64,20 @@ class _Background:
         self._asked: deque[tuple[Context, Callable[[Caller], object], Caller]] = deque()
         self._expected: set[Caller] = set()
         self._patience: asyncio.TimerHandle | None = None
-        threading.Thread(target=self._loop.run_forever, name="tasuki-client", daemon=True).start()
+        self._thread: threading.Thread | None = None
+
+    def start(self) -> None:
+        """Again after `stop`, for an exit hook that makes a client."""
+        if self._thread is None:
+            self._thread = threading.Thread(target=self._loop.run_forever, name="tasuki-client", daemon=True)
+            self._thread.start()
+
+    def stop(self) -> None:
+        # It is not alive in a forked child.
+        if self._thread and self._thread.is_alive():
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._thread = None
 
     def hand(self, begin: Callable[[Caller], object]) -> Caller:
         self._asked.append((copy_context(), begin, caller := Caller(self)))
@@ -104,7 +118,15 @@ _started = cache(_Background)
 def _background() -> _Background:
     transport.refuse_after_fork()
     with _starting:
-        return _started()
+        (background := _started()).start()
+        return background
+
+
+@atexit.register
+def _stop() -> None:
+    """A timer of uvloop's that fires once the interpreter has gone crashes the process. Clients' hooks run first."""
+    if _started.cache_info().currsize:
+        _started().stop()
 
 
 def ask(begin: Callable[[Caller], object]) -> Any:
