@@ -46,6 +46,7 @@ PERIOD = 7 * KEYS
 INPUTS = [(f"k{i % KEYS}", i % 7 + 1) for i in range(PERIOD)]
 for _failing in random.Random(0).sample(range(KEYS, PERIOD), PERIOD // FAIL_EVERY if FAIL_EVERY else 0):
     INPUTS[_failing] = INPUTS[_failing][0], -1
+_RUNNING_SUMS = [0, *itertools.accumulate(max(amount, 0) for _, amount in INPUTS)]
 FIRST = {"first": 1}  # the addition that ends the cold start, on a key no workload uses
 
 Metrics = dict[str, Any]
@@ -248,6 +249,12 @@ def counter_totals(count: int) -> dict[str, int]:
     return dict(totals)
 
 
+def counter_sum(count: int) -> int:
+    """The sum of those totals, which is quick enough to work out while timing."""
+    periods, rest = divmod(count, PERIOD)
+    return periods * _RUNNING_SUMS[PERIOD] + _RUNNING_SUMS[rest]
+
+
 def window_sums(times: range) -> dict[tuple[str, int], int]:
     sums: Counter[tuple[str, int]] = Counter()
     for i in times:
@@ -277,6 +284,7 @@ async def counter_call(peer: Peer, seconds: float, concurrency: int) -> Metrics:
 
 async def counter_stream(peer: Peer, seconds: float) -> Metrics:
     batch, ids, sent = int(peer.knobs["batch"]), itertools.count(), 0
+    stored: dict[str, int] = {}
     tape = INPUTS * (batch // PERIOD + 2)
 
     async def op(i: int) -> None:
@@ -284,17 +292,16 @@ async def counter_stream(peer: Peer, seconds: float) -> Metrics:
         await peer.send(tape[offset : offset + batch])
 
     async def stream(count: int, limit: float = math.inf) -> tuple[int, float]:
-        nonlocal sent
+        nonlocal sent, stored
         start, lanes = perf_counter(), max(4, CONCURRENCY // batch)
         ops = batch * len(await drive(op, itertools.islice(ids, math.ceil(count / batch)), lanes, limit))
         ingest = perf_counter() - start
-        before, want = FIRST | counter_totals(sent), FIRST | counter_totals(sent + ops)
-        base, goal, sent = sum(before.values()), sum(want.values()), sent + ops
+        base, goal = (sum(FIRST.values()) + counter_sum(each) for each in (sent, sent + ops))
+        sent += ops
         while (applied := sum((stored := await peer.totals()).values())) < goal:
             # Poll rarely while the end is far off, so that reading does not slow the peer.
             left = (perf_counter() - start) * min((goal - applied) / max(applied - base, 1), 1)
             await asyncio.sleep(min(max(left / 4, 0.01), 0.5))
-        expect("stored totals", stored, want)
         return ops, ingest
 
     await stream(KEYS)  # creates the keys, so it says little about the rate
@@ -307,6 +314,7 @@ async def counter_stream(peer: Peer, seconds: float) -> Metrics:
         count = stream_size(warmed / elapsed, 1.25 * WARMUP_SECONDS)
     with timed(peer) as metrics:
         ops, ingest = await stream(stream_size(warmed / elapsed, seconds), seconds)
+    expect("stored totals", stored, FIRST | counter_totals(sent))
     return metrics | {
         "ops": ops,
         "ops_per_s": round(ops / metrics["seconds"], 1),
