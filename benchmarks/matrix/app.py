@@ -1,8 +1,12 @@
 """Handlers that pass their input on, so that a large value travels both ways. Only `max_cells` is not the default."""
 
+import asyncio
+import random
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from functools import partial
 from operator import attrgetter, itemgetter
 from typing import Any, TypedDict
 
@@ -165,6 +169,50 @@ class Starter(Tasklet, name="starter", key_by="key"):
         ctx.emit(ctx.start_task(Echo, input))
 
 
+# Seconds, as for a request to another service.
+wait = partial(random.Random(0).uniform, 0.005, 0.04)
+
+
+class Awaiting(Tasklet, name="awaiting", key_by="key"):
+    async def run(self, input: Value, state: Total, ctx: Ctx) -> None:
+        await asyncio.sleep(wait())
+        state.added(input.amount)
+        ctx.emit(input)
+
+
+class Blocking(Tasklet, name="blocking", key_by="key"):
+    def run(self, input: Value, state: Total, ctx: Ctx) -> None:
+        time.sleep(wait())
+        state.added(input.amount)
+        ctx.emit(input)
+
+
+class AwaitingStage(Tasklet, name="awaiting_stage"):
+    async def run(self, input: Value, state: None, ctx: Ctx) -> None:
+        await asyncio.sleep(wait())
+        ctx.emit(input)
+
+
+class BlockingStage(Tasklet, name="blocking_stage"):
+    def run(self, input: Value, state: None, ctx: Ctx) -> None:
+        time.sleep(wait())
+        ctx.emit(input)
+
+
+class AwaitingTask(Echo, name="awaiting_task"):
+    @phase
+    async def begin(self, task: RunningTask[Value, Begin]) -> Next:
+        await asyncio.sleep(wait())
+        return Next.goto(End())
+
+
+class BlockingTask(Echo, name="blocking_task"):
+    @phase
+    def begin(self, task: RunningTask[Value, Begin]) -> Next:
+        time.sleep(wait())
+        return Next.goto(End())
+
+
 def chain(relay: Relay, *tasklets: Tasklet) -> Relay:
     """The last node is named `last`, which is where results are checked."""
     node = None
@@ -174,7 +222,8 @@ def chain(relay: Relay, *tasklets: Tasklet) -> Relay:
     return relay
 
 
-plain, forward, stage = counter("counter", Value), Forward(), Stage()
+plain, forward = counter("counter", Value), Forward()
+stages = {"saga": Stage(), "awaiting_saga": AwaitingStage(), "blocking_saga": BlockingStage()}
 flows = {
     "counter": [plain],
     "dataclass": [counter("dataclass", dataclass(type("Data", (), {"__annotations__": FIELDS})))],
@@ -189,11 +238,15 @@ flows = {
     "broken": [Broken()],
     "table": [Table()],
     "starter": [Starter()],
+    "awaiting": [Awaiting()],
+    "blocking": [Blocking()],
 }
 app = App(
     Echo(),
     Listener(),
     Asker(),
-    chain(Relay.steps("saga"), stage, stage, stage),
+    AwaitingTask(),
+    BlockingTask(),
+    *(chain(Relay.steps(name), stage, stage, stage) for name, stage in stages.items()),
     *(chain(Relay.flow(name), *tasklets) for name, tasklets in flows.items()),
 )

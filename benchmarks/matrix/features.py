@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
 
-from harness import WINDOW_MS, expect
+from harness import CONCURRENCY, WINDOW_MS, expect
 from matrix import inputs
 from matrix.inputs import Value
 from matrix.interfaces import INTERFACES, Command, Interface
@@ -28,6 +28,8 @@ class Row:
     keys: int = 1000
     # Inputs that have settled before the clock starts.
     earlier: int = 0
+    # For the async client, HTTP and TypeScript.
+    in_flight: int = CONCURRENCY
     format: str = "jsonl"
     only: tuple[str, ...] = tuple(INTERFACES)
 

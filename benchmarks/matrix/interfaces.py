@@ -31,7 +31,7 @@ class Interface(ABC):
     lacks: ClassVar[set[str]] = set()
 
     def __init__(self, rig: Rig) -> None:
-        self.rig = rig
+        self.rig, self.in_flight = rig, CONCURRENCY
 
     @abstractmethod
     async def send_many(self, relay: str, values: list[Value]) -> None: ...
@@ -51,7 +51,7 @@ class Interface(ABC):
             answers[i] = await ask(*requests[i])
 
         with self.rig.timed():
-            await drive(one, iter(range(len(requests))), CONCURRENCY, math.inf)
+            await drive(one, iter(range(len(requests))), self.in_flight, math.inf)
         return answers
 
 
@@ -226,7 +226,7 @@ class TypeScript(Interface):
 
     async def _order(self, method: str, requests: list[Arguments]) -> list[Any]:
         orders = self.rig.data / "orders.json"
-        orders.write_bytes(encode({"method": method, "requests": requests, "inFlight": CONCURRENCY}))
+        orders.write_bytes(encode({"method": method, "requests": requests, "inFlight": self.in_flight}))
         await self._say(os.fsencode(orders))
         with self.rig.timed():
             await self._say(b"go")

@@ -21,7 +21,7 @@ from matrix.rows import CALLS, LARGE_SECTIONS, SECTIONS
 
 
 async def measure(via: Interface, row: Row) -> Metrics:
-    values = row.values(via)
+    values, via.in_flight = row.values(via), row.in_flight
     # Or the collector's walks over the matrix's own data would be charged to the client.
     gc.freeze()
     via.rig.spent.clear()

@@ -75,6 +75,11 @@ SHAPES = [
     replace(CALLS, label="dict state, calls", target="table", keys=TABLE.keys, earlier=TABLE.keys, only=ASYNC),
     replace(TABLE, label="dict state, restored", feature=features.restore, count=1, earlier=TABLE.keys),
 ]
+WAITING = [
+    replace(row, label=f"{row.label}, {style}", target=prefix + suffix, count=count, in_flight=500, only=ASYNC)
+    for row, suffix, count in ((CALLS, "", 10_000), (SAGAS, "_saga", 3000), (TASKS, "_task", 6000))
+    for style, prefix in {"async def": "awaiting", "def": "blocking"}.items()
+]
 
 
 def _sized(name: str, size: int) -> list[Row]:
@@ -103,6 +108,7 @@ SECTIONS = {
     "lists": LISTS,
     "files": FILES,
     "shapes": SHAPES,
+    "waiting": WAITING,
     **{f"values of {name}": _sized(name, size) for name, size in SIZES.items()},
 }
 LARGE_SECTIONS = {
