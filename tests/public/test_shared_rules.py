@@ -16,7 +16,7 @@ from tasuki_controller.core.admin import cells, tasks
 from tasuki_controller.core.tuning import Tuning
 from tasuki_host import HostOptions, attachment, errors, host
 from tasuki_host.tasks import phase_spans
-from tasuki_proto import conversations, limits, sharding, targets, transport
+from tasuki_proto import conversations, limits, sharding, targets, transport, window
 
 
 def constant(file, name):
@@ -46,6 +46,7 @@ def test_the_limits_are_the_same_in_typescript():
         ("proto/typescript/transport.ts", "ADMITTED_HEADER", transport.ADMITTED_HEADER),
         ("proto/typescript/transport.ts", "CODE_TRAILER", transport.CODE_TRAILER),
         ("proto/typescript/transport.ts", "SILENCE_MS", 1000 * transport.DEFAULT_LEASE_SECONDS),
+        ("proto/typescript/window.ts", "UNREAD_MESSAGES", window.UNREAD_MESSAGES),
         ("sdk/typescript/texts.ts", "OWN_CONVERSATION", conversations.OWN_CONVERSATION),
     ],
 )
