@@ -10,6 +10,7 @@ import grpc
 from google.protobuf.message import Message
 
 from tasuki_controller.core.model import Peer
+from tasuki_controller.polling import Polling
 from tasuki_controller.shell import Shell
 from tasuki_proto import transport
 from tasuki_proto.errors import TasukiError
@@ -20,9 +21,12 @@ _UNREAD_MESSAGES = 64
 
 
 class Conduit:
-    def __init__(self, shell: Shell, context: grpc.aio.ServicerContext[Any, Any], response: Callable[..., Any]) -> None:
+    def __init__(
+        self, shell: Shell, context: grpc.aio.ServicerContext[Any, Any], response: Callable[..., Any], polling: Polling
+    ) -> None:
         self._shell, self._context, self._response = shell, context, response
         self._new_future = asyncio.get_running_loop().create_future
+        self._polling = polling
         self._unsent: deque[Any] = deque()
         # How many requests have been read, and whether the peer waits to be told.
         self._heard, self._is_asked = 0, False
@@ -54,6 +58,7 @@ class Conduit:
                 await asyncio.Future()
             shell.post(peer, request)
             self._heard += 1
+            self._polling.heard()
             if request.asks_heard:
                 # The turn comes first, and may well have something to send.
                 self._is_asked = True
@@ -75,6 +80,7 @@ class Conduit:
                         await write(self._response(error=to_wire(message)))
                         return
                     message.heard, self._is_asked = self._heard, False
+                    self._polling.sent()
                     await write(message)
                 self._has_more = self._new_future()
                 self._has_none.set()

@@ -61,6 +61,7 @@ async def serve(
     *,
     http: str | None = None,
     lease_seconds: float = transport.DEFAULT_LEASE_SECONDS,
+    poll_seconds: float = 0,
     tuning: Tuning | None = None,
     access: Access | None = None,
     log: str | None = None,
@@ -69,6 +70,7 @@ async def serve(
 ) -> AsyncIterator[Controller]:
     """Recover from `data` and serve until the block ends. A host that is silent for `lease_seconds` is cut off.
 
+    `poll_seconds` is for a controller that has its process to itself: see `polling`.
     With `log`, a PostgreSQL URL, it is a member of that cluster, and claims its shards in the background.
     """
     access = access or Access()
@@ -86,7 +88,7 @@ async def serve(
     async with AsyncExitStack() as stack:
         gate, tls = stack.enter_context(access.loaded())
         gateway = await stack.enter_async_context(joining.gateway(data, log, shards, tuning or Tuning(), access))
-        owners, services = gateway.owners, Services(gateway)
+        owners, services = gateway.owners, Services(gateway, poll_seconds)
         secret = owners.shards.secret
         interceptors = [Interceptor(gate, secret)] if gate or secret else []
         server = grpc.aio.server(handlers=list(services.handlers()), interceptors=interceptors, options=options)

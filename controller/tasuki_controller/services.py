@@ -15,6 +15,7 @@ from tasuki_controller.gateway.front import Gateway
 from tasuki_controller.gateway.methods import PEER_SERVICE, SERVICES
 from tasuki_controller.gateway.peers import UNTOUCHED_TRAILER, Lost
 from tasuki_controller.gateway.session import traceparent
+from tasuki_controller.polling import Polling
 from tasuki_proto import transport
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.sharding import SHARD_HEADER
@@ -33,7 +34,8 @@ _STATUS = {
 
 
 class Services:
-    def __init__(self, gateway: Gateway) -> None:
+    def __init__(self, gateway: Gateway, poll_seconds: float) -> None:
+        self._poll_seconds = poll_seconds
         self._gateway, self._owners = gateway, gateway.owners
         self._indexes = {str(index): index for index in range(self._owners.count)}
         self._handling: set[asyncio.Task[Any]] = set()
@@ -96,7 +98,7 @@ class Services:
         # Before the visit, which may be cancelled: gRPC would send the metadata again with the status, and fail.
         await context.send_initial_metadata(((transport.ADMITTED_HEADER, "1"),))
         async with self._owners.visiting(index, owned := self._owners.here(index)):
-            await Conduit(owned.shell, context, response).carry()
+            await Conduit(owned.shell, context, response, Polling(self._poll_seconds)).carry()
 
 
 async def abort(context: Context, code: str, message: str) -> NoReturn:

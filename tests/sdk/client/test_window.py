@@ -22,7 +22,7 @@ class Gated(Tasklet, name="gated", key_by="n"):
 
 @pytest.mark.parametrize("field", ["submits", "results"])
 async def test_what_trickles_to_a_controller_that_has_fallen_behind_is_merged(embedded, monkeypatch, field):
-    def lag(conduit, shell, context, response):
+    def lag(conduit, shell, context, *rest):
         async def read():
             request = await context.read()
             if getattr(request, field, None):
@@ -30,7 +30,7 @@ async def test_what_trickles_to_a_controller_that_has_fallen_behind_is_merged(em
                 await reading.wait()
             return request
 
-        usual(conduit, shell, SimpleNamespace(read=read, write=context.write), response)
+        usual(conduit, shell, SimpleNamespace(read=read, write=context.write), *rest)
 
     async def trickle(step):
         for n in range(50):
