@@ -381,3 +381,13 @@ def test_a_kind_without_limits_sends_no_letters(shards):
     assert running(crews(shards, [2, 2, 2])) == [2, 2, 2]
     assert [bench.stored(keys.PERMITS) for bench in shards] == [[], [], []]
     assert not any(each.sent_bytes for bench in shards for each in bench.core.world.correspondence.values())
+
+
+@pytest.mark.parametrize(("settings", "room"), [({}, 7), ({"max_starts_per_second": 1000}, 0)])
+def test_an_outcome_says_how_many_more_tasks_are_sure_to_start_at_once(shards, settings, room):
+    worker, session = Worker(shards[0], "a", slots=8, **settings), shards[0].session()
+    ids = [shards.name(0, "first"), shards.name(0, "second")]
+    session.send(*ids, verb=client_pb2.VERB_EXECUTE, kind="a", ids=ids)
+    shards.wait(seconds=1)
+    worker.complete(ids[0])
+    assert [dict(response.task_room) for response in session.hear() if response.answered] == [{"a": room}]

@@ -146,6 +146,9 @@ def _respond(world: World, session: Session) -> None:
             value_counts=map(len, answers[span]),
             values=values if len(spans) == 1 else chain.from_iterable(answers[span]),
         )
+        while session.kinds:
+            kind, _ = session.kinds.popitem()
+            response.task_room[kind.name] = min(kind.room, 2**32 - 1)
         _send(world, session, response)
         refusals, accepted = [], []
     session.keeps_answers = False

@@ -13,7 +13,7 @@ from tasuki_proto.v1 import client_pb2, host_pb2
 
 if TYPE_CHECKING:
     from tasuki_controller.core.model.node import Cell, Node
-    from tasuki_controller.core.model.task import Reservation
+    from tasuki_controller.core.model.task import Kind, Reservation
 
 # One stream, or one unary request.
 Peer = int
@@ -112,6 +112,8 @@ class Session:
     answers: list[list[bytes]] = field(default_factory=list)
     # Some of those could not be given again.
     keeps_answers: bool = False
+    # With several shards: those whose outcomes are among them.
+    kinds: dict[Kind, None] = field(default_factory=dict)
 
 
 @dataclass(slots=True, eq=False)

@@ -77,6 +77,13 @@ class Kind:
         return min(most, self.permits.own(RUNNING).held) if most and self.permits else most or math.inf
 
     @property
+    def room(self) -> int:
+        """How many more are sure to start at once."""
+        if self.spec.max_running or self.spec.max_starts_per_second:
+            return 0
+        return max(0, sum(post.slots for post in self.posts))
+
+    @property
     def is_at_max_running(self) -> bool:
         """A shard whose tasks wait for their rate limit has not asked for permits to run them."""
         has_asked = not self.permits or self.permits.own(RUNNING).wanted >= min(self.running + 1, self.spec.max_running)

@@ -88,6 +88,8 @@ def _wait(world: World, session: Session, ticket: int, task: Task) -> None:
 
 def _answer(world: World, session_id: bytes, ticket: int, task: Task) -> None:
     sessions.answer(world, session_id, ticket, Answer([views.outcome(world, task)]), task.kind.retention_ms)
+    if world.meta.shards > 1:
+        world.sessions[session_id].kinds[task.kind] = None
 
 
 def repeat(world: World, session: Session, submit: pb.Submit, tickets: list[int]) -> None:

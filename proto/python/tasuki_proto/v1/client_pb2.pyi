@@ -264,6 +264,26 @@ class SessionResponse(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class TaskRoomEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ERROR_FIELD_NUMBER: _builtins.int
     WELCOME_FIELD_NUMBER: _builtins.int
     RESUMED_FIELD_NUMBER: _builtins.int
@@ -275,6 +295,7 @@ class SessionResponse(_message.Message):
     VALUES_FIELD_NUMBER: _builtins.int
     QUICK_SYNC_FIELD_NUMBER: _builtins.int
     HEARD_FIELD_NUMBER: _builtins.int
+    TASK_ROOM_FIELD_NUMBER: _builtins.int
     resumed: _builtins.bool
     """With `welcome`: the controller has all that the client sent before. If not, that is in doubt."""
     serial: _builtins.int
@@ -305,6 +326,10 @@ class SessionResponse(_message.Message):
     def value_counts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
     @_builtins.property
     def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]: ...
+    @_builtins.property
+    def task_room(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """With several shards, for each kind whose outcomes this has: how many more this shard could start at once."""
+
     def __init__(
         self,
         *,
@@ -319,10 +344,11 @@ class SessionResponse(_message.Message):
         values: _abc.Iterable[_builtins.bytes] | None = ...,
         quick_sync: _builtins.bool = ...,
         heard: _builtins.int = ...,
+        task_room: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "welcome", b"welcome"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "answered", b"answered", "error", b"error", "heard", b"heard", "quick_sync", b"quick_sync", "refusals", b"refusals", "resumed", b"resumed", "serial", b"serial", "value_counts", b"value_counts", "values", b"values", "welcome", b"welcome"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "answered", b"answered", "error", b"error", "heard", b"heard", "quick_sync", b"quick_sync", "refusals", b"refusals", "resumed", b"resumed", "serial", b"serial", "task_room", b"task_room", "value_counts", b"value_counts", "values", b"values", "welcome", b"welcome"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

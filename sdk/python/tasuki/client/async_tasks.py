@@ -44,7 +44,7 @@ class AsyncTasks(AsyncBase):
         """`start` and `wait` in one round trip."""
         name, version, body, result_type = prepare_start(kind, input)
         route = start_route(pb.VERB_EXECUTE, name, version, conversation, background, timeout)
-        [answer] = await self._submit(route, body, new_id() if id is None else id)
+        [answer] = await self._submit(route, body, self._task_id(name) if id is None else id)
         return failure.decode(Outcome, answer, type or result_type)
 
     @overload

@@ -13,6 +13,7 @@ from tasuki.client.session import closed
 from tasuki.client.uploads import checked_id
 from tasuki_proto import targets, tracing, transport
 from tasuki_proto.errors import TasukiError
+from tasuki_proto.ids import new_id
 
 T = TypeVar("T")
 
@@ -49,6 +50,9 @@ class BaseClient:
         if self._operations is None:
             self._operations = Operations(Connection(self._target, *self._patience))
         return self._operations
+
+    def _task_id(self, kind: str) -> str:
+        return self._operations.connection.dealer.new_id(kind) if self._operations else new_id()
 
 
 class AsyncBase(BaseClient):

@@ -14,6 +14,7 @@ from google.protobuf.message import Message
 
 from tasuki.client.attempts import Attempts, Patience
 from tasuki.client.deadlines import Deadlines
+from tasuki.client.dealing import Dealer
 from tasuki.client.outbox import Route, Submit, Waiter
 from tasuki.client.placement import Placement
 from tasuki.client.session import Session, closed
@@ -63,7 +64,8 @@ class Connection:
         self.admin = admin_pb2_grpc.AdminServiceStub(channel)
         self.cluster = cluster_pb2_grpc.ClusterServiceStub(channel)
         # By shard. Until the map is known there is taken to be one, and operations wait in its outbox.
-        self._sessions = [Session(0, self._attempts)]
+        self.dealer = Dealer(1)
+        self._sessions = [Session(0, self._attempts, self.dealer)]
         self._placement: Placement | None = None
         self._deadlines = Deadlines(self.loop)
         self._started: list[tuple[Submit, float]] = []
@@ -131,7 +133,8 @@ class Connection:
         )
         if self._placement:
             self._placement.fail_all(replaced)
-        self._sessions = [Session(shard, self._attempts) for shard in range(count)]
+        self.dealer = Dealer(count)
+        self._sessions = [Session(shard, self._attempts, self.dealer) for shard in range(count)]
         self._placement = Placement(count, self._submit_to, self._locate, self.spawn) if count > 1 else None
         for session in old:
             session.cut()

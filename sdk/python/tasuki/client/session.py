@@ -7,6 +7,7 @@ from collections.abc import Callable
 import grpc
 
 from tasuki.client.attempts import Attempts
+from tasuki.client.dealing import Dealer
 from tasuki.client.outbox import Outbox
 from tasuki_proto import transport
 from tasuki_proto.errors import TasukiError
@@ -23,8 +24,8 @@ _CLOSE_SECONDS = 1.0
 
 
 class Session:
-    def __init__(self, shard: int, attempts: Callable[[int], Attempts]) -> None:
-        self._shard, self._attempts = shard, attempts
+    def __init__(self, shard: int, attempts: Callable[[int], Attempts], dealer: Dealer) -> None:
+        self._shard, self._attempts, self._dealer = shard, attempts, dealer
         self.outbox = Outbox(secrets.token_bytes(16))
         self._writable = asyncio.Event()
         self._streaming: asyncio.Task[None] | None = None
@@ -73,6 +74,8 @@ class Session:
                 return
             if response.HasField("error"):
                 raise from_wire(response.error)
+            if response.task_room:
+                self._dealer.hear(self._shard, response.task_room, len(response.answered))
             self.outbox.receive(response)
             if window.hear(response.heard) or response.HasField("welcome"):
                 self._writable.set()

@@ -45,7 +45,7 @@ class SyncTasks(SyncBase):
         """See `Client.execute`."""
         name, version, body, result_type = prepare_start(kind, input)
         route = start_route(pb.VERB_EXECUTE, name, version, conversation, background, timeout)
-        [answer] = self._submit(route, body, new_id() if id is None else id)
+        [answer] = self._submit(route, body, self._task_id(name) if id is None else id)
         return failure.decode(Outcome, answer, type or result_type)
 
     @overload
