@@ -68,16 +68,22 @@ def cases() -> list[Case]:
         *found.values(),
         Case("`counter_call` over HTTP", "tasuki", "counter_call", found["restate counter_call"], knobs=("via=http",)),
         Case("Stream, 5 ms added to each sync", "tasuki", stream.workload, stream, knobs=("sync_ms=5",)),
-        # Reading 100,000 totals back is inside the timing, and would be a third of a short run.
-        Case("Stream, 100,000 keys", "tasuki", stream.workload, stream, (), {"BENCH_KEYS": "100000"}, longer=4),
+        # Reading 100,000 totals back is inside the timing. It also slows the warm-up, so a run is shorter than asked.
+        *(
+            Case(
+                f"Stream, 100,000 keys, {name}", "tasuki", stream.workload, stream, (), {"BENCH_KEYS": "100000"}, times
+            )
+            for name, times in (("short", 4), ("long", 12))
+        ),
         Case("Stream, 1% failing", "tasuki", stream.workload, stream, environment={"BENCH_FAIL_EVERY": "100"}),
         Case("Stream, routed by `cells_for`", "tasuki", stream.workload, stream, knobs=("relay=routed",)),
         Case("Stream, 1% traced", "tasuki", stream.workload, stream, knobs=("traces=0.01",)),
         Case("Calls, 1% traced", "tasuki", "counter_call", found["counter_call"], knobs=("traces=0.01",)),
         Case("`saga` with `def` stages", "tasuki", "saga", found["saga"], knobs=("saga=saga_def",)),
         Case("`task3` with `def` phases", "tasuki", "task3", found["task3"], knobs=("task3=task3_def",)),
+        # V8 is still compiling for the first seconds.
         *(
-            Case(f"TypeScript host, `{workload}`", "tasuki", workload, found[workload], knobs=("host=typescript",))
+            Case(f"TypeScript host, `{workload}`", "tasuki", workload, found[workload], ("host=typescript",), longer=3)
             for workload in ("counter_stream", "counter_call", "task3")
         ),
         *cluster_cases(found),

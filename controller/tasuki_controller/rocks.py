@@ -70,7 +70,7 @@ class RocksReader:
         else:
             cursor.seek(start)
             while cursor.valid():
-                yield cast(bytes, cursor.key()), cursor.value()
+                yield cursor.key(), cursor.value()
                 cursor.next()
         try:
             # An iterator that meets a damaged block just stops, which must not pass for the end of the data.

@@ -163,8 +163,7 @@ def receive(world: World, host: Host, inspected: host_pb2.Inspected) -> None:
         states[at] = b"".join([*inspection.chunks.pop((inspected.id, at), ()), end])
     if not inspection.uncached.isdisjoint(compress(asked, map(not_, states))):
         raise violation("a state is missing, though its log was sent")
-    for text in *filter(None, states), *inspected.changes:
-        payloads.check_json("a Cell's state or change", text)
+    payloads.check_all_json("a Cell's state or change", [*filter(None, states), *inspected.changes])
     del inspection.asked[inspected.id]
     if inspected.HasField("error"):
         _fail(world, inspection, reports.error_of(inspected.error))

@@ -23,12 +23,12 @@ R = TypeVar("R", bound=Record)
 
 
 @cache
-def _decoder(kind: type[R]) -> msgspec.msgpack.Decoder[R]:
+def decoder(kind: type[R]) -> msgspec.msgpack.Decoder[R]:
     return msgspec.msgpack.Decoder(kind)
 
 
 def decode(kind: type[R], data: bytes) -> R:
-    record: R = _decoder(kind).decode(data)
+    record: R = decoder(kind).decode(data)
     return record
 
 

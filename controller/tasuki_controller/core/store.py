@@ -71,18 +71,20 @@ class Store:
 
     def get_many(self, kind: type[R], wanted: list[bytes]) -> list[R | None]:
         found = map(self.batch.writes.get, wanted, self._storage.get_many(wanted))
-        return [None if data is None else records.decode(kind, data) for data in found]
+        decode = records.decoder(kind).decode
+        return [None if data is None else decode(data) for data in found]
 
     def scan(
         self, kind: type[R], prefix: bytes, start: bytes = b"", end: bytes = b"", *, descending: bool = False
     ) -> Iterator[tuple[bytes, R]]:
         """The records under `prefix`, from `start` and before `end`, in key order."""
         start, end, writes = max(start, prefix), end or keys.end_of(prefix), self.batch.writes
-        new = {key: data for key, data in writes.items() if start <= key < end}
-        old = (pair for pair in self._storage.scan(start, end, descending) if pair[0] not in new)
-        added = sorted(((key, data) for key, data in new.items() if data is not None), reverse=descending)
-        for key, data in heapq.merge(old, added, reverse=descending):
-            yield key, records.decode(kind, data)
+        rows, decode = self._storage.scan(start, end, descending), records.decoder(kind).decode
+        if new := {key: data for key, data in writes.items() if start <= key < end}:
+            added = sorted(((key, data) for key, data in new.items() if data is not None), reverse=descending)
+            rows = heapq.merge((pair for pair in rows if pair[0] not in new), added, reverse=descending)
+        for key, data in rows:
+            yield key, decode(data)
 
     def scan_past(self, kind: type[R], prefix: bytes, last: bytes, descending: bool) -> Iterator[tuple[bytes, R]]:
         """Go on with a listing after the key `last`, or begin one if that is empty."""

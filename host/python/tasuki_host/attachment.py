@@ -5,7 +5,6 @@ All but `WorkQueue` belongs to the I/O loop. When the stream ends, the attachmen
 
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Protocol
 
@@ -210,12 +209,14 @@ class Attachment:
     def _inspect(self, inspect: pb.Inspect) -> None:
         served, fresh = self._served[inspect.node], set(inspect.fresh)
         states = [b""] * len(inspect.keys)
-        for index, (key, change_seq) in enumerate(zip(inspect.keys, inspect.change_seqs, strict=True)):
+        for index, (key, change_seq) in enumerate(zip(inspect.keys[:], inspect.change_seqs[:], strict=True)):
             loaded = None if index in fresh else served.cache.states.get(key)
             if loaded and loaded.change_seq == change_seq:
                 # A state that has no JSON form is asked for again, and `_fold` then says why.
-                with suppress(TasukiError):
+                try:
                     states[index] = loaded.journal.to_json()
+                except TasukiError:
+                    continue
         if fresh:
             self._offload(partial(_fold, served, inspect, self._logs.pop(inspect.id, {}), states))
         else:

@@ -35,6 +35,10 @@ def check_json(thing: str, text: bytes) -> None:
 def check_all(thing: str, texts: list[bytes]) -> None:
     """As `check` for each, with no Python call for small ones."""
     check_all_bounds(thing, texts)
+    check_all_json(thing, texts)
+
+
+def check_all_json(thing: str, texts: list[bytes]) -> None:
     try:
         deque(map(_skim, texts), 0)
         deque(map(bytes.decode, filterfalse(bytes.isascii, texts)), 0)

@@ -107,7 +107,7 @@ class Operations:
         request = build(pb.ReadCellsRequest, relay=relay, node=node)
         while True:
             page = await self._ask(self._client.ReadCells, request)
-            yield list(map(CellState, page.keys if page.keyed else [None], map(_json, page.states)))
+            yield list(map(CellState, page.keys[:] if page.keyed else [None], map(_json, page.states[:])))
             if not page.more:
                 return
             request.after = page.keys[-1]
