@@ -102,6 +102,8 @@ export class Outbox {
   #window = new Window();
   // The most operations in one message.
   #share = Number.POSITIVE_INFINITY;
+  // The most that have been unresolved at once, since none was.
+  #peak = 0;
 
   get isEmpty(): boolean {
     return this.#tickets.size === 0;
@@ -193,10 +195,7 @@ export class Outbox {
   /** Returns whether it has made room to send. */
   receive(response: SessionResponse): boolean {
     if (response.welcome) this.#resume(response.resumed);
-    // Callers that all wait for one batch move in step, and only one of client, controller and host works at a time.
-    const open = this.#tickets.size;
-    const halve = response.quickSync && open > SMALLEST_SHARE;
-    this.#share = halve ? Math.max(SMALLEST_SHARE, Math.ceil(open / 2)) : Number.POSITIVE_INFINITY;
+    if (response.answered.length || response.accepted.length) this.#divide(response.quickSync);
     if (response.serial > this.#received) this.#received = response.serial;
     for (const { ticket, error } of response.refusals) {
       this.#resolve(Number(ticket))?.reject(new TasukiError(error?.code ?? "", error?.message ?? ""));
@@ -208,7 +207,18 @@ export class Outbox {
       this.#resolve(Number(ticket))?.resolve(response.values.slice(start, end));
       start = end;
     });
+    if (!this.#tickets.size) this.#peak = 0;
     return this.#window.hear(response.heard) || !!response.welcome;
+  }
+
+  /**
+   * Callers that all wait for one batch move in step, and only one of client, controller and host works at once. Two
+   * batches cure that. More would cost more than they gain, and never join again, so a lull must not make any.
+   */
+  #divide(quickSync: boolean): void {
+    this.#peak = Math.max(this.#peak, this.#tickets.size);
+    const halve = quickSync && this.#peak > SMALLEST_SHARE;
+    this.#share = halve ? Math.max(SMALLEST_SHARE, Math.ceil(this.#peak / 2)) : Number.POSITIVE_INFINITY;
   }
 
   /** Gives up the session. What it never sent is forwarded, in order, and can still be given up here. The rest fails. */

@@ -56,6 +56,8 @@ class Outbox:
         self._welcomed = False
         # The most operations in one message.
         self._share = math.inf
+        # The most that have been unresolved at once, since none was.
+        self._peak = 0
         self.connected = False
 
     def __len__(self) -> int:
@@ -143,9 +145,8 @@ class Outbox:
     def receive(self, response: pb.SessionResponse) -> None:
         if response.HasField("welcome"):
             self._resume(known=response.resumed)
-        # Callers that all wait for one batch move in step, and only one of client, controller and host works at a time.
-        halve = response.quick_sync and len(self._tickets) > SMALLEST_SHARE
-        self._share = max(SMALLEST_SHARE, (len(self._tickets) + 1) // 2) if halve else math.inf
+        if response.answered or response.accepted:
+            self._divide(quick_sync=response.quick_sync)
         self._received = max(self._received, response.serial)
         for refusal in response.refusals[:]:
             if waiter := self._resolve(refusal.ticket):
@@ -158,6 +159,17 @@ class Outbox:
             if waiter := self._resolve(ticket):
                 waiter.set_result(values[start : start + count])
             start += count
+        if not self._tickets:
+            self._peak = 0
+
+    def _divide(self, *, quick_sync: bool) -> None:
+        """Callers that all wait for one batch move in step, and only one of client, controller and host works at once.
+
+        Two batches cure that. More would cost more than they gain, and never join again, so a lull must not make any.
+        """
+        self._peak = max(self._peak, len(self._tickets))
+        halve = quick_sync and self._peak > SMALLEST_SHARE
+        self._share = max(SMALLEST_SHARE, (self._peak + 1) // 2) if halve else math.inf
 
     def _resolve(self, ticket: int) -> Waiter | None:
         """The ticket's waiter, if it still waits."""
