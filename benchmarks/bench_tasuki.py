@@ -51,8 +51,11 @@ class Tasuki(Peer):
             self.start_host()
         self.client = await self.stack.enter_async_context(Client(self.address))
         await self.ready(lambda: self.client.drain(self.relay))
-        self.instances = [self.relay, *await self.make_instances(int(self.knobs["instances"]))]
-        self.turns = itertools.cycle(self.instances)
+        self.use(self.relay, *await self.make_instances(int(self.knobs["instances"])))
+
+    def use(self, *instances: str) -> None:
+        """Calls go to the first, and a stream's batches to each in turn."""
+        self.relay, self.instances, self.turns = instances[0], instances, itertools.cycle(instances)
 
     async def start_database(self) -> str:
         import asyncpg

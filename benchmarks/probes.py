@@ -116,7 +116,8 @@ async def restore(peer: Tasuki, seconds: float) -> Metrics:
 
 async def disk(peer: Tasuki, seconds: float) -> Metrics:
     """The data directory under steady load on 20 keys, with outputs kept for 2 s. Give it --seconds 120."""
-    peer.relay, inputs = "brief", [(f"k{i % 20}", 1) for i in range(20_000)]
+    peer.use("brief")
+    inputs = [(f"k{i % 20}", 1) for i in range(20_000)]
     start, sent, peaks = perf_counter(), 0, [0] * 8
     while (elapsed := perf_counter() - start) < seconds:
         await peer.send(inputs)

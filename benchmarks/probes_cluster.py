@@ -79,7 +79,7 @@ async def failover(peer: Pair, seconds: float) -> Metrics:
 
 async def log_size(peer: Pair, seconds: float) -> Metrics:
     """The size of Tasuki's tables under a steady stream, with outputs kept for 2 s. Give it --seconds 60."""
-    peer.turns, peer.instances = itertools.repeat("brief"), ["brief"]
+    peer.use("brief")
     database, sizes, sent = await asyncpg.connect(peer.url), [], 0
     peer.stack.push_async_callback(database.close)
     size = "SELECT pg_total_relation_size('tasuki.entries') + pg_total_relation_size('tasuki.chunks')"
