@@ -17,7 +17,7 @@ from tasuki_proto.errors import TasukiError
 from tasuki_proto.wire import to_wire
 
 # With more than this waiting to go to a peer, nothing more is read from it until they have gone.
-_UNREAD_MESSAGES = 64
+_UNSENT_MESSAGES = 64
 
 
 class Conduit:
@@ -65,7 +65,7 @@ class Conduit:
                 self._wake()
             if not shell.disk_keeps_up.is_set():
                 await shell.disk_keeps_up.wait()
-            if len(self._unsent) > _UNREAD_MESSAGES:
+            if len(self._unsent) > _UNSENT_MESSAGES:
                 self._has_none.clear()
                 await self._has_none.wait()
 

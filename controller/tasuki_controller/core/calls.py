@@ -21,7 +21,7 @@ def of_task(id: str, shard: int | None) -> bytes:
 def step(world: World, relay: Relay, tag: Tag, caused: int, part: Answer) -> None:
     """One of the call's inputs has settled, causing that many more."""
     caller = tag.session, tag.ticket
-    call = world.calls.get(caller) if world.calls else None
+    call = world.calls.get(caller)
     if call is None and not caused:
         _finish(world, relay, tag, part)
         return

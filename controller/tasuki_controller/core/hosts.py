@@ -40,8 +40,7 @@ def receive(world: World, peer: Peer, request: pb.AttachRequest) -> None:
         inspection.receive_chunk(world, host, piece)
     for inspected in request.inspected[:]:
         inspection.receive(world, host, inspected)
-    if task_ops := request.task_ops[:]:
-        ops.receive(world, host, task_ops)
+    ops.receive(world, host, request.task_ops[:])
     pacing.let_go(world, host)
 
 

@@ -123,8 +123,7 @@ class Core:
             verdicts.time_out(world)
         pump.move_work(world)
         sessions.flush(world)
-        if world.expiring:
-            expiry.flush(world)
+        expiry.flush(world)
         if world.touched_shards:
             outbox.flush(world)
         cells.evict(world)

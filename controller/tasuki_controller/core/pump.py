@@ -1,8 +1,5 @@
 """The end of every turn: moves inputs, timers and drains on at each node where something has happened."""
 
-from itertools import filterfalse
-from operator import attrgetter
-
 from tasuki_controller.core import (
     clocks,
     dispatch,
@@ -19,8 +16,6 @@ from tasuki_controller.core.model import Node, World
 from tasuki_controller.core.runs import progress
 from tasuki_controller.core.tasks import chores
 
-_is_gone = attrgetter("gone")
-
 
 def move_work(world: World) -> None:
     """Route before dispatching, so that a Cell which has just filled a mailbox downstream is paused in time."""
@@ -33,7 +28,7 @@ def move_work(world: World) -> None:
             budget = chores.spread(world, budget)
         if world.stirred_runs:
             progress.move(world)
-        nodes = list(filterfalse(_is_gone, world.stirred))
+        nodes = [node for node in world.stirred if not node.gone]
         for node in nodes:
             routing.route(world, node)
             if node.settings.timed:

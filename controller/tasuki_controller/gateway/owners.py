@@ -3,8 +3,8 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AbstractAsyncContextManager, contextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -19,7 +19,6 @@ from tasuki_proto.errors import TasukiError
 T = TypeVar("T")
 # Here, or at an address.
 Place = Owned | str
-Inbound = asyncio.Queue[Message | TasukiError]
 
 # How long work waits for a shard to have an owner that answers.
 PATIENCE_SECONDS = 15.0
@@ -107,16 +106,6 @@ class Owners:
 def unavailable(index: int, reason: object, caution: str = "") -> TasukiError:
     message = f"shard {index} is not being served: {reason}. See `tasuki cluster status`, and try again. {caution}"
     return TasukiError("controller.unavailable", message.rstrip())
-
-
-@contextmanager
-def connected(shell: Shell) -> Iterator[tuple[int, Inbound]]:
-    inbound: Inbound = asyncio.Queue()
-    peer = shell.connect(inbound.put_nowait)
-    try:
-        yield peer, inbound
-    finally:
-        shell.disconnect(peer)
 
 
 async def ask_core(shell: Shell, request: Message) -> Any:

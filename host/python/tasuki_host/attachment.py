@@ -152,8 +152,8 @@ class Attachment:
 
     def expects_more(self, tape: Tape) -> bool:
         """Whether other work that came in the tape's message is about to finish, and should share its answer."""
-        batch = tape.batch
-        return bool(batch.siblings and (self.batches.keys() & batch.siblings) - {batch.work.lease})
+        own = tape.batch.work.lease
+        return any(lease != own and lease in self.batches for lease in tape.batch.siblings)
 
     def finished(self, tape: Tape) -> None:
         batch = tape.batch
