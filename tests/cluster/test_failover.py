@@ -3,7 +3,7 @@
 import asyncio
 import shutil
 import signal
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import grpc
 import pytest
@@ -21,6 +21,14 @@ from tasuki_proto.v1 import client_pb2_grpc
 pytestmark = needs_postgres
 
 SHARD = ((SHARD_HEADER, "0"),)
+# Holds the next entry back until the standby has gone. One that was under way as it stopped might be on its disk.
+HOLD_ENTRIES = """
+CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    WHILE EXISTS (SELECT FROM pg_stat_get_wal_senders()) LOOP PERFORM pg_sleep(0.05); END LOOP;
+    RETURN NEW;
+END $$;
+CREATE TRIGGER hold BEFORE INSERT ON tasuki.entries FOR EACH ROW EXECUTE FUNCTION hold()
+"""
 
 
 async def start(machine, url):
@@ -35,12 +43,13 @@ async def serving(machines, embedded):
     async def serve(url):
         await start(machines[0], url)
         await asyncio.gather(embedded.add_host(ledger_app.app), start(machines[1], url))
-        payers = Payers(client)
+        payers = stack.enter_context(closing(Payers(client)))
         await payers.progress()
         return payers
 
     async with Client(embedded.address) as client:
-        yield serve
+        with ExitStack() as stack:
+            yield serve
         await embedded.stop_hosts()
 
 
@@ -107,8 +116,10 @@ async def test_postgres_crashes_and_then_its_standby_is_promoted_while_an_append
             await asyncio.to_thread(step)
         await payers.progress(200)
 
+        await sql(HOLD_ENTRIES)
+        appending = await eventually(lambda: sql("SELECT pid FROM pg_stat_activity WHERE wait_event = 'PgSleep'"))
         await asyncio.to_thread(standby.stop)
-        waiting = "FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND query LIKE '%tasuki.entries%'"
+        waiting = f"FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND pid = {appending}"
         await eventually(lambda: sql(f"SELECT pid {waiting}"))
         # PostgreSQL now reports success, with a warning, for an entry that the standby will never have.
         assert await sql(f"SELECT pg_cancel_backend(pid) {waiting}") == "t"

@@ -3,6 +3,7 @@
 import asyncio
 import random
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -46,17 +47,17 @@ async def client(cluster, embedded):
 async def test_all_that_was_acknowledged_or_read_survives(cluster, embedded, client):
     controller = await start(cluster)
     await embedded.add_host(ledger_app.app)
-    payers = Payers(client)
-    cuts = unsynced = 0
-    while cuts < len(TAILS) or not unsynced:
-        await payers.progress()
-        if cuts == 1:
-            # This starts a new log, and puts the old one into a table.
-            await client.admin.backup(cluster.directory)
+    with closing(Payers(client)) as payers:
+        cuts = unsynced = 0
+        while cuts < len(TAILS) or not unsynced:
             await payers.progress()
-        unsynced += await asyncio.to_thread(controller.cut_power, TAILS[cuts % len(TAILS)])
-        controller, cuts = await start(cluster), cuts + 1
-    await payers.finish()
+            if cuts == 1:
+                # This starts a new log, and puts the old one into a table.
+                await client.admin.backup(cluster.directory)
+                await payers.progress()
+            unsynced += await asyncio.to_thread(controller.cut_power, TAILS[cuts % len(TAILS)])
+            controller, cuts = await start(cluster), cuts + 1
+        await payers.finish()
 
 
 async def test_a_controller_that_does_not_sync_is_caught_by_the_cut(cluster, embedded, client):

@@ -39,6 +39,12 @@ class Payers:
 
         await eventually(probe, 60)
 
+    def close(self):
+        """After a failure, they would log their errors in whichever test collects them."""
+        self._paying.add_done_callback(asyncio.Future.exception)
+        self._paying.cancel()
+        self._following.cancel()
+
     async def finish(self):
         await self.progress()
         self._going = False
