@@ -10,7 +10,7 @@ from google.protobuf import message_factory
 
 from support import shop_app, web
 from support.commands import Commands
-from support.embedded import collect, eventually, refused
+from support.embedded import collect, eventually, refused, values_of
 from support.fleet import Fleet
 from support.postgres import needs_postgres
 from tasuki import App, Client, Ctx, Relay, Tasklet
@@ -69,13 +69,15 @@ async def test_every_route_takes_an_empty_request_and_an_overlong_name(fleet):
 
 async def test_http_reaches_every_relay_from_every_controller(fleet):
     for relay in fleet.echoes:
+        # A worker that takes cases over from another runs them out of order.
+        start = len(await values_of(fleet.client, relay))
         for n, api in enumerate(fleet.apis):
             path, lines = f"/v1/relays/{relay}", {"data": "2\n3", "headers": {"Content-Type": "application/jsonl"}}
             assert await api.post(f"{path}/send", 1) == (202, {"accepted": 1})
             assert await api.post(f"{path}/send", **lines) == (202, {"accepted": 2})
             assert await api.post(f"{path}/call", 4) == (200, [4])
             assert await api.post("/v1/rpc/Drain", {"relay": relay}) == (200, {})
-            async with api.open("GET", f"{path}/outputs/out?follow=false") as events:
+            async with api.open("GET", f"{path}/outputs/out?follow=false&start={start}") as events:
                 assert sorted(re.findall(r'"value":(\d)', await events.text())) == sorted("1234" * (n + 1))
     for n, api in enumerate(fleet.apis):
         assert (await api.post("/v1/relays/saga/run", n, key=f"run{n}"))[1]["outputs"] == [n]
