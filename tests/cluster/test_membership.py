@@ -97,12 +97,13 @@ async def test_the_log_levels_off_and_a_newcomer_starts_from_the_snapshot(postgr
         assert [entry.data async for entry in client.entries("kept")] == ["first"]
 
 
-async def test_a_store_that_is_damaged_at_the_start_is_rebuilt(url, tmp_path, caplog):
-    async with server.serve(tmp_path, "127.0.0.1:0", log=url) as controller, Client(controller.address) as client:
+async def test_a_store_that_is_damaged_at_the_start_is_rebuilt(url, tmp_path, machines, caplog):
+    address = machines[0].address
+    async with server.serve(tmp_path, address, log=url), Client(address) as client:
         await client.append("kept", "note", "first")
     [table] = tmp_path.rglob("*.sst")
     table.write_bytes(b"damaged")
-    async with server.serve(tmp_path, controller.address, log=url), Client(controller.address) as client:
+    async with server.serve(tmp_path, address, log=url), Client(address) as client:
         assert [entry.data async for entry in client.entries("kept")] == ["first"]
     assert "its store is damaged, and will be rebuilt" in caplog.text
 

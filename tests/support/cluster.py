@@ -3,12 +3,13 @@
 import os
 import re
 import signal
-import socket
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
+
+from support.ports import held_address
 
 ROOT = Path(__file__).resolve().parents[2]
 TASUKI = [sys.executable, "-m", "tasuki_cli"]
@@ -69,11 +70,7 @@ class Cluster:
 
     @contextmanager
     def holding_its_port(self):
-        """The port is held but not listened on, so no other test is given it while the controller is down."""
-        with socket.socket() as holder:
-            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            holder.bind(("127.0.0.1", 0))
-            self.address = f"127.0.0.1:{holder.getsockname()[1]}"
+        with held_address() as self.address:
             yield
 
     def spawn(self, *arguments, program=TASUKI, **environment):

@@ -1,10 +1,11 @@
 """A real controller, hosts and a client, over gRPC and RocksDB, inside the test's own process."""
 
 import asyncio
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import AsyncExitStack, ExitStack, contextmanager
 
 import pytest
 
+from support.ports import held_address
 from tasuki import Client, TasukiError
 from tasuki_controller import server
 from tasuki_host import Host, HostOptions
@@ -22,6 +23,7 @@ class Embedded:
         self.client = None
         self._controller = None
         self._hosts = {}
+        self._ports = ExitStack()
 
     async def start(self, *apps, tuning=None):
         """Start the controller and a host for each app. Returns the client."""
@@ -34,11 +36,15 @@ class Embedded:
 
     async def start_controller(self):
         self._controller = AsyncExitStack()
+        self.address, self.http_address = map(self._held, (self.address, self.http_address))
         serving = server.serve(
             self.directory, self.address, http=self.http_address, tuning=self.tuning, access=self.access
         )
         self.controller = await self._controller.enter_async_context(serving)
-        self.address, self.http_address = self.controller.address, self.controller.http_address
+
+    def _held(self, address):
+        host, _, port = (address or "").partition(":")
+        return self._ports.enter_context(held_address(host)) if port == "0" else address
 
     async def stop_controller(self):
         await self._controller.aclose()
@@ -80,6 +86,7 @@ class Embedded:
             await self.client.close()
             await self.stop_hosts()
             await self.stop_controller()
+        self._ports.close()
 
 
 async def collect(items):

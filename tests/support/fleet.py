@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, closing
 from itertools import count
 
 from support.embedded import Embedded, eventually
+from support.ports import held_address
 from support.proxy import Proxy
 from tasuki_controller import server
 from tasuki_proto.sharding import shard_of
@@ -22,11 +23,7 @@ class Fleet(Embedded):
         self._serving, self._numbers = {}, count()
 
     def unused_address(self):
-        """Its port is held but not listened on."""
-        holder = self.stack.enter_context(socket.socket())
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind(("127.0.0.1", 0))
-        return f"127.0.0.1:{holder.getsockname()[1]}"
+        return self.stack.enter_context(held_address())
 
     def silent_address(self):
         """It takes connections and says nothing, as a frozen controller does."""

@@ -2,13 +2,15 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
+from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
 
 import pytest
+
+from support.ports import held_address
 
 # Debian keeps the server's programs off the PATH.
 _INITDB = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None) or shutil.which("initdb")
@@ -24,11 +26,8 @@ class Postgres:
         if _USER:
             shutil.chown(self.directory, _USER)
         self._databases = count()
-        # The port is held but not listened on, so no other test is given it while the server is down.
-        self._holder = socket.socket()
-        self._holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        self._holder.bind(("127.0.0.1", 0))
-        self.port = self._holder.getsockname()[1]
+        self._holder = ExitStack()
+        self.port = int(self._holder.enter_context(held_address()).partition(":")[2])
         if standby_of:
             self.run("pg_basebackup", "-D", "data", "-d", standby_of.url(), "-R", "--checkpoint=fast", "--no-sync")
         else:

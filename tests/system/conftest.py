@@ -7,12 +7,6 @@ from support.proxy import Proxy
 
 
 @pytest.fixture
-def cluster(cluster):
-    with cluster.holding_its_port():
-        yield cluster
-
-
-@pytest.fixture
 def jobs(cluster):
     jobs = Jobs(cluster)
     with jobs.client:

@@ -23,12 +23,6 @@ def receiver():
         yield receiver
 
 
-@pytest.fixture
-def cluster(cluster):
-    with cluster.holding_its_port():
-        yield cluster
-
-
 class Traces:
     """The spans of this process, in which tracing is on between `install` and the end of the test."""
 
