@@ -31,7 +31,7 @@ beforeAll(async () => {
   copyFileSync(join(ROOT, "package.json"), built("package.json"));
   copyFileSync(new URL("app.ts", import.meta.url), APP);
   writeFileSync(built("tsconfig.json"), "{}");
-  await cluster.startController("--lease-seconds", "1");
+  await cluster.startController("--lease-seconds", "2");
   client = new Client({ controller: cluster.address });
 });
 
@@ -43,7 +43,7 @@ afterAll(async () => {
 test.concurrent("a handler that blocks the loop for three leases runs once, and a stray promise is only logged", async () => {
   const host = start([APP]);
   await host.waitForLog(/is attached/);
-  expect(await client.call("probe", blocking("slow", 3200))).toEqual([host.child.pid]);
+  expect(await client.call("probe", blocking("slow", 6200))).toEqual([host.child.pid]);
   await host.waitForLog(/nothing awaited this:\n.*ctx was used after/);
   expect(host.log).toContain("a handler of tasklet 'probe' has blocked the event loop");
   expect(host.log.match(/began slow|is attached/g)).toEqual(["is attached", "began slow"]);
