@@ -59,6 +59,11 @@ WHOLE = {"region": "home", "note": None}
         (tuple[int, frozenset[Parcel]], [1, [{}]], [1, [WHOLE]]),
         (Slotted, {"parcel": {}}, {"parcel": WHOLE, "count": 1}),
         (Box[Parcel], {"item": {}}, {"item": WHOLE, "size": 2}),
+        (
+            tuple[Box[Parcel], Box[int]],
+            [{"item": {}}, {"item": 1}],
+            [{"item": WHOLE, "size": 2}, {"item": 1, "size": 2}],
+        ),
         (Tree, {"branches": [{}]}, {"branches": [{"branches": [], "age": 0}], "age": 0}),
         (Crate, {"parcel": {}}, {"parcel": WHOLE}),
         (Label, {"parcel": {}}, {"parcel": WHOLE}),

@@ -17,11 +17,12 @@ def filling(decode: Callable[[Any], Any], kind: Any) -> Callable[[Any], Any]:
     reachable = list(_reachable(inspect.type_info(kind), set()))
     if not any(map(_defaults, reachable)):
         return decode
-    plans = {
-        _class(info): (_defaults(info), [field.name for field in info.fields if _has_defaults_within(field.type)])
-        for info in reachable
-        if isinstance(info, inspect.DataclassType | inspect.StructType)
-    }
+    plans: dict[type, tuple[list[tuple[str, Any]], set[str]]] = {}
+    for info in reachable:
+        if isinstance(info, inspect.DataclassType | inspect.StructType):
+            # A generic class comes once for each of its arguments, and an instance does not say which it has.
+            _, nested = plans.setdefault(_class(info), (_defaults(info), set()))
+            nested.update(field.name for field in info.fields if _has_defaults_within(field.type))
 
     def fill(value: Any) -> Any:
         if plan := plans.get(type(value)):
