@@ -126,6 +126,26 @@ def test_a_script_that_never_closes_its_sync_client_exits_quietly_with_its_curso
 
 
 @pytest.mark.slow
+def test_a_dropped_sync_client_closes_once_nothing_reads_from_it_and_an_exit_hook_can_use_another(script):
+    source = """
+        import atexit, gc, time
+        kept = SyncClient()
+        atexit.register(lambda: print(kept.call("def", {"key": "a"})[0]["total"]))
+        kept.call("def", {"key": "a"})
+        descriptors = len(os.listdir("/dev/fd"))
+        for _ in range(5):
+            SyncClient().call("def", {"key": "a"})
+        cells = SyncClient().cells("def", "jobs")
+        gc.collect()
+        print(*(cell.key for cell in cells))
+        while len(os.listdir("/dev/fd")) > descriptors:
+            gc.collect()
+            time.sleep(0.01)
+    """
+    assert script(source) == ["a", "7"]
+
+
+@pytest.mark.slow
 def test_the_background_thread_ends_before_the_interpreter_does_but_serves_a_later_exit_hook(script):
     source = """
         def last():

@@ -2,7 +2,10 @@
 
 import asyncio
 import atexit
+import weakref
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar, Unpack
 
 from tasuki.client import blocking
@@ -81,8 +84,8 @@ class SyncBase(BaseClient):
 
     async def _start(self) -> Operations:
         if self._operations is None:
-            # A script that never closes its client must still store its cursors.
-            atexit.register(self._close_at_exit)
+            _unclosed.add(operations := self._connect())
+            weakref.finalize(self, blocking.leave, partial(_close, operations)).atexit = False
         return self._connect()
 
     def _submit(self, route: Route, body: bytes, id: str | None) -> Any:
@@ -96,12 +99,23 @@ class SyncBase(BaseClient):
     def close(self) -> None:
         operations, was_closed, self._closed = self._operations, self._closed, True
         if operations and not was_closed:
-            atexit.unregister(self._close_at_exit)
-            blocking.wait(operations.close)
+            blocking.wait(partial(_close, operations))
 
-    def _close_at_exit(self) -> None:
-        try:
-            self.close()
-        except TasukiError:
-            # A forked child inherits this hook, but not the connection.
-            return
+
+# Of `SyncClient`s. One that is dropped, or left open at exit, must still store its cursors and free its connection.
+_unclosed: set[Operations] = set()
+
+
+async def _close(operations: Operations) -> None:
+    if operations in _unclosed:
+        await operations.close()
+        _unclosed.discard(operations)
+
+
+@atexit.register
+def _close_all() -> None:
+    """Registered on import, so that it runs after the program's own hooks, which may use a client."""
+    # A forked child inherits the set, but not the connections.
+    with suppress(TasukiError):
+        for operations in list(_unclosed):
+            blocking.wait(partial(_close, operations))

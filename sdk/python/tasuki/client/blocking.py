@@ -152,6 +152,12 @@ def wait(work: Callable[[], Awaitable[T]]) -> T:
         raise
 
 
-def items(pages: AsyncGenerator[list[T]]) -> Iterator[T]:
+def leave(work: Callable[[], Awaitable[object]]) -> None:
+    """Start a coroutine on the loop. It takes no lock and does not wait, as a finalizer may run anywhere."""
+    _started().hand(lambda _: asyncio.ensure_future(work()))
+
+
+def items(pages: AsyncGenerator[list[T]], client: object) -> Iterator[T]:
+    """Holds on to `client`, which would close if it were dropped."""
     while (page := wait(lambda: anext(pages, None))) is not None:
         yield from page

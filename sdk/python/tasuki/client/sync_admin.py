@@ -41,7 +41,7 @@ def _listing(
     @wraps(method)
     def listing(self: _Blocking, /, *arguments: P.args, **keywords: P.kwargs) -> Iterator[T]:
         size = keywords.get("page_size") or _ITEMS_PER_TRIP
-        return blocking.items(_grouped(method(self._admin(), *arguments, **keywords), size))
+        return blocking.items(_grouped(method(self._admin(), *arguments, **keywords), size), self)
 
     # Or `help` and editors would show the wrapped method's `AsyncIterator`.
     signature = inspect.signature(method)

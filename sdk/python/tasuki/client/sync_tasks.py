@@ -81,7 +81,7 @@ class SyncTasks(SyncBase):
 
     def entries(self, conversation: str, start: int = 0, follow: bool = False) -> Iterator[Entry]:
         """See `Client.entries`."""
-        return blocking.items(self._live().tasks.entries(conversation, start, follow))
+        return blocking.items(self._live().tasks.entries(conversation, start, follow), self)
 
     def append(self, conversation: str, kind: str, data: object = None) -> int:
         """See `Client.append`."""

@@ -104,7 +104,7 @@ class SyncClient(SyncTasks):
     ) -> Iterator[Record]:
         """See `Client.read`."""
         operations, cursor = self._live(), (relay, output, reader or "")
-        for record in blocking.items(operations.read(cursor, start, follow, type)):
+        for record in blocking.items(operations.read(cursor, start, follow, type), self):
             yield record
             if reader:
                 operations.cursors.move(cursor, record.offset + 1)
@@ -115,15 +115,15 @@ class SyncClient(SyncTasks):
 
     def cells(self, relay: str, node: str) -> Iterator[CellState]:
         """See `Client.cells`."""
-        return blocking.items(self._live().cells(relay, node))
+        return blocking.items(self._live().cells(relay, node), self)
 
     def dead_letters(self, relay: str) -> Iterator[DeadLetter]:
         """See `Client.dead_letters`."""
-        return blocking.items(self._live().dead_letters(relay, 0))
+        return blocking.items(self._live().dead_letters(relay, 0), self)
 
     def redrive(self, relay: str, ids: Iterable[int] | None = None) -> int:
         """See `Client.redrive`."""
-        chosen = None if ids is None else list(ids)
+        chosen = list(ids) if isinstance(ids, Iterable) else ids
         return self._do(lambda operations: operations.resolve_dead_letters(relay, chosen, drop=False))
 
     def create_relay(self, name: str, instance: str, init_values: InitValues | None = None) -> None:
