@@ -14,6 +14,7 @@ const FINAL_CODES = new Set([
   "input.bad_key",
   "input.invalid",
   "state.mutated",
+  "task.bad_wait",
   "value.invalid",
   "limit.exceeded",
 ]);

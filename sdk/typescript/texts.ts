@@ -7,16 +7,17 @@ import { checkKey } from "../../proto/typescript/limits.js";
 /** With a task's id, the name of the conversation that it was given for want of another. */
 export const OWN_CONVERSATION = "task:";
 
-export function checkedText(text: unknown, what: string): string {
+/** A `freePrefix` does not count toward the limit. */
+export function checkedText(text: unknown, what: string, freePrefix = ""): string {
   if (typeof text !== "string" || !text) {
     throw new TasukiError("request.invalid", `${what} is a string that is not empty; this is ${shown(text)}.`);
   }
-  checkKey(what, text.startsWith(OWN_CONVERSATION) ? text.slice(OWN_CONVERSATION.length) : text);
+  checkKey(what, text.startsWith(freePrefix) ? text.slice(freePrefix.length) : text);
   return text;
 }
 
-export function optionalText(text: unknown, what: string): string {
-  return text === undefined ? "" : checkedText(text, what);
+export function optionalText(text: unknown, what: string, freePrefix = ""): string {
+  return text === undefined ? "" : checkedText(text, what, freePrefix);
 }
 
 /** A user's value, short enough for a message. */

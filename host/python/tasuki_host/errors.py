@@ -14,6 +14,7 @@ _FINAL_CODES = {
     "input.bad_key",
     "input.invalid",
     "state.mutated",
+    "task.bad_wait",
     "value.invalid",
     "limit.exceeded",
 }

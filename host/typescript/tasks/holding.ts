@@ -183,7 +183,10 @@ export class Holding {
 }
 
 function notNext(rule: string, value: unknown): TasukiError {
-  return new TasukiError("handler.invalid", `${rule}, not ${shown(value)}. For a result, use Next.complete(result).`);
+  return new TasukiError(
+    "handler.invalid",
+    `${rule}, not ${shown(value)}. Use Next.goto(checkpoint) or Next.complete(result).`,
+  );
 }
 
 function endingOf({ kind, value: reason }: Next<unknown, unknown>): { code: string; message: string; data: unknown } {

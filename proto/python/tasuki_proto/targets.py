@@ -75,6 +75,9 @@ def resolve(address: str | None = None, **given: Unpack[Credentials]) -> Target:
     target = Target(address, _token(settings["token"], settings["token_file"]), ca, cert, key)
     if not target.addresses:
         raise TasukiError("request.invalid", f"{address!r} has no address in it. Give one such as {DEFAULT_ADDRESS}.")
+    if any(each.startswith(("http://", "https://")) for each in target.addresses):
+        # It is not quoted, since a URL may hold a password.
+        raise TasukiError("request.invalid", f"give the address as host:port, like {DEFAULT_ADDRESS}, not as a URL.")
     if ca or cert:
         # gRPC would take a bad file for a controller that is down.
         target.tls_context()

@@ -143,7 +143,7 @@ class Ctx(msgspec.Struct, eq=False, gc=False):
         act, _ = acts.start(
             task_pb2.ACT_KIND_START, kind, input, recorder.new_task_id(self._position) if id is None else id, background
         )
-        act.conversation = texts.optional(conversation, "a conversation's id")
+        act.conversation = "" if conversation is None else texts.conversation(conversation)
         recorder.act(act)
         return act.id
 

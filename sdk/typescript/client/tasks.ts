@@ -7,7 +7,7 @@ import type { Schema } from "../schemas.js";
 import { prepareStart } from "../tasks/acts.js";
 import { type AsJson, type Entry, entriesIn, type Outcome, outcomeFrom, type TaskId } from "../tasks/records.js";
 import { Task } from "../tasks/task.js";
-import { checkedText, optionalText } from "../texts.js";
+import { checkedText, OWN_CONVERSATION, optionalText } from "../texts.js";
 import { decode, parse, stringify } from "../values.js";
 import { Connection } from "./connection.js";
 import { Lookups } from "./lookups.js";
@@ -96,7 +96,10 @@ export class TaskClient {
     timeoutSeconds?: number,
   ) {
     const { name, version, value } = prepareStart(kind, input);
-    const [conversation, background] = [optionalText(options.conversation, "a conversation"), !!options.background];
+    const [conversation, background] = [
+      optionalText(options.conversation, "a conversation", OWN_CONVERSATION),
+      !!options.background,
+    ];
     const route: Route = { verb, kind: name, version, conversation, background, timeoutSeconds };
     return this.sessions.submit(route, value, id, options.signal);
   }
@@ -227,5 +230,5 @@ function resultOf(kind: Task | string | undefined): Schema | undefined {
 }
 
 function named(conversation: string): string {
-  return checkedText(conversation, "a conversation");
+  return checkedText(conversation, "a conversation", OWN_CONVERSATION);
 }

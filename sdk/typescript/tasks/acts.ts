@@ -5,7 +5,7 @@ import { TasukiError } from "../../../proto/typescript/errors.js";
 import { type Act, ActKind, ActSchema } from "../../../proto/typescript/v1/task_pb.js";
 import { checkOptionNames } from "../options.js";
 import { validate } from "../schemas.js";
-import { checkedText, optionalText, shown } from "../texts.js";
+import { checkedText, OWN_CONVERSATION, optionalText, shown } from "../texts.js";
 import { decode, encode } from "../values.js";
 import { Task } from "./task.js";
 
@@ -35,7 +35,7 @@ export function start(kind: Task | string, input: unknown, options: StartOptions
     ...prepareStart(kind, input),
     id: checkedText(options.id, "a task's id"),
     background: Boolean(options.background),
-    conversation: optionalText(options.conversation, "a conversation"),
+    conversation: optionalText(options.conversation, "a conversation", OWN_CONVERSATION),
   });
 }
 

@@ -157,7 +157,9 @@ def _is_unbegun(coroutine: Coroutine[Any, Any, None]) -> bool:
 
 
 def _not_next(rule: str, value: object) -> TasukiError:
-    return TasukiError("handler.invalid", f"{rule}, not {value!r:.100}. For a result, use Next.complete(result).")
+    return TasukiError(
+        "handler.invalid", f"{rule}, not {value!r:.100}. Use Next.goto(checkpoint) or Next.complete(result)."
+    )
 
 
 def _ending(next: Next) -> tuple[bytes, common_pb2.Error]:

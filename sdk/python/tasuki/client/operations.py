@@ -4,9 +4,10 @@ import asyncio
 import secrets
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from enum import Enum
 from itertools import count
 from typing import Any
+
+import msgspec
 
 from tasuki import failure, values
 from tasuki.client import messages
@@ -48,7 +49,8 @@ def _pages(start: int, keys: list[str | None], bodies: Sequence[bytes], kind: An
 
 
 def key_text(key: object) -> str:
-    return "" if key is None else str(key.value if isinstance(key, Enum) else key)
+    """As it would be written in an input."""
+    return "" if key is None else str(msgspec.to_builtins(key, enc_hook=str))
 
 
 def creation(name: str, instance: str, init_values: InitValues | None) -> pb.CreateRelayRequest:

@@ -47,7 +47,7 @@ def start_route(
         return route
     return (
         *route,
-        ("conversation", texts.optional(conversation, "a conversation's id")),
+        ("conversation", "" if conversation is None else texts.conversation(conversation)),
         ("background", bool(background)),
     )
 
@@ -58,7 +58,7 @@ def signal_route(name: str, dedupe_id: str | None) -> Route:
 
 
 def append_route(conversation: str, kind: str) -> Route:
-    scope = "conversation", texts.checked(conversation, "a conversation's id")
+    scope = "conversation", texts.conversation(conversation)
     return pb.VERB_APPEND, "", "", None, scope, ("name", texts.checked(kind, "an entry's kind"))
 
 

@@ -20,7 +20,7 @@ def _result_type(id: str, given: Any) -> Any:
 
 
 def _conversation(kind: Any, conversation: str, **fields: object) -> Any:
-    return build(kind, conversation=texts.checked(conversation, "a conversation's id"), **fields)
+    return build(kind, conversation=texts.conversation(conversation), **fields)
 
 
 def _moment(ms: int) -> datetime:
