@@ -121,6 +121,13 @@ async def test_a_call_that_timed_out_is_answered_when_repeated(api):
     assert await values_of(api.embedded.client, "counter") == [1]
 
 
+@pytest.mark.parametrize("headers", [{}, LINES])
+async def test_a_file_may_begin_with_a_byte_order_mark(api, headers):
+    async with api.open("POST", "/v1/relays/echo/send", data="7\r\n".encode("utf-8-sig"), headers=headers) as response:
+        assert response.status == 202
+    assert await values_of(api.embedded.client, "echo") == [7]
+
+
 async def test_lines_are_numbered_across_batches(api):
     async with api.open(
         "POST",

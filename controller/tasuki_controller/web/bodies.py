@@ -1,6 +1,7 @@
 """Reads request bodies, as one JSON value or as JSON Lines, and refuses what is not a legal value."""
 
 import asyncio
+from codecs import BOM_UTF8
 from collections.abc import AsyncGenerator, AsyncIterator
 from itertools import repeat
 
@@ -26,13 +27,15 @@ async def value(request: web.Request, default: bytes = b"") -> bytes:
     while not content.at_eof():
         body += await content.readany()
         _check_unfinished("the body", body)
-    return _checked("the body", bytes(body).strip(_SPACE) or default)
+    return _checked("the body", bytes(body).removeprefix(BOM_UTF8).strip(_SPACE) or default)
 
 
 async def lines(request: web.Request) -> AsyncGenerator[list[bytes], None]:
     """The values, as they arrive. All that come before a bad line are yielded before it is refused."""
     number = 0
     async for batch in _split(request):
+        if not number:
+            batch[0] = batch[0].removeprefix(BOM_UTF8)
         if values := list(filter(None, map(bytes.strip, batch, repeat(_SPACE)))):
             try:
                 payloads.check_all("a line", values)

@@ -154,6 +154,14 @@ async def test_a_missing_controller_is_reported_with_the_remedy(embedded, connec
         await connect(connect_seconds=0.05).send("echo", 1)
 
 
+async def test_the_wait_for_a_controller_is_a_time_or_has_no_limit(embedded, app, connect):
+    await embedded.start(app)
+    await connect(connect_seconds=None, reconnect_seconds=None).send("echo", 1)
+    assert await values_of(embedded.client, "echo") == [1]
+    with refused("request.invalid", "reconnect_seconds is '5'"):
+        SyncClient(reconnect_seconds="5")
+
+
 async def test_the_address_comes_from_the_environment(embedded, app, monkeypatch):
     await embedded.start(app)
     monkeypatch.delenv("TASUKI_CONTROLLER", raising=False)

@@ -2,6 +2,7 @@
 
 import asyncio
 import atexit
+import math
 import weakref
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -12,6 +13,7 @@ from tasuki.client import blocking
 from tasuki.client.connection import Connection
 from tasuki.client.operations import Operations
 from tasuki.client.outbox import Route
+from tasuki.client.routes import checked_timeout
 from tasuki.client.session import closed
 from tasuki.client.uploads import checked_id
 from tasuki_proto import targets, tracing, transport
@@ -26,8 +28,8 @@ class BaseClient:
         self,
         address: str | None = None,
         *,
-        connect_seconds: float = 10,
-        reconnect_seconds: float = 120,
+        connect_seconds: float | None = 10,
+        reconnect_seconds: float | None = 120,
         **credentials: Unpack[targets.Credentials],
     ) -> None:
         """Connects on first use, by default to `TASUKI_CONTROLLER`, else 127.0.0.1:7411.
@@ -35,13 +37,16 @@ class BaseClient:
         For a cluster, give several addresses with commas between. Any one that answers is enough.
 
         A request fails with `controller.unavailable` once the controller has been out of reach for `connect_seconds`,
-        or, if it was reached before, for `reconnect_seconds`.
+        or, if it was reached before, for `reconnect_seconds`. `None` is no limit.
 
         `token` or `token_file`, `ca`, `client_cert` and `client_key` default to `TASUKI_TOKEN` and the like.
         """
         self._target = targets.resolve(address, **credentials)
         self.address = self._target.address
-        self._patience = connect_seconds, reconnect_seconds
+        self._patience = (
+            checked_timeout(connect_seconds, "connect_seconds") or math.inf,
+            checked_timeout(reconnect_seconds, "reconnect_seconds") or math.inf,
+        )
         self._operations: Operations | None = None
         self._closed = False
 
