@@ -14,6 +14,7 @@ from tasuki_controller.cluster.log import SharedLog
 from tasuki_controller.cluster.postgres import Link
 from tasuki_controller.cluster.postgres_log import PostgresLog
 from tasuki_controller.cluster.registry import Charter, Member, ShardRow
+from tasuki_controller.cluster.replica import ENTRY_BYTES
 from tasuki_controller.cluster.stand_in import StandIn
 from tasuki_controller.cluster.steward import Steward
 from tasuki_controller.commit import LogError
@@ -28,6 +29,9 @@ from tasuki_proto.v1 import cluster_pb2
 BEAT_SECONDS = 0.25
 # Counted in this controller's own looks, so that neither clocks nor its own pauses can make another seem dead.
 DEAD_AFTER_LOOKS = 10
+# Storing a large batch holds the GIL, at its owner and each standby, so they may not beat. Once a log has grown by a
+# full entry between two looks, nobody is taken for dead for this many.
+LENIENT_LOOKS = 60
 HANDOVER_SECONDS = 10.0
 
 _BEAT_TIMEOUT_SECONDS = 5
@@ -71,6 +75,7 @@ class Cluster(Shards):
         self._members: dict[str, Member] = {}
         # By member, for how many looks it has not beaten.
         self._silences: dict[str, int] = {}
+        self._lenient_looks = 0
         self._looked = asyncio.Event()
         self.rounds = Rounds()
 
@@ -141,11 +146,13 @@ class Cluster(Shards):
         silences = {
             each.id: (self._silences.get(each.id, 0) + 1) * (each == self._members.get(each.id)) for each in members
         }
-        for member in members:
-            if silences[member.id] >= DEAD_AFTER_LOOKS:
-                log.warning("the controller at %s has gone silent", member.address)
-                await registry.remove(self._beating, id=member.id)
-        self._members = {each.id: each for each in members if silences[each.id] < DEAD_AFTER_LOOKS}
+        is_heavy = any(now.log_bytes - was.log_bytes >= ENTRY_BYTES for now, was in zip(rows, self.rows, strict=False))
+        self._lenient_looks = LENIENT_LOOKS if is_heavy else max(self._lenient_looks - 1, 0)
+        dead = [each for each in members if silences[each.id] >= DEAD_AFTER_LOOKS and not self._lenient_looks]
+        for member in dead:
+            log.warning("the controller at %s has gone silent", member.address)
+            await registry.remove(self._beating, id=member.id)
+        self._members = {each.id: each for each in members if each not in dead}
         self._silences, self.rows = silences, rows
         staying = tuple(id for id, member in self._members.items() if not member.leaving)
         self.duties = assignment.assign(tuple(row.owner for row in rows), staying)

@@ -72,10 +72,14 @@ class Replica:
                     self._pieces.clear()
                 self._pieces.append(data[2:])
                 if data[1] == _LAST:
-                    self.apply(Batch(*_decode(b"".join(self._pieces))), place)
+                    self.apply(self._take_batch(), place)
                 self.tail = place
             if self.tail == page.tail:
                 return
+
+    def _take_batch(self) -> Batch:
+        data, self._pieces = b"".join(self._pieces), []
+        return Batch(*_decode(data))
 
     async def _rebuild(self, tail: Place) -> None:
         if self.tail.position:
@@ -121,6 +125,8 @@ class Tenure:
             header = bytes([keys.FORMAT_VERSION, _MORE if end < len(data) else _LAST])
             await replica.log.append(self.epoch, tail, header + data[start:end])
             tail += 1
+        # Applying a large batch copies it twice more.
+        del data
         replica.apply(batch, Place(tail, self.epoch))
         self._overlay.forget()
 
