@@ -17,12 +17,12 @@ _VARINT, _SIZED = 0, 2
 _FIXED_BYTES = {1: 8, 5: 4}
 
 
-def parse(kind: type[Message], data: bytes) -> Message | TasukiError:
+def parse(kind: type[Message], data: bytes | bytearray) -> Message | TasukiError:
     """If this raised, gRPC would log a traceback, and give a status that peers retry."""
     try:
         if len(data) > 2 * limits.REQUEST_FIELDS:
             _count(kind.DESCRIPTOR, data, 0, len(data), 0)  # type: ignore[arg-type]
-        return kind.FromString(data)
+        return kind.FromString(data)  # type: ignore[arg-type]
     except TasukiError as error:
         return error.with_traceback(None)
     except (DecodeError, IndexError, KeyError):
@@ -38,7 +38,7 @@ def _layout(kind: Descriptor) -> tuple[dict[int, Descriptor], set[int]]:
     return nested, {field.number for field in kind.fields if field.is_repeated and field.type not in sized}
 
 
-def _count(kind: Descriptor, data: bytes, at: int, end: int, count: int) -> int:
+def _count(kind: Descriptor, data: bytes | bytearray, at: int, end: int, count: int) -> int:
     nested, packed = _layout(kind)
     while at < end and count <= limits.REQUEST_FIELDS:
         tag, at = _varint(data, at)
@@ -58,7 +58,7 @@ def _count(kind: Descriptor, data: bytes, at: int, end: int, count: int) -> int:
     return count
 
 
-def _varint(data: bytes, at: int) -> tuple[int, int]:
+def _varint(data: bytes | bytearray, at: int) -> tuple[int, int]:
     if (value := data[at]) < 0x80:
         return value, at + 1
     value = 0

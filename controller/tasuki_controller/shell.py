@@ -93,6 +93,8 @@ class Shell(Switchboard):
         if self._spans:
             self._spans.before_turn(events)
         turn = self._core.turn(events, _now_ms())
+        # A large message is let go before its batch is copied to the disk.
+        del events
         if self._spans and self._spans.after_turn(turn.effects):
             turn.effects.insert(0, self._spans_effect)
         ready = self._commit.add(turn)

@@ -12,6 +12,7 @@ import {
 } from "../../proto/typescript/v1/host_pb.js";
 import type { Window } from "../../proto/typescript/window.js";
 import { Draft } from "./cells/draft.js";
+import { inParts } from "./parts.js";
 
 const RESULTS = AttachRequestSchema.field.results.number;
 
@@ -71,11 +72,11 @@ export class Outgoing {
   take(window: Window): Uint8Array[] {
     const { messages } = this;
     this.messages = [];
-    return messages.map(({ request, drafts }) => {
+    return messages.flatMap(({ request, drafts }) => {
       request.asksHeard = window.send();
       const writer = new BinaryWriter().raw(toBinary(AttachRequestSchema, request));
       for (const draft of drafts) writer.tag(RESULTS, WireType.LengthDelimited).bytes(draft.encode());
-      return writer.finish();
+      return inParts(writer.finish());
     });
   }
 

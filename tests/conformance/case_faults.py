@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from conformance.scripts import REPORT, add, at, do, emit, job, pick, then
+from conformance.scripts import MIB, REPORT, TELL, add, at, do, emit, job, pick, then
 from support.cluster import wait_until
 from tasuki_proto.v1 import host_pb2 as pb
 from tasuki_proto.v1 import task_pb2
@@ -39,6 +39,21 @@ class Midway:
 @pytest.fixture
 def midway(client, relay, outside):
     return lambda: Midway(client, relay("script"), outside)
+
+
+def test_a_stream_that_ends_between_parts_commits_nothing(relay, host, outside, wire):
+    script, cuts = relay("script"), []
+
+    def cut_once_before_the_last_part(request):
+        if request.part.last and not cuts:
+            cuts.append(request)
+            return True
+        return False
+
+    host.tap.on_request = cut_once_before_the_last_part
+    [facts] = script.settle(do(outside.note, ["pad", 9, MIB], TELL))
+    assert [note["items"] for note in outside.notes()] == [[], []] and len(facts["items"]) == 9
+    assert len(wire.all(pb.Part, last=False)) >= 2
 
 
 def test_a_revoked_attempt_that_returns_late_changes_nothing(relay, outside, wire):

@@ -183,7 +183,15 @@ def test_a_value_may_be_as_large_as_the_limit_allows(relay):
     assert relay("script").call(emit(text)) == [text]
 
 
-@pytest.mark.parametrize(("mib", "count"), [(17, 1), (13, 5)], ids=["value", "attempt"])
+@pytest.mark.slow
+def test_an_attempt_may_be_larger_than_a_grpc_message(relay):
+    told = relay("script").call(["pad", 13, MIB], *[TELL] * 11)
+    assert [facts["items"] for facts in told] == [["x" * MIB] * 13] * 11
+
+
+@pytest.mark.parametrize(
+    ("mib", "count"), [(17, 1), pytest.param(13, 40, marks=pytest.mark.slow)], ids=["value", "attempt"]
+)
 def test_what_is_past_a_limit_fails_its_input_and_not_the_stream(relay, mib, count):
     script = relay("script")
     script.settle(do(["pad", mib, MIB], *[TELL] * count))

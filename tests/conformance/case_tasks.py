@@ -173,6 +173,13 @@ def test_a_reservation_may_come_in_parts(execute, wire):
     assert len(wire.all(pb.Reserve, more=True)) > 1
 
 
+@pytest.mark.slow
+def test_a_commit_may_be_larger_than_a_grpc_message(client, unique):
+    talk = unique()
+    client.execute("job", job(then("complete", None, effects=[["pad", 11, 13 * MIB]])), conversation=talk)
+    assert [entry.data for entry in client.entries(talk)] == ["x" * 13 * MIB] * 11
+
+
 def test_a_commit_reads_and_writes_its_conversations_state(client, unique):
     talk, first = unique(), [["get", "a"], ["set", "a", 1], ["set", "b", 2], ["get", "a"]]
     second = [["get", "b"], ["unset", "b"], ["get", "b"], ["set", "c", None]]

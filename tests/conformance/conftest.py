@@ -25,11 +25,11 @@ def pytest_generate_tests(metafunc):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(config, items):
-    """Each host's coverage is judged after its other cases, and only if they all run."""
+    """Each host's coverage is judged after its other cases, and only if all but the slow ones run."""
     items.sort(key=lambda item: (item.callspec.id.partition("-")[0], _LATE.get(item.path.name, 0)))
-    collected = len(items)
+    needed = {item for item in items if not item.get_closest_marker("slow")}
     yield
-    if len(items) < collected or len({item.path for item in items}) < len(list(config.rootpath.glob("case_*.py"))):
+    if needed - set(items) or len({item.path for item in items}) < len(list(config.rootpath.glob("case_*.py"))):
         for item in items:
             if item.path.name == "case_coverage.py":
                 item.add_marker(pytest.mark.skip(reason="coverage is judged only when all the cases run"))

@@ -9,6 +9,7 @@ from google.protobuf.message import Message
 
 from support.cluster import wait_until
 from tasuki_proto import transport
+from tasuki_proto.parts import Joiner
 from tasuki_proto.v1 import host_pb2 as pb
 
 SERVICE = "tasuki.v1.HostService"
@@ -103,11 +104,14 @@ class Tap:
             context.abort(call.code(), call.details())
 
     def _passed(self, messages, hook):
+        joiner = Joiner()
         with suppress(grpc.RpcError):
             for message in messages:
                 if (edit := getattr(self, hook)) and edit(message):
                     return
                 self._transcript.record(message)
+                if hook == "on_request" and message.HasField("part") and (whole := joiner.add(message.part)):
+                    self._transcript.record(pb.AttachRequest.FromString(whole))
                 yield message
 
     def cut(self):

@@ -230,6 +230,22 @@ def test_a_run_past_the_size_limit_is_undone_with_all_its_outputs(bench, monkeyp
     assert history(bench, "run") == ["run a", "run b", "compensate b", "compensate a"]
 
 
+def test_a_hook_whose_outputs_would_not_fit_a_message_leaves_its_run_stuck(bench, monkeypatch):
+    host = bench.host(steps(bench, "abc"))
+    start(bench.session(), "run")
+    host.finish(*host.work())
+    [work] = host.work()
+    cancel(bench, "run")
+    with monkeypatch.context() as patch:
+        patch.setattr(limits, "ANSWER_BYTES", 1000)
+        host.finish(work, values=[b'"%b"' % (b"x" * 1000)])
+    stuck = view(bench, "run")["stuck"]
+    assert (stuck["node"], stuck["action"], stuck["error"]["code"]) == ("b", "compensate", "limit.exceeded")
+    resume(bench, "run", skip=True)
+    host.finish_all()
+    assert history(bench, "run") == ["run a", "run b", "compensate a"]
+
+
 def test_an_id_starts_another_run_after_its_retention(bench):
     hello = steps(bench)
     hello.relays[0].retention_seconds = 2 * 3600

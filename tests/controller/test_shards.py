@@ -222,14 +222,21 @@ def test_a_call_is_answered_or_fails_with_what_only_the_other_shard_knows(shards
     assert not returned(shards[AWAY])
 
 
-def test_an_answer_too_large_for_a_letter_fails_its_call(shards, act, monkeypatch):
-    host = shards[HOME].host()
+def test_an_answer_too_large_for_a_letter_comes_in_pieces_through_restarts_and_repeats(shards, act):
+    shards[HOME].restart(page_bytes=20)
+    host, answer = shards[HOME].host(), [letter * 500 for letter in "abc"]
     act(call("c"))
     shards.carry()
-    monkeypatch.setattr(limits, "ATTEMPT_BYTES", 70)
-    host.finish_all()
-    shards.carry()
-    assert view(shards[AWAY], "c")["outcome"]["error"]["code"] == "limit.exceeded"
+    host.finish(*host.work(), values=[json.dumps(value).encode() for value in answer], value_ends=[3])
+    sizes = []
+    while page := shards.collect(HOME, AWAY):
+        assert view(shards[AWAY], "c")["outcome"] is None
+        sizes.append(page.ByteSize())
+        shards[AWAY].ask(page)
+        shards[AWAY].restart()
+        shards.collect(HOME, AWAY, shards[AWAY].ask(page).received)
+    assert view(shards[AWAY], "c")["outcome"]["result"] == answer
+    assert max(sizes) < 500 and shards[AWAY].stored(keys.LETTER_PIECE) == []
 
 
 def test_an_aborted_caller_does_not_wait_for_a_flow_on_another_shard(shards, act):

@@ -65,6 +65,7 @@ CLUSTER_TABLES = {
     "PERMITS": letter_records.Pools,
     "CORRESPONDENCE": letter_records.Correspondence,
     "LETTER": letter_records.Envelope,
+    "LETTER_PIECE": records.Blob,
     "RETURNED": letter_records.Returned,
     "RETURNED_ACT": records.Blob,
     "RETURNED_COUNT": letter_records.ReturnedCount,

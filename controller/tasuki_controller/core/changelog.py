@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from tasuki_controller.core import keys, records
+from tasuki_controller.core import keys, pages, records
 from tasuki_controller.core.model import Cell, Host, Node, World
 from tasuki_proto.v1 import host_pb2 as pb
 
@@ -24,6 +24,19 @@ def seal(world: World, node: Node, cell: Cell) -> None:
     world.store.put(keys.of_cell(keys.LOG_RECORD, node.id, cell.key, head.next_record), record)
     head.next_record += 1
     head.tail = b""
+
+
+def seal_pages(world: World, node: Node, cell: Cell, changes: list[bytes]) -> int:
+    """Log all but the last page of these, so that no record is more than a host can read. Returns how many that was."""
+    *full, last = pages.spans(world, map(len, changes))
+    head = cell.head
+    for span in full:
+        data = b"".join(changes[span])
+        head.change_seq += span.stop - span.start
+        head.log_bytes += len(data)
+        head.tail += data
+        seal(world, node, cell)
+    return int(last.start)
 
 
 def erase(world: World, node: Node, cell: Cell) -> None:

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from tasuki_controller.core import graphs, letter_records, outbox, returned, templates
+from tasuki_controller.core import graphs, keys, letter_records, outbox, records, returned, templates
 from tasuki_controller.core.letter_records import (
     CallAbandoned,
     CallAnswer,
@@ -11,6 +11,7 @@ from tasuki_controller.core.letter_records import (
     KindDeclared,
     Letter,
     Order,
+    Piece,
     Refusal,
     RelayDeclared,
     RelayDeleted,
@@ -27,14 +28,31 @@ def deliver(world: World, peer: Peer, request: pb.DeliverRequest) -> None:
     received = outbox.counters_for(world, origin).received
     if request.first > received + 1:
         raise outbox.out_of_step(origin, request.to, f"{request.first - 1:,} were confirmed, and {received:,} received")
-    try:
-        letters = [letter_records.decode(data) for data in request.letters[received + 1 - request.first :]]
-    except msgspec.DecodeError as error:
-        raise violation(f"a letter cannot be read ({error}), perhaps as it is from a newer release") from None
+    letters = list(map(_decode, request.letters[received + 1 - request.first :]))
     for letter in letters:
         _apply(world, origin, letter)
         outbox.touch(world, origin).received += 1
     world.reply(peer, pb.DeliverResponse(received=received + len(letters)))
+
+
+def _decode(data: bytes) -> Letter:
+    try:
+        return letter_records.decode(data)
+    except msgspec.DecodeError as error:
+        raise violation(f"a letter cannot be read ({error}), perhaps as it is from a newer release") from None
+
+
+def _add_piece(world: World, origin: int, piece: Piece) -> None:
+    """Each is confirmed as any letter is, so it is stored until the last has come."""
+    if not piece.last:
+        key = keys.numbered(keys.LETTER_PIECE, origin, world.correspondence[origin].received + 1)
+        world.store.put(key, records.Blob(piece.data))
+        return
+    earlier = dict(world.store.scan(records.Blob, keys.owned(keys.LETTER_PIECE, origin)))
+    letter = _decode(b"".join([*(blob.data for blob in earlier.values()), piece.data]))
+    while earlier:
+        world.store.delete(earlier.popitem()[0])
+    _apply(world, origin, letter)
 
 
 def _apply(world: World, origin: int, letter: Letter) -> None:
@@ -60,3 +78,5 @@ def _apply(world: World, origin: int, letter: Letter) -> None:
             allotting.receive(world, origin, letter)
         case Grant():
             permits.receive(world, letter)
+        case Piece():
+            _add_piece(world, origin, letter)

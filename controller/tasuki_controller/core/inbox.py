@@ -6,7 +6,7 @@ They settle out of order, so each turn also stores which have left. Both kinds o
 
 from collections.abc import Sequence
 
-from tasuki_controller.core import keys, latency, records
+from tasuki_controller.core import keys, latency, pages, records
 from tasuki_controller.core.model import Inbox, Node, Sender, World
 from tasuki_controller.core.records import Chunk, Stamps, Tag
 from tasuki_controller.core.stamps import joined
@@ -26,7 +26,8 @@ def append(
     first = counters.next_seq
     counters.next_seq += len(bodies)
     counters.backlog += len(bodies)
-    counters.backlog_bytes += sum(map(len, bodies))
+    counters.backlog_bytes += (size := sum(map(len, bodies)))
+    node.inbox.incoming_bytes += size
     if stamps:
         incoming.stamps = joined(incoming.stamps, len(incoming.bodies), stamps)
     incoming.bodies += bodies
@@ -39,15 +40,29 @@ def append(
 
 
 def seal(world: World, node: Node) -> tuple[int, records.Segment]:
-    """Store what this turn has accepted; return it with its first seq."""
-    segment = node.inbox.incoming
+    """Store what this turn has accepted. Returns its first seq, and its first segment."""
+    box, segment = node.inbox, node.inbox.incoming
     first = node.counters.next_seq - len(segment.bodies)
     if segment.bodies:
-        node.inbox.incoming = records.Segment()
-        world.store.put(keys.numbered(keys.INBOX_SEGMENT, node.id, first), segment)
         if not node.routes_to:
             latency.accepted(world, node, first, len(segment.bodies))
+        if box.incoming_bytes > world.tuning.window_bytes:
+            # A segment is routed whole, so a large one would overfill the window.
+            head, *rest = pages.spans(world, map(len, segment.bodies))
+            for span in rest:
+                key = keys.numbered(keys.INBOX_SEGMENT, node.id, first + span.start)
+                world.store.put(key, _slice(segment, first, span))
+            segment = _slice(segment, first, head)
+        world.store.put(keys.numbered(keys.INBOX_SEGMENT, node.id, first), segment)
+        box.incoming, box.incoming_bytes = records.Segment(), 0
     return first, segment
+
+
+def _slice(segment: records.Segment, first_seq: int, span: slice) -> records.Segment:
+    seqs = range(first_seq + span.start, first_seq + span.stop)
+    tags = {seq: segment.tags[seq] for seq in seqs if seq in segment.tags}
+    stamps = segment.stamps and Stamps(*(column[span] for column in segment.stamps))
+    return records.Segment(segment.bodies[span], tags, segment.keys[span], stamps)
 
 
 def remove(node: Node, seqs: list[int]) -> Chunk:

@@ -72,6 +72,7 @@ CHORE = b"^"  # + id
 # Owned by another shard of the cluster.
 CORRESPONDENCE = b"<"
 LETTER = b">"  # + number
+LETTER_PIECE = b"="  # + the number of the letter that brought it
 
 # Owned by the shard.
 RETURNED = b"("  # + id

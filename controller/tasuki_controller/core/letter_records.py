@@ -70,7 +70,16 @@ class Grant(Record, tag=8):
     keep: int
 
 
-Letter = Order | Refusal | CallAnswer | CallAbandoned | KindDeclared | RelayDeclared | RelayDeleted | Claim | Grant
+class Piece(Record, tag=9):
+    """The next bytes of an encoded letter that is too large for one delivery."""
+
+    data: bytes
+    last: bool
+
+
+Letter = (
+    Order | Refusal | CallAnswer | CallAbandoned | KindDeclared | RelayDeclared | RelayDeleted | Claim | Grant | Piece
+)
 
 decode = msgspec.msgpack.Decoder(Letter).decode
 

@@ -6,7 +6,7 @@ A letter is stored in the batch of its cause, and none stays in memory. `deliver
 from functools import partial
 
 from tasuki_controller.core import keys, pages, records, waits
-from tasuki_controller.core.letter_records import Correspondence, Envelope, KindDeclared, Letter
+from tasuki_controller.core.letter_records import Correspondence, Envelope, KindDeclared, Letter, Piece
 from tasuki_controller.core.model import Kind, Peer, World
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import admin_pb2
@@ -14,7 +14,16 @@ from tasuki_proto.v1 import peer_pb2 as pb
 
 
 def post(world: World, to: int, letter: Letter) -> None:
-    counters, data = touch(world, to), records.encode(letter)
+    data, most = records.encode(letter), 16 * world.tuning.page_bytes
+    if len(data) <= most:
+        _store(world, to, data)
+        return
+    for start in range(0, len(data), most):
+        _store(world, to, records.encode(Piece(data[start : start + most], start + most >= len(data))))
+
+
+def _store(world: World, to: int, data: bytes) -> None:
+    counters = touch(world, to)
     world.store.put(keys.numbered(keys.LETTER, to, counters.next), Envelope(world.now_ms, counters.sent_bytes, data))
     counters.next += 1
     counters.sent_bytes += len(data)

@@ -18,7 +18,7 @@ T = TypeVar("T")
 DEFAULT_PORT = "out"
 _CELL_ACTS = task_pb2.ACT_KIND_START, task_pb2.ACT_KIND_SIGNAL, task_pb2.ACT_KIND_ABORT
 FAILURES = pb.STOP_KIND_FAILED, pb.STOP_KIND_REJECTED
-_MOST_ITEMS = limits.REQUEST_BYTES // limits.ITEM_BYTES
+_MOST_ITEMS = 2 * limits.ATTEMPT_ITEMS
 
 
 class Report(msgspec.Struct, gc=False):
@@ -45,6 +45,8 @@ class Report(msgspec.Struct, gc=False):
     traceparents: dict[int, str] = {}
     # Runs that the controller has cut short, so that the host's state is ahead of the log.
     voided: list[Cell] = []
+    # It holds more than one value may.
+    is_large: bool = False
 
 
 def on_ports(by_value: list[T], ports: list[str], wanted: frozenset[str]) -> list[T]:
@@ -194,11 +196,11 @@ def _check_sizes(report: Report) -> None:
         others.setdefault(item, []).extend(act.value for act in acts)
     if _weight(report.changes) + _weight(report.values) + sum(map(_weight, others.values())) <= limits.VALUE_BYTES:
         return
+    report.is_large = True
     limits.check_value("a change", max(report.changes, key=len, default=b""))
     for item, (changes, values) in enumerate(zip(*map(pairwise, (report.change_ends, report.value_ends)), strict=True)):
-        size = _weight(report.changes[slice(*changes)] + report.values[slice(*values)] + others.get(item, []))
-        if size > limits.ATTEMPT_BYTES:
-            raise limits.exceeded("all that an attempt emits and records", size, limits.ATTEMPT_BYTES)
+        own = report.changes[slice(*changes)] + report.values[slice(*values)] + others.get(item, [])
+        limits.check_attempt("all that an attempt emits and records", _weight(own), len(own))
 
 
 def _weight(items: list[bytes]) -> int:

@@ -15,6 +15,7 @@ from tasuki_controller.core.records import Answer, Chunk, Stamps, Tag
 from tasuki_controller.core.reports import Report
 from tasuki_controller.core.runs import notes
 from tasuki_controller.core.stamps import picked
+from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 
 
@@ -119,6 +120,9 @@ def _copies(
         elif static and (strays := [key for key in own if key not in static]):
             message = f"cells_for gave the key {strays[0]!r}, which is not in cell_keys. Add it, or fix cells_for."
             dead_letters.bury(world, router, None, settled, item, TasukiError("input.bad_key", message), 0)
+        elif (size := len(own) * len(settled.bodies[item])) > limits.ATTEMPT_BYTES:
+            error = limits.exceeded(f"the input, copied for each of its {len(own):,} keys,", size, limits.ATTEMPT_BYTES)
+            dead_letters.bury(world, router, None, settled, item, error, 0)
         elif times and cells_for and not own:
             items.append(item)
             routed.append("")

@@ -119,6 +119,8 @@ def _commit_runs(world: World, seat: Seat, report: Report, never_ran: set[Cell])
                 if head.tail:
                     changelog.seal(world, node, cell)
                 head.oldest_version, head.schema_version = head.oldest_version or version, version
+            if report.is_large:
+                first += changelog.seal_pages(world, node, cell, changes[first:last])
             data = join(changes[first:last])
             head.change_seq += last - first
             head.log_bytes += len(data)

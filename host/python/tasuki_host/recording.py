@@ -4,7 +4,7 @@ from bisect import bisect_left
 from operator import itemgetter
 from typing import Any
 
-from tasuki.context import SURELY_TOO_MANY_BYTES, Ctx
+from tasuki.context import Ctx
 from tasuki_host import undoing
 from tasuki_host.agenda import FIRING, Agenda
 from tasuki_host.batch import Batch, Timer
@@ -13,6 +13,9 @@ from tasuki_proto import limits, timers
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import host_pb2 as pb
 from tasuki_proto.v1 import task_pb2
+
+# An attempt is weighed each time that it has grown by this, which stops a runaway soon after either limit.
+_WEIGH_BYTES = limits.ATTEMPT_ITEMS * limits.ITEM_BYTES
 
 
 class Recording:
@@ -31,6 +34,7 @@ class Recording:
         self.values: list[bytes] = []
         # About the size of all but the changes, that of failed attempts too.
         self.value_bytes = 0
+        self.weigh_at = _WEIGH_BYTES
         self.ports: dict[int, str] = {}
         self.event_times: list[int] = []
         self._changes: list[bytes] = []
@@ -114,7 +118,7 @@ class Recording:
 
     def _count(self, size: int) -> None:
         self.value_bytes += size + limits.ITEM_BYTES
-        if self.value_bytes > SURELY_TOO_MANY_BYTES:
+        if self.value_bytes > self.weigh_at:
             self.check_size()
 
     def check_size(self) -> None:
@@ -125,8 +129,9 @@ class Recording:
             *(act.ByteSize() for at, act in self._acts if at == item),
         ]
         ports = sum(len(port.encode()) for at, port in self.ports.items() if at >= first)
-        if (size := sum(sizes) + limits.ITEM_BYTES * len(sizes) + ports) > limits.ATTEMPT_BYTES:
-            raise limits.exceeded("all that this attempt emits and records", size, limits.ATTEMPT_BYTES)
+        size = sum(sizes) + limits.ITEM_BYTES * len(sizes) + ports
+        limits.check_attempt("all that this attempt emits and records", size, len(sizes))
+        self.weigh_at = self.value_bytes + min(_WEIGH_BYTES, limits.ATTEMPT_BYTES - size)
 
     def new_task_id(self, position: int) -> str:
         """The same for every attempt, so that a handler can give it to an outside service."""

@@ -9,17 +9,18 @@ from typing import Protocol
 import grpc
 
 from tasuki_host.attachment import Attachment
-from tasuki_proto import transport
+from tasuki_proto import parts, transport
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.owners import Link, Owners
 from tasuki_proto.sharding import SHARD_HEADER
 from tasuki_proto.v1 import host_pb2 as pb
-from tasuki_proto.v1 import host_pb2_grpc
 from tasuki_proto.window import Window
 from tasuki_proto.wire import from_wire
 
-Call = grpc.aio.StreamStreamCall[pb.AttachRequest, pb.AttachResponse]
+# It takes requests encoded, since their size decides how they are sent.
+Call = grpc.aio.StreamStreamCall[bytes, pb.AttachResponse]
 
+_ATTACH = "/tasuki.v1.HostService/Attach"
 # How long it may take to find a controller before that is logged.
 _QUIET_SECONDS = 0.5
 
@@ -100,7 +101,8 @@ class Stream:
             report_absence(place, cause)
 
     async def _open(self, link: Link, talk: Callable[[Call], Awaitable[None]]) -> None:
-        call = host_pb2_grpc.HostServiceStub(link.channel).Attach(metadata=((SHARD_HEADER, str(self.shard)),))
+        metadata, parse = ((SHARD_HEADER, str(self.shard)),), pb.AttachResponse.FromString
+        call: Call = link.channel.stream_stream(_ATTACH, response_deserializer=parse)(metadata=metadata)
         try:
             await transport.admitted(call)
             await talk(call)
@@ -111,7 +113,7 @@ class Stream:
         request = pb.AttachRequest(hello=self._hello)
         request.hello.check_only = self.is_checking = True
         try:
-            await call.write(request)
+            await call.write(request.SerializeToString())
             if isinstance(response := await call.read(), pb.AttachResponse):
                 if response.HasField("error"):
                     raise from_wire(response.error)
@@ -122,7 +124,7 @@ class Stream:
     async def _serve(self, call: Call) -> None:
         attachment = self.attachment = self._host.attach(self)
         try:
-            await call.write(pb.AttachRequest(hello=self._hello))
+            await call.write(pb.AttachRequest(hello=self._hello).SerializeToString())
             window = Window()
             tasks = (asyncio.create_task(job(call, attachment, window)) for job in (self._read, self._write))
             await transport.first_to_end(*tasks)
@@ -152,7 +154,8 @@ class Stream:
                 attachment.drain()
             while (draining or not window.is_full) and (request := attachment.take(now())):
                 request.asks_heard = window.send()
-                await call.write(request)
+                for data in parts.encoded(request):
+                    await call.write(data)
         # The controller ends the stream once it has read all this, and that ends `_read`.
         await call.done_writing()
         await asyncio.Future()

@@ -3,7 +3,7 @@
 import { inspect } from "node:util";
 import { create } from "@bufbuild/protobuf";
 import { TasukiError } from "../../../proto/typescript/errors.js";
-import { ATTEMPT_BYTES, checkKey, exceeded, ITEM_BYTES } from "../../../proto/typescript/limits.js";
+import { checkAttempt, checkKey, ITEM_BYTES } from "../../../proto/typescript/limits.js";
 import { type Timer, TimerKind, TimerSchema } from "../../../proto/typescript/v1/host_pb.js";
 import type { Act } from "../../../proto/typescript/v1/task_pb.js";
 import { checkOptionNames } from "../../../sdk/typescript/options.js";
@@ -52,6 +52,7 @@ export class Attempt implements Ctx, Recorder {
   readonly #run: Run;
   readonly #changeSeq: number;
   readonly #isFirst: boolean;
+  #items = 0;
   #aborter: AbortController | undefined;
 
   /** A firing that was redriven has both a position and a timer. */
@@ -217,7 +218,8 @@ export class Attempt implements Ctx, Recorder {
 
   #grow(bytes: number): void {
     const size = this.bytes + bytes + ITEM_BYTES;
-    if (size > ATTEMPT_BYTES) throw exceeded("all that this attempt emits and records", size, ATTEMPT_BYTES);
+    checkAttempt("all that this attempt emits and records", size, this.#items + 1);
+    this.#items++;
     this.bytes = size;
   }
 

@@ -3,7 +3,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { create } from "@bufbuild/protobuf";
 import { TasukiError } from "../../../proto/typescript/errors.js";
-import { ATTEMPT_BYTES, exceeded } from "../../../proto/typescript/limits.js";
+import { checkAttempt } from "../../../proto/typescript/limits.js";
 import {
   type Effects,
   type EntryPage,
@@ -153,7 +153,7 @@ export class Holding {
     op.effects = effects;
     const checkpoint = next && this.write(next, op);
     const total = op.park?.on.reduce((sum, name) => sum + Buffer.byteLength(name) + 3, size) ?? size;
-    if (total > ATTEMPT_BYTES) throw exceeded("all that this commit holds and waits on", total, ATTEMPT_BYTES);
+    checkAttempt("all that this commit holds and waits on", total, op.park?.on.length ?? 0);
     this.spans?.committing(op);
     return this.link.ask(op, total).then(({ verdict }) => {
       if (verdict === Verdict.CONFLICT) return verdict;

@@ -2,7 +2,7 @@
 
 import { create } from "@bufbuild/protobuf";
 import { TasukiError } from "../../../proto/typescript/errors.js";
-import { ATTEMPT_BYTES, exceeded, ITEM_BYTES } from "../../../proto/typescript/limits.js";
+import { checkAttempt, ITEM_BYTES } from "../../../proto/typescript/limits.js";
 import {
   type Act,
   ActKind,
@@ -33,6 +33,7 @@ const ABSENT = new Uint8Array();
 export class Transaction implements Tx {
   /** About how many bytes its effects take. */
   size = 0;
+  private items = 0;
   private isOpen = true;
   private readonly reads = new Map<string, TaskReply>();
   private readonly writes = new Map<string, Uint8Array>();
@@ -120,7 +121,8 @@ export class Transaction implements Tx {
       throw new TasukiError("ctx.expired", "tx was used after its function returned. Finish the work before that.");
     }
     const total = this.size + Buffer.byteLength(text) + bytes + ITEM_BYTES;
-    if (total > ATTEMPT_BYTES) throw exceeded("all that this commit holds", total, ATTEMPT_BYTES);
+    checkAttempt("all that this commit holds", total, this.items + 1);
+    this.items++;
     this.size = total;
   }
 

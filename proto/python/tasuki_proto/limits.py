@@ -15,8 +15,10 @@ ERROR_CHARACTERS = 16 * KIB
 MAILBOX_CAPACITY = 1024 * 1024
 CONCURRENCY = 4096
 SHARDS = 256
-# Everything that one attempt records and emits commits together, so it travels in one message.
-ATTEMPT_BYTES = 64 * MIB
+# Everything that one attempt records and emits commits together, so it is in the controller's memory at once.
+ATTEMPT_BYTES = 512 * MIB
+# Its values, changes, timers and acts. One turn settles them all, and the turn must end.
+ATTEMPT_ITEMS = 1024 * 1024
 # What each value, change, timer or act counts for besides its own size.
 ITEM_BYTES = 64
 # The answer to one call, the outcome of one run, or the JSON of one Cell's state.
@@ -34,8 +36,12 @@ NODES = OUTPUTS = 256
 EDGES = 1024
 # The relays, nodes, tasklets or kinds of task that one host registers.
 DEFINITIONS = 4096
-# A message to the controller. It has room for a batch, an attempt, and a task's checkpoints and migrated input.
+# A message to the controller. gRPC has one limit for all peers, and any of them can have that much inflated.
 REQUEST_BYTES = 128 * MIB
+# A host sends a larger message in parts of this size.
+PART_BYTES = 8 * MIB
+# Such a message has room for an attempt, a batch, and a task's checkpoints and migrated input.
+JOINED_BYTES = ATTEMPT_BYTES + REQUEST_BYTES
 REQUEST_FIELDS = 4 * 1024 * 1024
 REQUEST_INPUTS = 128 * 1024
 GATHERED_REQUESTS = 256
@@ -55,6 +61,13 @@ def exceeded(thing: str, size: int, limit: int, unit: str = "bytes") -> TasukiEr
 def check_count(things: str, count: int, limit: int) -> None:
     if count > limit:
         raise TasukiError("limit.exceeded", f"the number of {things} is {count:,}; the limit is {limit:,}. Have fewer.")
+
+
+def check_attempt(thing: str, size: int, items: int) -> None:
+    if size > ATTEMPT_BYTES:
+        raise exceeded(thing, size, ATTEMPT_BYTES)
+    if items > ATTEMPT_ITEMS:
+        raise exceeded(thing, items, ATTEMPT_ITEMS, "items")
 
 
 def check_key(thing: str, text: str) -> None:

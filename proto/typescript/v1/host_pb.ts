@@ -16,17 +16,18 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tasuki/v1/host.proto.
  */
 export const file_tasuki_v1_host: GenFile = /*@__PURE__*/
-  fileDesc("ChR0YXN1a2kvdjEvaG9zdC5wcm90bxIJdGFzdWtpLnYxIpkCCg1BdHRhY2hSZXF1ZXN0Eh8KBWhlbGxvGAEgASgLMhAudGFzdWtpLnYxLkhlbGxvEisKCXNuYXBzaG90cxgCIAMoCzIYLnRhc3VraS52MS5TbmFwc2hvdENodW5rEiIKB3Jlc3VsdHMYAyADKAsyES50YXN1a2kudjEuUmVzdWx0EicKCWluc3BlY3RlZBgEIAMoCzIULnRhc3VraS52MS5JbnNwZWN0ZWQSDQoFZHJhaW4YBSABKAgSIwoIdGFza19vcHMYBiADKAsyES50YXN1a2kudjEuVGFza09wEiUKBnN0YXRlcxgHIAMoCzIVLnRhc3VraS52MS5TdGF0ZUNodW5rEhIKCmFza3NfaGVhcmQYCCABKAgimwMKDkF0dGFjaFJlc3BvbnNlEh8KBWVycm9yGAEgASgLMhAudGFzdWtpLnYxLkVycm9yEiEKB3dlbGNvbWUYAiABKAsyEC50YXN1a2kudjEuU2hhcmQSIgoHYXNzaWducxgDIAMoCzIRLnRhc3VraS52MS5Bc3NpZ24SIgoHcmV2b2tlcxgEIAMoCzIRLnRhc3VraS52MS5SZXZva2USJAoIcmVzdG9yZXMYBSADKAsyEi50YXN1a2kudjEuUmVzdG9yZRIkCghpbnNwZWN0cxgGIAMoCzISLnRhc3VraS52MS5JbnNwZWN0Eh0KBHdvcmsYByADKAsyDy50YXN1a2kudjEuV29yaxIqCgx0YXNrX3JlcGxpZXMYCCADKAsyFC50YXN1a2kudjEuVGFza1JlcGx5EiIKB2NhbmNlbHMYCSADKAsyES50YXN1a2kudjEuQ2FuY2VsEiQKCHJlc2VydmVzGAogAygLMhIudGFzdWtpLnYxLlJlc2VydmUSDQoFZHJhaW4YCyABKAgSDQoFaGVhcmQYDCABKAQikQEKBUhlbGxvEgwKBG5hbWUYASABKAkSJAoIdGFza2xldHMYAiADKAsyEi50YXN1a2kudjEuVGFza2xldBIgCgZyZWxheXMYAyADKAsyEC50YXN1a2kudjEuUmVsYXkSHgoFa2luZHMYBCADKAsyDy50YXN1a2kudjEuS2luZBISCgpjaGVja19vbmx5GAUgASgIIl4KBkFzc2lnbhIMCgRub2RlGAEgASgNEg8KB2hhbmRsZXIYAiABKA0SEgoKcmVsYXlfbmFtZRgDIAEoCRIRCglub2RlX25hbWUYBCABKAkSDgoGcm91dGVyGAUgASgIIiQKBlJldm9rZRINCgVsZWFzZRgBIAEoBBILCgNrZXkYAiABKAkiiwEKB1Jlc3RvcmUSDQoFdG9rZW4YASABKAQSDAoEa2V5cxgCIAMoCRIkCgVraW5kcxgDIAMoDjIVLnRhc3VraS52MS5SZWNvcmRLaW5kEhcKD3NjaGVtYV92ZXJzaW9ucxgEIAMoDRITCgtjaGFuZ2Vfc2VxcxgFIAMoBBIPCgdyZWNvcmRzGAYgAygMIkcKDVNuYXBzaG90Q2h1bmsSDQoFbGVhc2UYASABKAQSCwoDa2V5GAIgASgJEgwKBGRhdGEYAyABKAwSDAoEbGFzdBgEIAEoCCKVBgoEV29yaxINCgVsZWFzZRgBIAEoBBIMCgRub2RlGAIgASgNEhcKD3N0b3Bfb25fZmFpbHVyZRgDIAEoCBIOCgZub3dfbXMYBCABKAMSDAoEa2V5cxgFIAMoCRITCgtjaGFuZ2Vfc2VxcxgGIAMoBBIOCgZjb3VudHMYByADKA0SDQoFZnJlc2gYCCADKA0SPAoPZmFpbGVkX2F0dGVtcHRzGAkgAygLMiMudGFzdWtpLnYxLldvcmsuRmFpbGVkQXR0ZW1wdHNFbnRyeRIOCgZib2RpZXMYCiADKAwSDAoEc2VxcxgLIAMoBBItCgdvcmlnaW5zGAwgAygLMhwudGFzdWtpLnYxLldvcmsuT3JpZ2luc0VudHJ5EhAKCHNuYXBzaG90GA0gASgIEg4KBnNpbmdsZRgOIAEoCBIWCg5jb25zdW1lZF9wb3J0cxgUIAMoCRIPCgdydW5faWRzGBUgAygJEikKBWhvb2tzGBYgAygLMhoudGFzdWtpLnYxLldvcmsuSG9va3NFbnRyeRI3Cgx0cmFjZXBhcmVudHMYFyADKAsyIS50YXN1a2kudjEuV29yay5UcmFjZXBhcmVudHNFbnRyeRITCgtldmVudF90aW1lcxgPIAMoEhISCgp3YXRlcm1hcmtzGBAgAygSEhAKCGhvcml6b25zGBEgAygSEiAKBnRpbWVycxgSIAMoCzIQLnRhc3VraS52MS5UaW1lchITCgtmaXJpbmdfc2VxcxgTIAMoBBo1ChNGYWlsZWRBdHRlbXB0c0VudHJ5EgsKA2tleRgBIAEoDRINCgV2YWx1ZRgCIAEoDToCOAEaLgoMT3JpZ2luc0VudHJ5EgsKA2tleRgBIAEoBBINCgV2YWx1ZRgCIAEoCToCOAEaPQoKSG9va3NFbnRyeRILCgNrZXkYASABKA0SHgoFdmFsdWUYAiABKA4yDy50YXN1a2kudjEuSG9vazoCOAEaMwoRVHJhY2VwYXJlbnRzRW50cnkSCwoDa2V5GAEgASgEEg0KBXZhbHVlGAIgASgJOgI4ASKLAQoFVGltZXISCgoCYXQYASABKA0SDAoEbmFtZRgCIAEoCRIiCgRraW5kGAMgASgOMhQudGFzdWtpLnYxLlRpbWVyS2luZBIPCgd0aW1lX21zGAQgASgSEg8KB3BheWxvYWQYBSABKAwSDQoFY2F1c2UYBiABKAQSEwoLdHJhY2VwYXJlbnQYByABKAkirwQKBlJlc3VsdBINCgVsZWFzZRgBIAEoBBIMCgRrZXlzGAIgAygJEhMKC2NoYW5nZV9zZXFzGAMgAygEEg4KBmNvdW50cxgEIAMoDRIeCgVzdG9wcxgFIAMoCzIPLnRhc3VraS52MS5TdG9wEhMKC2NoYW5nZV9lbmRzGAYgAygNEhIKCnZhbHVlX2VuZHMYByADKA0SKAoKcmVqZWN0aW9ucxgIIAMoCzIULnRhc3VraS52MS5SZWplY3Rpb24SDwoHY2hhbmdlcxgJIAMoDBIOCgZ2YWx1ZXMYCiADKAwSDQoFcG9ydHMYCyADKAkSDwoHZGVsZXRlZBgMIAMoDRIrCgVmaXJlZBgNIAMoCzIcLnRhc3VraS52MS5SZXN1bHQuRmlyZWRFbnRyeRIgCgZ0aW1lcnMYDiADKAsyEC50YXN1a2kudjEuVGltZXISEwoLZXZlbnRfdGltZXMYDyADKBISDwoHc2tpcHBlZBgQIAMoDRIcCgRhY3RzGBEgAygLMg4udGFzdWtpLnYxLkFjdBI5Cgx0cmFjZXBhcmVudHMYEiADKAsyIy50YXN1a2kudjEuUmVzdWx0LlRyYWNlcGFyZW50c0VudHJ5GiwKCkZpcmVkRW50cnkSCwoDa2V5GAEgASgNEg0KBXZhbHVlGAIgASgJOgI4ARozChFUcmFjZXBhcmVudHNFbnRyeRILCgNrZXkYASABKA0SDQoFdmFsdWUYAiABKAk6AjgBIjsKCVJlamVjdGlvbhINCgVpbnB1dBgBIAEoDRIfCgVlcnJvchgCIAEoCzIQLnRhc3VraS52MS5FcnJvciJXCgRTdG9wEgsKA3J1bhgBIAEoDRIhCgRraW5kGAIgASgOMhMudGFzdWtpLnYxLlN0b3BLaW5kEh8KBWVycm9yGAMgASgLMhAudGFzdWtpLnYxLkVycm9yIncKB0luc3BlY3QSCgoCaWQYASABKAQSDAoEbm9kZRgCIAEoDRIMCgRrZXlzGAMgAygJEhMKC2NoYW5nZV9zZXFzGAQgAygEEg0KBWZyZXNoGAUgAygNEhQKB2hpc3RvcnkYBiABKA1IAIgBAUIKCghfaGlzdG9yeSIyCgpTdGF0ZUNodW5rEgoKAmlkGAEgASgEEgoKAmF0GAIgASgNEgwKBGRhdGEYAyABKAwiWQoJSW5zcGVjdGVkEgoKAmlkGAEgASgEEg4KBnN0YXRlcxgCIAMoDBIfCgVlcnJvchgDIAEoCzIQLnRhc3VraS52MS5FcnJvchIPCgdjaGFuZ2VzGAQgAygMKnIKClJlY29yZEtpbmQSGwoXUkVDT1JEX0tJTkRfVU5TUEVDSUZJRUQQABIXChNSRUNPUkRfS0lORF9DSEFOR0VTEAESGAoUUkVDT1JEX0tJTkRfU05BUFNIT1QQAhIUChBSRUNPUkRfS0lORF9TRUVEEAMqRQoESG9vaxIUChBIT09LX1VOU1BFQ0lGSUVEEAASEwoPSE9PS19DT01QRU5TQVRFEAESEgoOSE9PS19SRUNPTkNJTEUQAip/CglUaW1lcktpbmQSGgoWVElNRVJfS0lORF9VTlNQRUNJRklFRBAAEhMKD1RJTUVSX0tJTkRfV0FMTBABEhQKEFRJTUVSX0tJTkRfRVZFTlQQAhIUChBUSU1FUl9LSU5EX0FGVEVSEAMSFQoRVElNRVJfS0lORF9DQU5DRUwQBCq0AQoIU3RvcEtpbmQSGQoVU1RPUF9LSU5EX1VOU1BFQ0lGSUVEEAASFQoRU1RPUF9LSU5EX1JVTk5JTkcQARIUChBTVE9QX0tJTkRfRkFJTEVEEAISFgoSU1RPUF9LSU5EX1JFSkVDVEVEEAMSFgoSU1RPUF9LSU5EX1VOTE9BREVEEAQSFQoRU1RPUF9LSU5EX0JMT0NLRUQQBRIZChVTVE9QX0tJTkRfTk9fU05BUFNIT1QQBjJQCgtIb3N0U2VydmljZRJBCgZBdHRhY2gSGC50YXN1a2kudjEuQXR0YWNoUmVxdWVzdBoZLnRhc3VraS52MS5BdHRhY2hSZXNwb25zZSgBMAFiBnByb3RvMw", [file_tasuki_v1_common, file_tasuki_v1_task, file_tasuki_v1_topology]);
+  fileDesc("ChR0YXN1a2kvdjEvaG9zdC5wcm90bxIJdGFzdWtpLnYxIrgCCg1BdHRhY2hSZXF1ZXN0Eh8KBWhlbGxvGAEgASgLMhAudGFzdWtpLnYxLkhlbGxvEisKCXNuYXBzaG90cxgCIAMoCzIYLnRhc3VraS52MS5TbmFwc2hvdENodW5rEiIKB3Jlc3VsdHMYAyADKAsyES50YXN1a2kudjEuUmVzdWx0EicKCWluc3BlY3RlZBgEIAMoCzIULnRhc3VraS52MS5JbnNwZWN0ZWQSDQoFZHJhaW4YBSABKAgSIwoIdGFza19vcHMYBiADKAsyES50YXN1a2kudjEuVGFza09wEiUKBnN0YXRlcxgHIAMoCzIVLnRhc3VraS52MS5TdGF0ZUNodW5rEhIKCmFza3NfaGVhcmQYCCABKAgSHQoEcGFydBgJIAEoCzIPLnRhc3VraS52MS5QYXJ0IiIKBFBhcnQSDAoEZGF0YRgBIAEoDBIMCgRsYXN0GAIgASgIIpsDCg5BdHRhY2hSZXNwb25zZRIfCgVlcnJvchgBIAEoCzIQLnRhc3VraS52MS5FcnJvchIhCgd3ZWxjb21lGAIgASgLMhAudGFzdWtpLnYxLlNoYXJkEiIKB2Fzc2lnbnMYAyADKAsyES50YXN1a2kudjEuQXNzaWduEiIKB3Jldm9rZXMYBCADKAsyES50YXN1a2kudjEuUmV2b2tlEiQKCHJlc3RvcmVzGAUgAygLMhIudGFzdWtpLnYxLlJlc3RvcmUSJAoIaW5zcGVjdHMYBiADKAsyEi50YXN1a2kudjEuSW5zcGVjdBIdCgR3b3JrGAcgAygLMg8udGFzdWtpLnYxLldvcmsSKgoMdGFza19yZXBsaWVzGAggAygLMhQudGFzdWtpLnYxLlRhc2tSZXBseRIiCgdjYW5jZWxzGAkgAygLMhEudGFzdWtpLnYxLkNhbmNlbBIkCghyZXNlcnZlcxgKIAMoCzISLnRhc3VraS52MS5SZXNlcnZlEg0KBWRyYWluGAsgASgIEg0KBWhlYXJkGAwgASgEIpEBCgVIZWxsbxIMCgRuYW1lGAEgASgJEiQKCHRhc2tsZXRzGAIgAygLMhIudGFzdWtpLnYxLlRhc2tsZXQSIAoGcmVsYXlzGAMgAygLMhAudGFzdWtpLnYxLlJlbGF5Eh4KBWtpbmRzGAQgAygLMg8udGFzdWtpLnYxLktpbmQSEgoKY2hlY2tfb25seRgFIAEoCCJeCgZBc3NpZ24SDAoEbm9kZRgBIAEoDRIPCgdoYW5kbGVyGAIgASgNEhIKCnJlbGF5X25hbWUYAyABKAkSEQoJbm9kZV9uYW1lGAQgASgJEg4KBnJvdXRlchgFIAEoCCIkCgZSZXZva2USDQoFbGVhc2UYASABKAQSCwoDa2V5GAIgASgJIosBCgdSZXN0b3JlEg0KBXRva2VuGAEgASgEEgwKBGtleXMYAiADKAkSJAoFa2luZHMYAyADKA4yFS50YXN1a2kudjEuUmVjb3JkS2luZBIXCg9zY2hlbWFfdmVyc2lvbnMYBCADKA0SEwoLY2hhbmdlX3NlcXMYBSADKAQSDwoHcmVjb3JkcxgGIAMoDCJHCg1TbmFwc2hvdENodW5rEg0KBWxlYXNlGAEgASgEEgsKA2tleRgCIAEoCRIMCgRkYXRhGAMgASgMEgwKBGxhc3QYBCABKAgilQYKBFdvcmsSDQoFbGVhc2UYASABKAQSDAoEbm9kZRgCIAEoDRIXCg9zdG9wX29uX2ZhaWx1cmUYAyABKAgSDgoGbm93X21zGAQgASgDEgwKBGtleXMYBSADKAkSEwoLY2hhbmdlX3NlcXMYBiADKAQSDgoGY291bnRzGAcgAygNEg0KBWZyZXNoGAggAygNEjwKD2ZhaWxlZF9hdHRlbXB0cxgJIAMoCzIjLnRhc3VraS52MS5Xb3JrLkZhaWxlZEF0dGVtcHRzRW50cnkSDgoGYm9kaWVzGAogAygMEgwKBHNlcXMYCyADKAQSLQoHb3JpZ2lucxgMIAMoCzIcLnRhc3VraS52MS5Xb3JrLk9yaWdpbnNFbnRyeRIQCghzbmFwc2hvdBgNIAEoCBIOCgZzaW5nbGUYDiABKAgSFgoOY29uc3VtZWRfcG9ydHMYFCADKAkSDwoHcnVuX2lkcxgVIAMoCRIpCgVob29rcxgWIAMoCzIaLnRhc3VraS52MS5Xb3JrLkhvb2tzRW50cnkSNwoMdHJhY2VwYXJlbnRzGBcgAygLMiEudGFzdWtpLnYxLldvcmsuVHJhY2VwYXJlbnRzRW50cnkSEwoLZXZlbnRfdGltZXMYDyADKBISEgoKd2F0ZXJtYXJrcxgQIAMoEhIQCghob3Jpem9ucxgRIAMoEhIgCgZ0aW1lcnMYEiADKAsyEC50YXN1a2kudjEuVGltZXISEwoLZmlyaW5nX3NlcXMYEyADKAQaNQoTRmFpbGVkQXR0ZW1wdHNFbnRyeRILCgNrZXkYASABKA0SDQoFdmFsdWUYAiABKA06AjgBGi4KDE9yaWdpbnNFbnRyeRILCgNrZXkYASABKAQSDQoFdmFsdWUYAiABKAk6AjgBGj0KCkhvb2tzRW50cnkSCwoDa2V5GAEgASgNEh4KBXZhbHVlGAIgASgOMg8udGFzdWtpLnYxLkhvb2s6AjgBGjMKEVRyYWNlcGFyZW50c0VudHJ5EgsKA2tleRgBIAEoBBINCgV2YWx1ZRgCIAEoCToCOAEiiwEKBVRpbWVyEgoKAmF0GAEgASgNEgwKBG5hbWUYAiABKAkSIgoEa2luZBgDIAEoDjIULnRhc3VraS52MS5UaW1lcktpbmQSDwoHdGltZV9tcxgEIAEoEhIPCgdwYXlsb2FkGAUgASgMEg0KBWNhdXNlGAYgASgEEhMKC3RyYWNlcGFyZW50GAcgASgJIq8ECgZSZXN1bHQSDQoFbGVhc2UYASABKAQSDAoEa2V5cxgCIAMoCRITCgtjaGFuZ2Vfc2VxcxgDIAMoBBIOCgZjb3VudHMYBCADKA0SHgoFc3RvcHMYBSADKAsyDy50YXN1a2kudjEuU3RvcBITCgtjaGFuZ2VfZW5kcxgGIAMoDRISCgp2YWx1ZV9lbmRzGAcgAygNEigKCnJlamVjdGlvbnMYCCADKAsyFC50YXN1a2kudjEuUmVqZWN0aW9uEg8KB2NoYW5nZXMYCSADKAwSDgoGdmFsdWVzGAogAygMEg0KBXBvcnRzGAsgAygJEg8KB2RlbGV0ZWQYDCADKA0SKwoFZmlyZWQYDSADKAsyHC50YXN1a2kudjEuUmVzdWx0LkZpcmVkRW50cnkSIAoGdGltZXJzGA4gAygLMhAudGFzdWtpLnYxLlRpbWVyEhMKC2V2ZW50X3RpbWVzGA8gAygSEg8KB3NraXBwZWQYECADKA0SHAoEYWN0cxgRIAMoCzIOLnRhc3VraS52MS5BY3QSOQoMdHJhY2VwYXJlbnRzGBIgAygLMiMudGFzdWtpLnYxLlJlc3VsdC5UcmFjZXBhcmVudHNFbnRyeRosCgpGaXJlZEVudHJ5EgsKA2tleRgBIAEoDRINCgV2YWx1ZRgCIAEoCToCOAEaMwoRVHJhY2VwYXJlbnRzRW50cnkSCwoDa2V5GAEgASgNEg0KBXZhbHVlGAIgASgJOgI4ASI7CglSZWplY3Rpb24SDQoFaW5wdXQYASABKA0SHwoFZXJyb3IYAiABKAsyEC50YXN1a2kudjEuRXJyb3IiVwoEU3RvcBILCgNydW4YASABKA0SIQoEa2luZBgCIAEoDjITLnRhc3VraS52MS5TdG9wS2luZBIfCgVlcnJvchgDIAEoCzIQLnRhc3VraS52MS5FcnJvciJ3CgdJbnNwZWN0EgoKAmlkGAEgASgEEgwKBG5vZGUYAiABKA0SDAoEa2V5cxgDIAMoCRITCgtjaGFuZ2Vfc2VxcxgEIAMoBBINCgVmcmVzaBgFIAMoDRIUCgdoaXN0b3J5GAYgASgNSACIAQFCCgoIX2hpc3RvcnkiMgoKU3RhdGVDaHVuaxIKCgJpZBgBIAEoBBIKCgJhdBgCIAEoDRIMCgRkYXRhGAMgASgMIlkKCUluc3BlY3RlZBIKCgJpZBgBIAEoBBIOCgZzdGF0ZXMYAiADKAwSHwoFZXJyb3IYAyABKAsyEC50YXN1a2kudjEuRXJyb3ISDwoHY2hhbmdlcxgEIAMoDCpyCgpSZWNvcmRLaW5kEhsKF1JFQ09SRF9LSU5EX1VOU1BFQ0lGSUVEEAASFwoTUkVDT1JEX0tJTkRfQ0hBTkdFUxABEhgKFFJFQ09SRF9LSU5EX1NOQVBTSE9UEAISFAoQUkVDT1JEX0tJTkRfU0VFRBADKkUKBEhvb2sSFAoQSE9PS19VTlNQRUNJRklFRBAAEhMKD0hPT0tfQ09NUEVOU0FURRABEhIKDkhPT0tfUkVDT05DSUxFEAIqfwoJVGltZXJLaW5kEhoKFlRJTUVSX0tJTkRfVU5TUEVDSUZJRUQQABITCg9USU1FUl9LSU5EX1dBTEwQARIUChBUSU1FUl9LSU5EX0VWRU5UEAISFAoQVElNRVJfS0lORF9BRlRFUhADEhUKEVRJTUVSX0tJTkRfQ0FOQ0VMEAQqtAEKCFN0b3BLaW5kEhkKFVNUT1BfS0lORF9VTlNQRUNJRklFRBAAEhUKEVNUT1BfS0lORF9SVU5OSU5HEAESFAoQU1RPUF9LSU5EX0ZBSUxFRBACEhYKElNUT1BfS0lORF9SRUpFQ1RFRBADEhYKElNUT1BfS0lORF9VTkxPQURFRBAEEhUKEVNUT1BfS0lORF9CTE9DS0VEEAUSGQoVU1RPUF9LSU5EX05PX1NOQVBTSE9UEAYyUAoLSG9zdFNlcnZpY2USQQoGQXR0YWNoEhgudGFzdWtpLnYxLkF0dGFjaFJlcXVlc3QaGS50YXN1a2kudjEuQXR0YWNoUmVzcG9uc2UoATABYgZwcm90bzM", [file_tasuki_v1_common, file_tasuki_v1_task, file_tasuki_v1_topology]);
 
 /**
  * From the host. It sends one about every second, empty if need be.
  *
- * It is at most 128 MiB, or gRPC ends the stream with RESOURCE_EXHAUSTED, and has at most 2^22 fields and list items.
- * These rules keep it within both:
+ * It is at most 128 MiB, or gRPC ends the stream with RESOURCE_EXHAUSTED; sent in `Part`s, it may be 640 MiB. Either
+ * way it has at most 2^22 fields and list items. These rules keep it within those limits:
  *   - Start a new message once one has passed 2 MiB, and end a `Result` at the item that takes it past 2 MiB.
  *   - Send snapshots and large states in chunks of that size.
- *   - Fail an attempt with `limit.exceeded` if its values, changes, timers and acts pass 64 MiB in all, counting 64
- *     bytes more for each. The same goes for the `Effects` of a task's commit.
+ *   - Fail an attempt with `limit.exceeded` if its values, changes, timers and acts pass 512 MiB in all, counting 64
+ *     bytes more for each, or are more than 2^20. The same goes for the `Effects` of a task's commit, and its `Park`.
+ *   - Send a message in parts if it is past 8 MiB.
  * A value, change, payload or checkpoint is at most 16 MiB, and a key, id or name 1 KiB. All that is said to be JSON is
  * valid, in UTF-8, and nests at most 128 deep. The controller checks all this. It refuses an `Act`, a commit or a memo
  * that breaks a rule. For anything else it ends the stream with an `error`, and commits nothing of that `Result` or op.
@@ -83,6 +84,13 @@ export type AttachRequest = Message<"tasuki.v1.AttachRequest"> & {
    * @generated from field: bool asks_heard = 8;
    */
   asksHeard: boolean;
+
+  /**
+   * A message that has this has nothing else.
+   *
+   * @generated from field: tasuki.v1.Part part = 9;
+   */
+  part?: Part | undefined;
 };
 
 /**
@@ -91,6 +99,32 @@ export type AttachRequest = Message<"tasuki.v1.AttachRequest"> & {
  */
 export const AttachRequestSchema: GenMessage<AttachRequest> = /*@__PURE__*/
   messageDesc(file_tasuki_v1_host, 0);
+
+/**
+ * The next bytes of an encoded `AttachRequest`, which may be cut anywhere. No other message may come between its parts,
+ * and it has no `hello` or `part` itself. The controller acts on it once it has the last, and counts it as one in
+ * `heard`. If the stream ends before that, none of it takes effect.
+ *
+ * @generated from message tasuki.v1.Part
+ */
+export type Part = Message<"tasuki.v1.Part"> & {
+  /**
+   * @generated from field: bytes data = 1;
+   */
+  data: Uint8Array;
+
+  /**
+   * @generated from field: bool last = 2;
+   */
+  last: boolean;
+};
+
+/**
+ * Describes the message tasuki.v1.Part.
+ * Use `create(PartSchema)` to create a new message.
+ */
+export const PartSchema: GenMessage<Part> = /*@__PURE__*/
+  messageDesc(file_tasuki_v1_host, 1);
 
 /**
  * From the controller, and of any size up to 2 GiB. Handle the fields in the order of their numbers.
@@ -173,7 +207,7 @@ export type AttachResponse = Message<"tasuki.v1.AttachResponse"> & {
  * Use `create(AttachResponseSchema)` to create a new message.
  */
 export const AttachResponseSchema: GenMessage<AttachResponse> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_host, 1);
+  messageDesc(file_tasuki_v1_host, 2);
 
 /**
  * Registers a host and the relays it knows.
@@ -216,7 +250,7 @@ export type Hello = Message<"tasuki.v1.Hello"> & {
  * Use `create(HelloSchema)` to create a new message.
  */
 export const HelloSchema: GenMessage<Hello> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_host, 2);
+  messageDesc(file_tasuki_v1_host, 3);
 
 /**
  * Introduces a node before its first `Work` or `Inspect`.
@@ -261,7 +295,7 @@ export type Assign = Message<"tasuki.v1.Assign"> & {
  * Use `create(AssignSchema)` to create a new message.
  */
 export const AssignSchema: GenMessage<Assign> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_host, 3);
+  messageDesc(file_tasuki_v1_host, 4);
 
 /**
  * Ends a lease on one Cell: its attempt timed out, or the controller refused an item. If the run has been reported as
@@ -286,7 +320,7 @@ export type Revoke = Message<"tasuki.v1.Revoke"> & {
  * Use `create(RevokeSchema)` to create a new message.
  */
 export const RevokeSchema: GenMessage<Revoke> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_host, 4);
+  messageDesc(file_tasuki_v1_host, 5);
 
 /**
  * Log records for a `Work` or `Inspect` that follows, oldest first. The columns have one entry per record.
@@ -335,7 +369,7 @@ export type Restore = Message<"tasuki.v1.Restore"> & {
  * Use `create(RestoreSchema)` to create a new message.
  */
 export const RestoreSchema: GenMessage<Restore> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_host, 5);
+  messageDesc(file_tasuki_v1_host, 6);
 
 /**
  * Part of the state of a Cell in a `Work` that asked for snapshots, at the tasklet's schema version.
@@ -369,7 +403,7 @@ export type SnapshotChunk = Message<"tasuki.v1.SnapshotChunk"> & {
  * Use `create(SnapshotChunkSchema)` to create a new message.
  */
 export const SnapshotChunkSchema: GenMessage<SnapshotChunk> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_host, 6);
+  messageDesc(file_tasuki_v1_host, 7);
 
 /**
  * A lease on some Cells of one node, with a run of inputs for each. Runs are independent of each other.
@@ -540,7 +574,7 @@ export type Work = Message<"tasuki.v1.Work"> & {
  * Use `create(WorkSchema)` to create a new message.
  */
 export const WorkSchema: GenMessage<Work> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_host, 7);
+  messageDesc(file_tasuki_v1_host, 8);
 
 /**
  * A timer that is due, or a call that sets or cancels one.
@@ -600,7 +634,7 @@ export type Timer = Message<"tasuki.v1.Timer"> & {
  * Use `create(TimerSchema)` to create a new message.
  */
 export const TimerSchema: GenMessage<Timer> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_host, 8);
+  messageDesc(file_tasuki_v1_host, 9);
 
 /**
  * What became of some runs of one lease. A run is over once it appears here, unless it has a `RUNNING` stop.
@@ -733,7 +767,7 @@ export type Result = Message<"tasuki.v1.Result"> & {
  * Use `create(ResultSchema)` to create a new message.
  */
 export const ResultSchema: GenMessage<Result> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_host, 9);
+  messageDesc(file_tasuki_v1_host, 10);
 
 /**
  * An input that failed and must not be retried. It counts as done, with no changes or values.
@@ -759,7 +793,7 @@ export type Rejection = Message<"tasuki.v1.Rejection"> & {
  * Use `create(RejectionSchema)` to create a new message.
  */
 export const RejectionSchema: GenMessage<Rejection> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_host, 10);
+  messageDesc(file_tasuki_v1_host, 11);
 
 /**
  * Why a run has not got past the input after those that are done.
@@ -790,7 +824,7 @@ export type Stop = Message<"tasuki.v1.Stop"> & {
  * Use `create(StopSchema)` to create a new message.
  */
 export const StopSchema: GenMessage<Stop> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_host, 11);
+  messageDesc(file_tasuki_v1_host, 12);
 
 /**
  * Asks for the state of some Cells as JSON. Read cached states before starting any later `Work`.
@@ -838,7 +872,7 @@ export type Inspect = Message<"tasuki.v1.Inspect"> & {
  * Use `create(InspectSchema)` to create a new message.
  */
 export const InspectSchema: GenMessage<Inspect> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_host, 12);
+  messageDesc(file_tasuki_v1_host, 13);
 
 /**
  * The next part of a state's JSON. What its entry in `Inspected.states` has, if anything, is the end.
@@ -869,7 +903,7 @@ export type StateChunk = Message<"tasuki.v1.StateChunk"> & {
  * Use `create(StateChunkSchema)` to create a new message.
  */
 export const StateChunkSchema: GenMessage<StateChunk> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_host, 13);
+  messageDesc(file_tasuki_v1_host, 14);
 
 /**
  * Answers an `Inspect`.
@@ -909,7 +943,7 @@ export type Inspected = Message<"tasuki.v1.Inspected"> & {
  * Use `create(InspectedSchema)` to create a new message.
  */
 export const InspectedSchema: GenMessage<Inspected> = /*@__PURE__*/
-  messageDesc(file_tasuki_v1_host, 14);
+  messageDesc(file_tasuki_v1_host, 15);
 
 /**
  * What a log record holds. A log starts with a snapshot, a seed or neither.

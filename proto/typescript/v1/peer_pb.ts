@@ -13,7 +13,7 @@ export const file_tasuki_v1_peer: GenFile = /*@__PURE__*/
   fileDesc("ChR0YXN1a2kvdjEvcGVlci5wcm90bxIJdGFzdWtpLnYxIkwKDkRlbGl2ZXJSZXF1ZXN0Eg4KBnNlbmRlchgBIAEoDRIKCgJ0bxgCIAEoDRINCgVmaXJzdBgDIAEoBBIPCgdsZXR0ZXJzGAQgAygMIiMKD0RlbGl2ZXJSZXNwb25zZRIQCghyZWNlaXZlZBgBIAEoBCIUChJBd2FpdFN0YXJ0c1JlcXVlc3QiFQoTQXdhaXRTdGFydHNSZXNwb25zZSIvCg5Db2xsZWN0UmVxdWVzdBIKCgJ0bxgBIAEoDRIRCgljb25maXJtZWQYAiABKAQiPgoPQ29sbGVjdFJlc3BvbnNlEisKCGRlbGl2ZXJ5GAEgASgLMhkudGFzdWtpLnYxLkRlbGl2ZXJSZXF1ZXN0Mp0BCgtQZWVyU2VydmljZRJACgdEZWxpdmVyEhkudGFzdWtpLnYxLkRlbGl2ZXJSZXF1ZXN0GhoudGFzdWtpLnYxLkRlbGl2ZXJSZXNwb25zZRJMCgtBd2FpdFN0YXJ0cxIdLnRhc3VraS52MS5Bd2FpdFN0YXJ0c1JlcXVlc3QaHi50YXN1a2kudjEuQXdhaXRTdGFydHNSZXNwb25zZWIGcHJvdG8z");
 
 /**
- * Letters with consecutive numbers: 2 MiB of them, or a single one of up to 65 MiB.
+ * Letters with consecutive numbers: 2 MiB of them, or a single one of up to 33 MiB. A larger one is sent as several.
  *
  * @generated from message tasuki.v1.DeliverRequest
  */

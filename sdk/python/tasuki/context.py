@@ -17,8 +17,6 @@ from tasuki_proto.v1 import task_pb2
 if TYPE_CHECKING:
     from tasuki.tasks.task import Task
 
-# A recorder's `value_bytes` has the earlier attempts of its message too, which come to a batch at most.
-SURELY_TOO_MANY_BYTES = limits.ATTEMPT_BYTES + limits.BATCH_BYTES
 _ITEM_BYTES, _SHORT_NAME = limits.ITEM_BYTES, limits.KEY_BYTES // 4
 
 
@@ -31,6 +29,8 @@ class Recorder(Protocol):
     deleting: bool
     values: list[bytes]
     value_bytes: int
+    # Call `check_size` when `value_bytes` has passed this.
+    weigh_at: int
     # By index in `values`, the ports other than "out".
     ports: dict[int, str]
     # Of a router.
@@ -90,7 +90,7 @@ class Ctx(msgspec.Struct, eq=False, gc=False):
             recorder.value_bytes += len(port)
         recorder.values.append(body)
         recorder.value_bytes = size = recorder.value_bytes + len(body) + _ITEM_BYTES
-        if size > SURELY_TOO_MANY_BYTES:
+        if size > recorder.weigh_at:
             recorder.check_size()
 
     def apply(self, change: object) -> Any:

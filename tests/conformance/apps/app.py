@@ -260,6 +260,7 @@ async def work(script, task):
             "set": tx.set,
             "unset": tx.delete,
             "append": tx.append,
+            "pad": lambda copies, length: [tx.append("pad", "x" * length) for _ in range(copies)],
             "spawn": lambda input: made.append(tx.spawn(Job, input)),
             "start": lambda id, input, background: tx.spawn(Job, input, id=id, owned=False, background=background),
             "signal": tx.signal,

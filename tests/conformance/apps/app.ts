@@ -241,6 +241,8 @@ async function work(script: Script, task: RunningTask<Order, Checkpoint, Checkpo
       set: (name: string, value: unknown) => tx.set(name, value),
       unset: (name: string) => tx.delete(name),
       append: (kind: string, data: unknown) => tx.append(kind, data),
+      pad: (copies: number, length: number) =>
+        Array.from({ length: copies }, () => tx.append("pad", "x".repeat(length))),
       spawn: (input: Order) => made.push(tx.spawn(job, input)),
       start: (id: string, input: Order, background: boolean) => tx.spawn(job, input, { id, owned: false, background }),
       signal: (id: string, name: string, payload: unknown, dedupeId: string | null) =>

@@ -69,10 +69,20 @@ test("large ops are spread over messages", async () => {
 
 test("a commit past its limit is refused before it is sent", async () => {
   const { tell } = deskOf(() => (tx) => {
-    for (let count = 0; count < 66_000; count++) tx.append("é".repeat(500));
+    for (let count = 0; count < 31; count++) tx.append("large", "x".repeat(2 ** 24 - 2));
+    // These pass it in bytes, and would not in characters.
+    for (let count = 0; count < 17_000; count++) tx.append("é".repeat(500));
   });
   expect(await tell({ reserves: [order()] })).toMatchObject([{ final: true, error: { code: "limit.exceeded" } }]);
-});
+}, 60_000);
+
+test("a commit of too many items is refused before it is sent", async () => {
+  const { tell } = deskOf(() => (tx) => {
+    for (let count = 0; count <= 2 ** 20; count++) tx.delete("name");
+  });
+  const error = { code: "limit.exceeded", message: expect.stringContaining("1,048,577 items") };
+  expect(await tell({ reserves: [order()] })).toMatchObject([{ final: true, error }]);
+}, 60_000);
 
 test("in a drain, a phase finishes and no other begins", async () => {
   const entered: number[] = [];

@@ -11,7 +11,9 @@ from google.protobuf.message import Message
 
 from tasuki_proto import transport
 from tasuki_proto.errors import TasukiError
+from tasuki_proto.parts import Joiner
 from tasuki_proto.v1 import cluster_pb2
+from tasuki_proto.v1.host_pb2 import AttachRequest
 from tasuki_proto.wire import to_wire
 from tasuki_testkit.harness.controller import VirtualController
 
@@ -52,7 +54,7 @@ class _Stream:
     def __init__(self, controller: VirtualController, response: Callable[..., Message], **_: object) -> None:
         self._controller, self._response = controller, response
         self._inbound: asyncio.Queue[Any] = asyncio.Queue()
-        self._peer = controller.connect(self._deliver)
+        self._peer, self._joiner = controller.connect(self._deliver), Joiner()
 
     def _deliver(self, message: Message | TasukiError) -> None:
         if isinstance(message, TasukiError):
@@ -67,8 +69,14 @@ class _Stream:
     async def read(self) -> Any:
         return await self._inbound.get()
 
-    async def write(self, request: Message) -> None:
-        self._controller.post(self._peer, request)
+    async def write(self, request: Message | bytes) -> None:
+        if isinstance(request, Message):
+            self._controller.post(self._peer, request)
+        # A host encodes its own.
+        elif not (decoded := AttachRequest.FromString(request)).HasField("part"):
+            await self.write(decoded)
+        elif whole := self._joiner.add(decoded.part):
+            await self.write(bytes(whole))
 
     async def done_writing(self) -> None:
         self.cancel()

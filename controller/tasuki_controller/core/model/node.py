@@ -155,6 +155,7 @@ class Inbox:
 
     # Of this turn.
     incoming: records.Segment = field(default_factory=records.Segment)
+    incoming_bytes: int = 0
     done: list[int] = field(default_factory=list)
 
 

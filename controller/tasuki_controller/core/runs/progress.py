@@ -97,18 +97,19 @@ def _publish(run: Run, results: _Results) -> None:
 
 def _unwind(world: World, run: Run) -> None:
     record, run.emitter = run.record, None
+    if not (record.stuck or record.hooked or any(stage.open for stage in record.stages.values())):
+        if call := unwinding.next_hook(world, run):
+            node, body, tag = call
+            record.hooked = True
+            inbox.append(world, node, [body], {0: tag}, None, [tag.hook_key] if node.router else [])
+        elif not record.stuck:
+            _end(world, run, RunStatus.COMPENSATED)
+            return
     if record.stuck:
         ledger.set_status(world, run, RunStatus.STUCK)
         what = f"run {record.id!r} of relay {run.relay.name!r} is stuck at node {record.stuck.node!r}"
         world.notices.append(f"{what}: {record.stuck.code}. Retry or skip it.")
         waits.wake(world, run.key, run)
-    elif not (record.hooked or any(stage.open for stage in record.stages.values())):
-        if (call := unwinding.next_hook(world, run)) is None:
-            _end(world, run, RunStatus.COMPENSATED)
-            return
-        node, body, tag = call
-        record.hooked = True
-        inbox.append(world, node, [body], {0: tag}, None, [tag.hook_key] if node.router else [])
     ledger.save(world, run)
 
 

@@ -4,8 +4,9 @@ import msgspec
 
 from tasuki_controller.core.model import Node, Run, Undo, World
 from tasuki_controller.core.records import Tag
-from tasuki_controller.core.run_records import Step, StepKind
+from tasuki_controller.core.run_records import Failure, Step, StepKind
 from tasuki_controller.core.runs import values
+from tasuki_proto import limits
 from tasuki_proto.v1 import host_pb2 as pb
 
 
@@ -28,7 +29,7 @@ def plan(run: Run) -> list[Undo]:
 
 
 def next_hook(world: World, run: Run) -> tuple[Node, bytes, Tag] | None:
-    """The next call to make, past any Cells that have no hook."""
+    """The next call to make, past any Cells that have no hook. None if the run is undone, or is hereby stuck."""
     record = run.record
     undos = plan(run)
     while record.undone < len(undos):
@@ -43,6 +44,11 @@ def next_hook(world: World, run: Run) -> tuple[Node, bytes, Tag] | None:
             tag.origin = world.idempotency_key(f"{run.relay.id}-u{record.number}-{record.undone}")
             inputs = values.raw([values.input_of(run, step) for step in steps])
             outputs = values.raw([value for step in steps for value in step.values])
+            # Inputs that were in flight when the run passed its limit may have taken it past what a message holds.
+            if (size := sum(map(len, inputs + outputs))) > limits.ANSWER_BYTES:
+                error = limits.exceeded("all that compensate would be given", size, limits.ANSWER_BYTES)
+                record.stuck = Failure(error.code, error.message, first.node, first.key, hook)
+                return None
             return node, msgspec.json.encode({"inputs": inputs, "outputs": outputs}), tag
         record.undone += 1
     return None

@@ -10,7 +10,6 @@ from tasuki_controller.core.records import Answer
 from tasuki_controller.core.reports import Report
 from tasuki_controller.core.task_records import Cause, Status
 from tasuki_controller.core.tasks import acts, creation, forwarding, ledger, lifecycle
-from tasuki_proto import limits
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import task_pb2 as pb
 
@@ -58,14 +57,7 @@ def answer_calls(world: World) -> None:
         if shard is None:
             answer_call(world, id, answer)
         else:
-            outbox.post(world, shard, CallAnswer(id, _fit_for_a_letter(answer)))
-
-
-def _fit_for_a_letter(answer: Answer) -> Answer:
-    if (size := sum(map(len, answer.values)) + limits.ITEM_BYTES * len(answer.values)) <= limits.ATTEMPT_BYTES:
-        return answer
-    error = limits.exceeded("the answer to a call from another shard", size, limits.ATTEMPT_BYTES)
-    return Answer([], error.code, error.message)
+            outbox.post(world, shard, CallAnswer(id, answer))
 
 
 def answer_call(world: World, id: str, answer: Answer) -> None:

@@ -101,12 +101,12 @@ def _check_next(reservation: Reservation, op: pb.TaskOp, value: bytes) -> None:
 def _check_effects(
     world: World, task: Task, effects: pb.Effects, to_do: list[pb.Act], next: pb.NextKind.ValueType
 ) -> acts.Made:
-    if (size := effects.ByteSize()) > limits.ATTEMPT_BYTES:
-        raise limits.exceeded("all that this commit holds", size, limits.ATTEMPT_BYTES)
-    for write in effects.writes:
+    writes, entries = effects.writes, effects.entries
+    limits.check_attempt("all that this commit holds", effects.ByteSize(), len(writes) + len(entries) + len(to_do))
+    for write in writes:
         limits.check_key("a name in a conversation's state", write.name)
         payloads.check(f"the value of {write.name!r}", write.value or b"null")
-    for entry in effects.entries:
+    for entry in entries:
         conversations.check_entry(entry.name, entry.value)
     made: acts.Made = {}
     signalled: acts.Signalled = {}

@@ -137,8 +137,7 @@ class Holding(Link):
                 body, checkpoint = kind.checkpoints.round_trip(next.value)
                 if next.park is not None:
                     fields["park"], size = next.park, size + next.park.ByteSize()
-                    if size > limits.ATTEMPT_BYTES:
-                        raise limits.exceeded("all that this commit holds and waits on", size, limits.ATTEMPT_BYTES)
+                    limits.check_attempt("all that this commit holds and waits on", size, len(next.park.on))
             fields["next"], fields["value"], size = next.kind, body, size + len(body)
         if self.spans:
             self.spans.committing(effects, fields["error"] if next and next.kind == pb.NEXT_KIND_FAIL else None)

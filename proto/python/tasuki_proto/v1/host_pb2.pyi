@@ -136,12 +136,13 @@ Global___StopKind: _TypeAlias = StopKind  # noqa: Y015
 class AttachRequest(_message.Message):
     """From the host. It sends one about every second, empty if need be.
 
-    It is at most 128 MiB, or gRPC ends the stream with RESOURCE_EXHAUSTED, and has at most 2^22 fields and list items.
-    These rules keep it within both:
+    It is at most 128 MiB, or gRPC ends the stream with RESOURCE_EXHAUSTED; sent in `Part`s, it may be 640 MiB. Either
+    way it has at most 2^22 fields and list items. These rules keep it within those limits:
       - Start a new message once one has passed 2 MiB, and end a `Result` at the item that takes it past 2 MiB.
       - Send snapshots and large states in chunks of that size.
-      - Fail an attempt with `limit.exceeded` if its values, changes, timers and acts pass 64 MiB in all, counting 64
-        bytes more for each. The same goes for the `Effects` of a task's commit.
+      - Fail an attempt with `limit.exceeded` if its values, changes, timers and acts pass 512 MiB in all, counting 64
+        bytes more for each, or are more than 2^20. The same goes for the `Effects` of a task's commit, and its `Park`.
+      - Send a message in parts if it is past 8 MiB.
     A value, change, payload or checkpoint is at most 16 MiB, and a key, id or name 1 KiB. All that is said to be JSON is
     valid, in UTF-8, and nests at most 128 deep. The controller checks all this. It refuses an `Act`, a commit or a memo
     that breaks a rule. For anything else it ends the stream with an `error`, and commits nothing of that `Result` or op.
@@ -157,6 +158,7 @@ class AttachRequest(_message.Message):
     TASK_OPS_FIELD_NUMBER: _builtins.int
     STATES_FIELD_NUMBER: _builtins.int
     ASKS_HEARD_FIELD_NUMBER: _builtins.int
+    PART_FIELD_NUMBER: _builtins.int
     drain: _builtins.bool
     """Send no more work. What the host still holds when the stream ends is moved without blame."""
     asks_heard: _builtins.bool
@@ -179,6 +181,10 @@ class AttachRequest(_message.Message):
     def states(self) -> _containers.RepeatedCompositeFieldContainer[Global___StateChunk]:
         """Each comes before the `Inspected` that it is part of, or in the same message."""
 
+    @_builtins.property
+    def part(self) -> Global___Part:
+        """A message that has this has nothing else."""
+
     def __init__(
         self,
         *,
@@ -190,14 +196,42 @@ class AttachRequest(_message.Message):
         task_ops: _abc.Iterable[_task_pb2.TaskOp] | None = ...,
         states: _abc.Iterable[Global___StateChunk] | None = ...,
         asks_heard: _builtins.bool = ...,
+        part: Global___Part | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["hello", b"hello"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["hello", b"hello", "part", b"part"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["asks_heard", b"asks_heard", "drain", b"drain", "hello", b"hello", "inspected", b"inspected", "results", b"results", "snapshots", b"snapshots", "states", b"states", "task_ops", b"task_ops"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asks_heard", b"asks_heard", "drain", b"drain", "hello", b"hello", "inspected", b"inspected", "part", b"part", "results", b"results", "snapshots", b"snapshots", "states", b"states", "task_ops", b"task_ops"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___AttachRequest: _TypeAlias = AttachRequest  # noqa: Y015
+
+@_typing.final
+class Part(_message.Message):
+    """The next bytes of an encoded `AttachRequest`, which may be cut anywhere. No other message may come between its parts,
+    and it has no `hello` or `part` itself. The controller acts on it once it has the last, and counts it as one in
+    `heard`. If the stream ends before that, none of it takes effect.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DATA_FIELD_NUMBER: _builtins.int
+    LAST_FIELD_NUMBER: _builtins.int
+    data: _builtins.bytes
+    last: _builtins.bool
+    def __init__(
+        self,
+        *,
+        data: _builtins.bytes = ...,
+        last: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "last", b"last"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Part: _TypeAlias = Part  # noqa: Y015
 
 @_typing.final
 class AttachResponse(_message.Message):

@@ -20,7 +20,7 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class DeliverRequest(_message.Message):
-    """Letters with consecutive numbers: 2 MiB of them, or a single one of up to 65 MiB."""
+    """Letters with consecutive numbers: 2 MiB of them, or a single one of up to 33 MiB. A larger one is sent as several."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

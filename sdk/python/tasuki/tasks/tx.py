@@ -27,10 +27,10 @@ class Source(Protocol):
 class Tx:
     """Values are captured at the call. The function may run again, so it must do nothing outside `tx`."""
 
-    __slots__ = ("_acts", "_bytes", "_entries", "_open", "_reads", "_source", "_writes")
+    __slots__ = ("_acts", "_bytes", "_entries", "_items", "_open", "_reads", "_source", "_writes")
 
     def __init__(self, source: Source) -> None:
-        self._source, self._open, self._bytes = source, True, 0
+        self._source, self._open, self._bytes, self._items = source, True, 0, 0
         self._reads: dict[str, tuple[bytes, int]] = {}
         self._writes: dict[str, bytes] = {}
         self._entries: list[pb.NamedValue] = []
@@ -106,9 +106,9 @@ class Tx:
     def _add(self, size: int) -> None:
         if not self._open:
             raise TasukiError("ctx.expired", "tx was used after its function returned. Finish the work before that.")
-        if (total := self._bytes + size + limits.ITEM_BYTES) > limits.ATTEMPT_BYTES:
-            raise limits.exceeded("all that this commit holds", total, limits.ATTEMPT_BYTES)
-        self._bytes = total
+        total, items = self._bytes + size + limits.ITEM_BYTES, self._items + 1
+        limits.check_attempt("all that this commit holds", total, items)
+        self._bytes, self._items = total, items
 
     def _close(self, *, only_reads: bool = False) -> pb.Effects:
         self._open = False
