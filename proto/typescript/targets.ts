@@ -48,6 +48,11 @@ loopback.addAddress("::1", "ipv6");
 
 export function resolveTarget(options: TargetOptions = {}): Target {
   const { env } = process;
+  for (const name of ["controller", "token"] as const) {
+    if (options[name] === undefined || typeof options[name] === "string") continue;
+    const form = name === "token" ? "" : `: host:port, or several with commas between`;
+    throw new TasukiError("request.invalid", `the option ${name} must be a string${form}.`);
+  }
   const address = options.controller || env.TASUKI_CONTROLLER || DEFAULT_ADDRESS;
   const addresses = [...new Set(address.split(",").map((each) => each.trim()))].filter(Boolean);
   const hosts = addresses.map((each) => split(each)?.host ?? "");

@@ -92,7 +92,7 @@ function write(value: unknown, path: PropertyKey[], thing: string): string {
   return `{${fields.map(([name, field]) => `${part(name, name)}:${part(name, field)}`).join()}}`;
 }
 
-function hasToJson(value: unknown): value is { toJSON(): unknown } {
+export function hasToJson(value: unknown): value is { toJSON(): unknown } {
   return typeof value === "object" && typeof (value as { toJSON?: unknown } | null)?.toJSON === "function";
 }
 

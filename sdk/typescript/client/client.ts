@@ -1,10 +1,10 @@
 /** The client, and its methods for relays and runs. */
 
 import { unlessAborted } from "../../../proto/typescript/aborts.js";
+import { TasukiError } from "../../../proto/typescript/errors.js";
 import { newId } from "../../../proto/typescript/ids.js";
-import { checkKey } from "../../../proto/typescript/limits.js";
 import { ClientService, type ReadCellsRequest, Verb } from "../../../proto/typescript/v1/client_pb.js";
-import { checkedText, optionalText } from "../texts.js";
+import { checkedText, optionalText, shown } from "../texts.js";
 import { epochMs } from "../times.js";
 import { decode, encode, parse, stringify } from "../values.js";
 import { Cursors } from "./cursors.js";
@@ -19,7 +19,17 @@ import {
   runFrom,
   typed,
 } from "./results.js";
-import { type Abortable, checkedOffset, checkedSeconds, nameOf, type RelayName, type Timed } from "./routes.js";
+import {
+  type Abortable,
+  type CellKey,
+  checkedIds,
+  checkedOffset,
+  checkedSeconds,
+  keyOf,
+  nameOf,
+  type RelayName,
+  type Timed,
+} from "./routes.js";
 import { only, TaskClient, type Typed } from "./tasks.js";
 import { type SendManyOptions, Upload } from "./uploads.js";
 
@@ -54,8 +64,6 @@ export interface ReadOptions<Value> extends Abortable, Typed<Value> {
   reader?: string | undefined;
 }
 
-type Key = string | number | bigint | boolean;
-
 /** Sends inputs and reads results. It reconnects and resends by itself, and never duplicates an input. */
 export class Client extends TaskClient implements AsyncDisposable {
   readonly #cursors = new Cursors(this.connection);
@@ -75,7 +83,7 @@ export class Client extends TaskClient implements AsyncDisposable {
     options: SendManyOptions<Value> = {},
   ): Promise<void> {
     known("sendMany", options);
-    await new Upload(this.sessions, nameOf(relay), options).send(values);
+    await new Upload(this.sessions, nameOf(relay), options).send(values, this.connection.closing);
   }
 
   /** Sends an input and gives all the values that it causes on an output, within 30 s unless told otherwise. */
@@ -196,12 +204,11 @@ export class Client extends TaskClient implements AsyncDisposable {
   async state<State = unknown>(
     relay: RelayName,
     node: string,
-    key: Key = "",
+    key: CellKey = "",
     options: Abortable & Typed<State> = {},
   ): Promise<NoInfer<State> | undefined> {
     known("state", options);
-    checkKey("the key", String(key));
-    const from = { case: "key", value: String(key) } as const;
+    const from = { case: "key", value: keyOf(key) } as const;
     const request = { relay: nameOf(relay), node: checkedText(node, "a node's name"), from };
     const [body] = (await this.lookups.ask(rpc.readCells, request, options.signal)).states;
     return body && typed(decode(body), options.schema, "the state");
@@ -219,6 +226,7 @@ export class Client extends TaskClient implements AsyncDisposable {
     for (let more = true; more; ) {
       const page = await this.connection.ask(rpc.readCells, request, options.signal);
       for (const [index, body] of page.states.entries()) {
+        options.signal?.throwIfAborted();
         yield {
           key: page.keyed ? page.keys[index] : undefined,
           state: typed(decode(body), options.schema, "the state"),
@@ -235,7 +243,10 @@ export class Client extends TaskClient implements AsyncDisposable {
     const request = { relay: nameOf(relay), after: 0n };
     for (let more = true; more; ) {
       const page = await this.connection.ask(rpc.listDeadLetters, request, signal);
-      yield* page.deadLetters.map(deadLetterFrom);
+      for (const letter of page.deadLetters) {
+        signal?.throwIfAborted();
+        yield deadLetterFrom(letter);
+      }
       request.after = page.deadLetters.at(-1)?.id ?? 0n;
       more = page.more;
     }
@@ -244,7 +255,7 @@ export class Client extends TaskClient implements AsyncDisposable {
   /** Sends dead letters, by default all, back to the nodes where they failed. Gives how many. */
   async redrive(relay: RelayName, ids?: Iterable<number>, options: Abortable = {}): Promise<number> {
     const { signal } = known("redrive", options);
-    const chosen = Array.from(ids ?? [], (id) => checkedOffset(id, "a dead letter's id"));
+    const chosen = ids === undefined ? [] : checkedIds(ids);
     let request = { relay: nameOf(relay), ids: chosen, all: ids === undefined, after: 0n, through: 0n };
     for (let total = 0; ; ) {
       const { count, more, last, through } = await this.connection.ask(rpc.resolveDeadLetters, request, signal);
@@ -264,6 +275,10 @@ export class Client extends TaskClient implements AsyncDisposable {
     // A Map would be taken for an empty object.
     stringify(initValues, "initValues", Number.POSITIVE_INFINITY);
     const seeds = Object.entries(initValues).map(([node, states]) => {
+      if (typeof states !== "object" || states === null) {
+        const message = `initValues has ${shown(states)} for node ${shown(node)}. Give an object of states by key.`;
+        throw new TasukiError("request.invalid", message);
+      }
       return {
         node,
         keys: Object.keys(states),

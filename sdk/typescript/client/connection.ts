@@ -36,6 +36,11 @@ export class Connection {
     return this.#owners.count;
   }
 
+  /** Aborted by `close`. */
+  get closing(): AbortSignal {
+    return this.#closing.signal;
+  }
+
   /** Counts callers in and out. */
   hold(change: number): void {
     if (this.#waiters === 0) this.#alive.ref();

@@ -156,7 +156,10 @@ export class TaskClient {
       const { page } = await this.connection.ask(rpc.readEntries, request, signal);
       if (!page) return;
       end ??= page.end;
-      for (const entry of entriesIn(page)) if (follow || entry.offset < end) yield entry;
+      for (const entry of entriesIn(page)) {
+        signal?.throwIfAborted();
+        if (follow || entry.offset < end) yield entry;
+      }
       request.start += BigInt(page.kinds.length);
       if (!follow && (request.start >= end || request.start >= page.end)) return;
     }
@@ -186,7 +189,7 @@ export class TaskClient {
     options?: Abortable & Typed<unknown>,
   ): Promise<unknown> {
     const isOne = typeof name === "string";
-    const { schema, signal } = known("conversationState", (isOne ? options : name) ?? {});
+    const { schema, signal } = known("conversationState", (isOne ? options : (name ?? options)) ?? {});
     const found = new Map<string, unknown>();
     const request = { conversation: named(conversation), from: {} as ReadConversationStateRequest["from"] };
     request.from = isOne ? { case: "name", value: checkedText(name, "a name") } : { case: undefined };

@@ -1,7 +1,7 @@
 /** Sends many inputs as a pipeline of chunks, taking them from their source no faster than they are accepted. */
 
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { unlessAborted } from "../../../proto/typescript/aborts.js";
+import { unlessAborted, within } from "../../../proto/typescript/aborts.js";
 import { TasukiError } from "../../../proto/typescript/errors.js";
 import { BATCH_BYTES } from "../../../proto/typescript/limits.js";
 import { optionalText } from "../texts.js";
@@ -25,6 +25,7 @@ export class Upload<Value> {
   // None of these rejects; the first failure is kept instead.
   readonly #flying = new Set<Promise<unknown>>();
   #failure: { error: unknown } | undefined;
+  readonly #failed = new AbortController();
   #chunk = new Chunk();
   #count = 0;
   #idle: NodeJS.Immediate | undefined;
@@ -36,13 +37,15 @@ export class Upload<Value> {
   ) {}
 
   /** If a value is refused or the source throws, those before it are still sent. */
-  send(values: Iterable<Value> | AsyncIterable<Value>): Promise<void> {
+  send(values: Iterable<Value> | AsyncIterable<Value>, closing: AbortSignal): Promise<void> {
     const isMany = typeof values === "object" && values !== null && !ArrayBuffer.isView(values);
     if (!(isMany && (Symbol.iterator in values || Symbol.asyncIterator in values))) {
       throw new TasukiError("request.invalid", "sendMany takes an array or another iterable of values.");
     }
     this.options.signal?.throwIfAborted();
-    return unlessAborted(this.#sendAll(values), this.options.signal);
+    // A source may never give another value, so none of these waits for one.
+    const endings = [this.options.signal, closing, this.#failed.signal];
+    return within(endings, (any) => unlessAborted(this.#sendAll(values), any));
   }
 
   async #sendAll(values: Iterable<Value> | AsyncIterable<Value>): Promise<void> {
@@ -93,6 +96,7 @@ export class Upload<Value> {
       .submitMany(this.relay, this.#chunk, this.options.signal)
       .catch((error) => {
         this.#failure ??= { error };
+        this.#failed.abort(error);
       })
       .then(() => {
         this.#flying.delete(accepted);
