@@ -4,11 +4,13 @@ import { hostname } from "node:os";
 import { TasukiError } from "../../proto/typescript/errors.js";
 import { MIB } from "../../proto/typescript/limits.js";
 import { resolveTarget, type TargetOptions } from "../../proto/typescript/targets.js";
-import type { App, Registration } from "../../sdk/typescript/app.js";
+import { App, type Registration } from "../../sdk/typescript/app.js";
+import { COUNT, checkOptions, invalidSetting, type Rule, TEXT } from "../../sdk/typescript/options.js";
+import { shown } from "../../sdk/typescript/texts.js";
 import { Budget } from "./cells/cache.js";
-import { describe } from "./errors.js";
+import { withHooks } from "./hooks.js";
 import { Line } from "./line.js";
-import { Log, type LogOptions } from "./logs.js";
+import { LOG_FORMATS, LOG_LEVELS, Log, type LogOptions } from "./logs.js";
 import { type Hosting, serveShards } from "./streams.js";
 import { Activity, BEAT_MS, type Suspect } from "./watchdog.js";
 
@@ -27,10 +29,28 @@ export interface HostOptions extends TargetOptions, LogOptions {
   killWhenStuck?: boolean | undefined;
 }
 
-interface Hooked {
-  name: string;
-  options: { setup?(): unknown; teardown?(): unknown };
-}
+// `resolveTarget` judges these, without showing them.
+const OF_TARGET: Rule = [() => true, ""];
+const AMOUNT: Rule = [(value) => typeof value === "number" && value >= 0, "a number, 0 or more"];
+const oneOf = (choices: readonly unknown[]): Rule => [
+  (value) => choices.includes(value),
+  `one of ${choices.join(", ")}`,
+];
+const RULES: Record<keyof HostOptions, Rule> = {
+  controller: OF_TARGET,
+  token: OF_TARGET,
+  tokenFile: OF_TARGET,
+  ca: OF_TARGET,
+  clientCert: OF_TARGET,
+  clientKey: OF_TARGET,
+  name: TEXT,
+  graceSeconds: AMOUNT,
+  cacheMib: AMOUNT,
+  maxTasks: COUNT,
+  logFormat: oneOf(LOG_FORMATS),
+  logLevel: oneOf(LOG_LEVELS),
+  killWhenStuck: oneOf([true, false]),
+};
 
 export class Host implements AsyncDisposable {
   /** Resolves once every shard that can be reached has accepted this host. Rejects if `run` ends before that. */
@@ -38,12 +58,16 @@ export class Host implements AsyncDisposable {
   readonly #options: HostOptions;
   readonly #registration: Registration;
   readonly #log: Log;
+  readonly #graceSeconds: number;
   readonly #stopper = new AbortController();
   #welcome = { resolve() {}, reject(_: unknown) {} };
   #running: Promise<void> | undefined;
 
   constructor(app: App, options: HostOptions = {}) {
+    if (!(app instanceof App)) throw invalidSetting("the host", `it takes what app() gave, not ${shown(app)}`);
+    checkOptions("the host", options, RULES);
     this.#options = options;
+    this.#graceSeconds = options.graceSeconds ?? 10;
     // Bad settings are refused here, not on the thread that connects.
     resolveTarget(options);
     this.#registration = app.describe(options.name || `${hostname()}:${process.pid}`, options.maxTasks);
@@ -58,7 +82,9 @@ export class Host implements AsyncDisposable {
   run(): Promise<void> {
     if (!this.#running) {
       const { tasklets, tasks } = this.#registration;
-      this.#running = withHooks([...tasklets, ...tasks], () => this.#serve());
+      const [{ signal }, graceSeconds, log] = [this.#stopper, this.#graceSeconds, this.#log];
+      signal.addEventListener("abort", () => log.info(`draining for up to ${graceSeconds} s`));
+      this.#running = withHooks([...tasklets, ...tasks], () => this.#serve(), { signal, graceSeconds, log });
       const stopped = new TasukiError("host.detached", "the host stopped before the controller had accepted it.");
       this.#running.then(() => this.#welcome.reject(stopped), this.#welcome.reject);
     }
@@ -80,13 +106,12 @@ export class Host implements AsyncDisposable {
     const activity = new Activity(suspects.length);
     const line = new Line({ options: { ...this.#options }, activity: activity.slots, suspects });
     const beating = setInterval(() => activity.beat(), BEAT_MS);
-    const { graceSeconds = 10, cacheMib = 512 } = this.#options;
+    const [graceSeconds, { cacheMib = 512 }] = [this.#graceSeconds, this.#options];
     const [stopper, log, registration] = [this.#stopper, this.#log, this.#registration];
     // The rest is for the states and inputs of runs in progress.
     const budget = new Budget(0.75 * MIB * cacheMib);
     const registered = this.#welcome.resolve;
     const hosting: Hosting = { registration, budget, activity, log, line, stopper, graceSeconds, registered };
-    stopper.signal.addEventListener("abort", () => log.info(`draining for up to ${graceSeconds} s`));
     try {
       for (let count = 1; !stopper.signal.aborted; ) count = await serveShards(hosting, count);
     } finally {
@@ -110,23 +135,4 @@ function suspectsIn({ tasklets, tasks }: Registration): Suspect[] {
       timeoutMs: 1000 * Math.max(0, ...phaseTimeouts),
     },
   ];
-}
-
-/** All that were set up are torn down, last first, whatever fails. */
-async function withHooks([first, ...rest]: Hooked[], work: () => Promise<void>): Promise<void> {
-  if (!first) return work();
-  await callHook(first, "setup");
-  try {
-    await withHooks(rest, work);
-  } finally {
-    await callHook(first, "teardown");
-  }
-}
-
-async function callHook({ name, options }: Hooked, hook: "setup" | "teardown"): Promise<void> {
-  try {
-    await options[hook]?.();
-  } catch (error) {
-    throw new TasukiError(`host.${hook}_failed`, `${hook} of '${name}' threw:\n${describe(error)}`);
-  }
 }

@@ -13,6 +13,16 @@ import { REFUSED, supervise } from "./supervisor.js";
 /** For what is left to flush, such as spans. Handlers that were cut off may never let the process end by itself. */
 const LINGER_MS = 1000;
 
+/** How work is refused, having changed nothing, in a callback that outlasts its handler. */
+const TOO_LATE = new Set([
+  "ctx.expired",
+  "state.mutated",
+  "task.closed",
+  "task.aborted",
+  "handler.timeout",
+  "host.detached",
+]);
+
 const isChild = process.send !== undefined;
 
 function stopOnSignals(): AbortController {
@@ -23,13 +33,22 @@ function stopOnSignals(): AbortController {
   return stopper;
 }
 
+/** What one handler has left running should not cost every Cell here its lease. */
+function outliveStrays(log: Log): void {
+  process.on("unhandledRejection", (error) => log.error(`nothing awaited this:\n${describe(error)}`));
+  process.on("uncaughtExceptionMonitor", (error) => {
+    // Any other may have left the host or the app in a broken state, and goes the way that Node or the app has set.
+    if (!(error instanceof TasukiError && TOO_LATE.has(error.code))) return;
+    process.once("uncaughtException", () => log.error(`nothing caught this:\n${describe(error)}`));
+  });
+}
+
 async function serve({ app, options }: Command): Promise<number> {
   const host = new Host(await loadApp(app), { ...options, killWhenStuck: true });
   const { signal } = stopOnSignals();
   if (signal.aborted) return 0;
   signal.addEventListener("abort", () => host.stop());
-  // One handler's stray promise should not cost every Cell here its lease.
-  process.on("unhandledRejection", (error) => new Log(options).error(`nothing awaited this:\n${describe(error)}`));
+  outliveStrays(new Log(options));
   await host.run();
   return 0;
 }

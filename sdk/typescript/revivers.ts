@@ -76,7 +76,8 @@ export function markZodType({ zodSchema, jsonSchema }: { zodSchema: ZodType; jso
 
 /** Null if there is nothing to do, as for most schemas. */
 export function reviverOf(root: JsonSchema): Reviver | null {
-  const resolve = (ref: string) => (ref === "#" ? root : root.$defs?.[ref.replace("#/$defs/", "")]) ?? {};
+  const nameIn = (ref: string) => ref.replace("#/$defs/", "").replaceAll("~1", "/").replaceAll("~0", "~");
+  const resolve = (ref: string) => (ref === "#" ? root : root.$defs?.[nameIn(ref)]) ?? {};
   const compiled = new Map<JsonSchema, Reviver | null>();
 
   function compile(schema: JsonSchema | boolean | undefined): Reviver | null {

@@ -23,6 +23,9 @@ export function validate<S extends Schema>(
 ): OutputOf<S> {
   let revive = revivers.get(schema);
   if (revive === undefined) {
+    if (!isSchema(schema)) {
+      throw new TasukiError("handler.invalid", `the schema of ${thing} is no Standard Schema, such as z.object({}).`);
+    }
     revive = reviverOf(describe(schema) ?? {});
     revivers.set(schema, revive);
   }

@@ -72,6 +72,7 @@ export class Next<out Checkpoint = never, out Result = never> {
     checkpoint: C,
     when: { afterMs: number; until?: undefined } | { until: Date | number; afterMs?: undefined },
   ): Next<C, never> {
+    checkOptionNames("sleep", when, ["afterMs", "until"], BAD_WAIT);
     if ((when?.afterMs === undefined) === (when?.until === undefined)) {
       throw badWait("sleep takes either { afterMs } or { until }.");
     }

@@ -34,6 +34,12 @@ export class Failure extends TasukiError {
     super(code, message);
     this.data = data;
   }
+
+  /** So that an outcome can be passed on whatever its status. JSON would leave an error's message out. */
+  toJSON(): { code: string; message: string; data: unknown } {
+    const { name: _, ...fields } = this;
+    return { ...fields, code: this.code, message: this.message, data: this.data };
+  }
 }
 
 export type OutcomeStatus = Outcome["status"];
