@@ -38,3 +38,47 @@ def test_200_blocked_cells_run_together_and_let_a_cheap_one_pass(jobs, relay):
     jobs.open()
     assert jobs.totals(relay) == {f"k{n}": 1 for n in range(CROWD)} | {"cheap": 4}
     assert len(jobs.notes("start")) == CROWD
+
+
+HUNG_SETUP = """
+import asyncio, time
+from tasuki import App, Ctx, Relay, Tasklet
+
+class Ready(Tasklet, name="ready"):
+    def teardown(self):
+        print("torn down", flush=True)
+
+    def run(self, input: int, state: None, ctx: Ctx) -> None: ...
+
+class Hung(Tasklet, name="hung"):
+    {kind} setup(self):
+        print("setting up", flush=True)
+        {sleep}(600)
+
+    def run(self, input: int, state: None, ctx: Ctx) -> None: ...
+
+app = App(Relay.flow("r", Ready(), Hung()))
+"""
+
+
+@pytest.mark.parametrize(
+    ("kind", "sleep", "status", "said"),
+    [
+        (
+            "async def",
+            "await asyncio.sleep",
+            0,
+            "'hung' has not ended; stopping without it\ntorn down",
+        ),
+        ("def", "time.sleep", 1, "exiting without draining"),
+    ],
+)
+def test_sigterm_stops_a_host_whose_setup_hangs(cluster, tmp_path, kind, sleep, status, said):
+    (app := tmp_path / "hung.py").write_text(HUNG_SETUP.format(kind=kind, sleep=sleep))
+    host = cluster.start_host(app, "--grace-seconds", "0.1", wait=False)
+    host.wait_for_log("setting up")
+    host.terminate()
+
+    assert host.wait(30) == status
+    assert said in host.log
+    assert "stalls every Cell" not in host.log

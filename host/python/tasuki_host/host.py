@@ -2,7 +2,6 @@
 
 import asyncio
 import copy
-import inspect
 import logging
 import math
 import os
@@ -19,8 +18,7 @@ import grpc
 from tasuki import App
 from tasuki.definition import HOOKS, Definition, with_routers
 from tasuki.state import guard_heapq
-from tasuki.tasks.kinds import PHASE
-from tasuki_host import crossing, errors, streams, watchdog
+from tasuki_host import crossing, hooks, streams, watchdog
 from tasuki_host.attachment import PULSE_SECONDS, Attachment, Workers
 from tasuki_host.cache import Budget
 from tasuki_host.coroutines import Coroutines
@@ -119,22 +117,28 @@ class Host:
         self._loop = asyncio.get_running_loop()
         guard_heapq()
         async with AsyncExitStack() as stack:
-            for definition in self._definitions:
-                await _set_up(stack, definition.tasklet, f"tasklet {definition.spec.name!r}")
-                self._workers.append(self._workers_for(definition))
-            for served in self._kinds:
-                await _set_up(stack, served.task, f"task {served.kind.spec.name!r}")
+            await self._set_up(stack)
+            if self.stopping.is_set():
+                return
+            self._workers += map(self._workers_for, self._definitions)
             self._scheduler = LoopScheduler(self._options.threads)
             stack.callback(self._scheduler.close)
             owners = Owners(self._target, self._open_channel, self._stop_serving)
             stack.push_async_callback(owners.close)
-            await transport.first_to_end(
-                asyncio.create_task(self._serve(owners)),
-                asyncio.create_task(self._limit_drain()),
-                asyncio.create_task(watchdog.watch_loop(self._handlers(), self._is_stuck, self._on_stuck)),
-            )
+            with watchdog.watching(self._handlers(), self._is_stuck, self._on_stuck):
+                await transport.first_to_end(*map(asyncio.create_task, (self._serve(owners), self._limit_drain())))
         if self._failure and not self.told_to_stop:
             raise self._failure
+
+    async def _set_up(self, stack: AsyncExitStack) -> None:
+        hooked: list[hooks.Hooked] = [
+            *((each.tasklet, f"tasklet {each.spec.name!r}") for each in self._definitions),
+            *((each.task, f"task {each.kind.spec.name!r}") for each in self._kinds),
+        ]
+        setups = [(getattr(target, "setup", None), owner, math.inf) for target, owner in hooked]
+        # Nothing is served yet, so a setup may hold the loop for as long as the host is not told to stop.
+        with watchdog.watching(setups, self._is_stuck, self._on_stuck, warns=False):
+            await hooks.set_up(stack, hooked, self.stopping, self._options.grace_seconds)
 
     def _open_channel(self, target: targets.Target) -> grpc.aio.Channel:
         return transport.open_channel(target)
@@ -289,18 +293,3 @@ class Host:
 
 def _timeout_seconds(definition: Definition) -> float:
     return definition.spec.timeout_seconds or _DEFAULT_TIMEOUT_SECONDS
-
-
-async def _set_up(stack: AsyncExitStack, target: object, owner: str) -> None:
-    await _call_hook(target, owner, "setup")
-    stack.push_async_callback(_call_hook, target, owner, "teardown")
-
-
-async def _call_hook(target: object, owner: str, name: str) -> None:
-    hook = getattr(target, name, None)
-    try:
-        # A task may well have a phase of that name.
-        if hook and not hasattr(hook, PHASE) and inspect.isawaitable(result := hook()):
-            await result
-    except Exception as error:
-        raise TasukiError(f"host.{name}_failed", f"{name} of {owner} raised:\n{errors.describe(error)}") from None

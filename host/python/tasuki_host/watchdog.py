@@ -6,7 +6,8 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 BEAT_SECONDS = 0.25
@@ -19,10 +20,15 @@ log = logging.getLogger("tasuki.host")
 Watched = tuple[object, str, float]
 
 
-async def watch_loop(
-    watched: Iterable[Watched], is_stuck: Callable[[float, float], bool], on_stuck: Callable[[], None]
-) -> None:
-    """Runs until cancelled. The callbacks run on the watching thread; `is_stuck` gets the timeout and the seconds."""
+@contextmanager
+def watching(
+    watched: Iterable[Watched],
+    is_stuck: Callable[[float, float], bool],
+    on_stuck: Callable[[], None],
+    *,
+    warns: bool = True,
+) -> Iterator[None]:
+    """The callbacks run on the watching thread; `is_stuck` gets the timeout and the seconds."""
     handlers = {getattr(handler, "__code__", None): (owner, timeout) for handler, owner, timeout in watched}
     loop_thread, stopping, beat = threading.get_ident(), threading.Event(), time.monotonic()
 
@@ -34,7 +40,7 @@ async def watch_loop(
             if culprit is None:
                 continue
             timeout_seconds, description = culprit
-            if warned_at != seen:
+            if warns and warned_at != seen:
                 warned_at = seen
                 log.warning(
                     "%s has blocked the event loop for %.1f s, which stalls every Cell on this host. "
@@ -46,12 +52,18 @@ async def watch_loop(
                 on_stuck()
                 return
 
-    threading.Thread(target=watch, name="tasuki-watchdog", daemon=True).start()
-    try:
+    async def keep_beating() -> None:
+        nonlocal beat
         while True:
-            await asyncio.sleep(BEAT_SECONDS)
             beat = time.monotonic()
+            await asyncio.sleep(BEAT_SECONDS)
+
+    threading.Thread(target=watch, name="tasuki-watchdog", daemon=True).start()
+    beating = asyncio.create_task(keep_beating())
+    try:
+        yield
     finally:
+        beating.cancel()
         stopping.set()
 
 
