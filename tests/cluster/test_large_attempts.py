@@ -33,14 +33,19 @@ def test_it_answers_a_call_from_another_shard_and_outlasts_its_owner(url, machin
         assert [int(record.value[:4]) for record in client.read("emits")] == [*range(MOST)]
 
 
-async def test_a_silent_controller_is_given_longer_after_a_large_append(postgres, tmp_path, monkeypatch):
+async def test_a_silent_controller_is_given_longer_but_not_for_ever_while_appends_are_large(
+    postgres, tmp_path, monkeypatch
+):
     monkeypatch.setattr(membership, "BEAT_SECONDS", 0.002)
     async with server.serve(tmp_path, "127.0.0.1:0", log=postgres.url(name := postgres.new_database())) as controller:
         cluster, looks = controller.shards, 0
         await cluster.next_change()
-        silent = "INSERT INTO tasuki.members VALUES ('silent', '127.0.0.1:1', true)"
-        postgres.sql(f"{silent}; UPDATE tasuki.shards SET bytes = bytes + {ENTRY_BYTES}", name)
+        grow = f"UPDATE tasuki.shards SET bytes = bytes + {ENTRY_BYTES}"
+        postgres.sql(f"INSERT INTO tasuki.members VALUES ('silent', '127.0.0.1:1', true); {grow}", name)
         while looks < 2 or len(cluster.describe().controllers) > 1:
             await cluster.next_look()
             looks += 1
+            assert looks < 2 * membership.LENIENT_LOOKS
+            if looks % (membership.LENIENT_LOOKS // 2) == 0:
+                postgres.sql(grow, name)
         assert looks >= membership.LENIENT_LOOKS

@@ -30,7 +30,7 @@ BEAT_SECONDS = 0.25
 # Counted in this controller's own looks, so that neither clocks nor its own pauses can make another seem dead.
 DEAD_AFTER_LOOKS = 10
 # Storing a large batch holds the GIL, at its owner and each standby, so they may not beat. Once a log has grown by a
-# full entry between two looks, nobody is taken for dead for this many.
+# full entry between two looks, it takes this many of silence to be dead, for the next as many.
 LENIENT_LOOKS = 60
 HANDOVER_SECONDS = 10.0
 
@@ -148,7 +148,8 @@ class Cluster(Shards):
         }
         is_heavy = any(now.log_bytes - was.log_bytes >= ENTRY_BYTES for now, was in zip(rows, self.rows, strict=False))
         self._lenient_looks = LENIENT_LOOKS if is_heavy else max(self._lenient_looks - 1, 0)
-        dead = [each for each in members if silences[each.id] >= DEAD_AFTER_LOOKS and not self._lenient_looks]
+        patience = LENIENT_LOOKS if self._lenient_looks else DEAD_AFTER_LOOKS
+        dead = [each for each in members if silences[each.id] >= patience]
         for member in dead:
             log.warning("the controller at %s has gone silent", member.address)
             await registry.remove(self._beating, id=member.id)
