@@ -16,8 +16,9 @@ from support import typescript
 from support.cluster import ROOT, clean_environment, output_of
 
 BLOCK = re.compile(r"^```(python|ts|sh|csv)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.MULTILINE | re.DOTALL)
+OF_TYPESCRIPT = [typescript.needs_node, pytest.mark.slow]
 PAGES = [
-    pytest.param(page, id=page.name, marks=[typescript.needs_node] if "```ts\n" in page.read_text() else [])
+    pytest.param(page, id=page.name, marks=OF_TYPESCRIPT if "```ts\n" in page.read_text() else [])
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
     if re.search(r"^```python|^```ts$|^tasuki ", page.read_text(), re.MULTILINE)
 ]

@@ -7,6 +7,7 @@ from chaos.workloads import WORKLOADS
 from support.postgres import needs_postgres
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(300)
 async def test_nothing_is_lost_doubled_reordered_or_stuck_through_every_kind_of_fault(tmp_path):
     report = await Run(tmp_path, seed=1, seconds=12).run()

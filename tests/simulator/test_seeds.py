@@ -92,14 +92,25 @@ RARE_PATHS = [
 ]
 
 
-def test_the_promises_hold_through_every_fault_and_rare_path():
+def counts_of(seeds):
     counts = Counter()
-    for seed in range(160):
+    for seed in seeds:
         try:
             counts += simulate(seed).counts
         except Exception as error:
             error.add_note(f"Run it again: {command.COMMAND} --first {seed} --seeds 1 --trace")
             raise
+    return counts
+
+
+def test_the_promises_hold_through_a_few_seeds():
+    assert any(name.startswith("fault: ") for name in counts_of(range(160, 184)))
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(300)
+def test_the_promises_hold_through_every_fault_and_rare_path():
+    counts = counts_of(range(160))
     expected = [f"fault: {fault}" for fault in scenario.FAULTS] + [f"path: {path}" for path in RARE_PATHS]
     moments = *MOMENTS, "an abort", "a paged chore"
     assert [moment for moment in moments if not any(name.startswith(f"inside {moment}:") for name in counts)] == []
