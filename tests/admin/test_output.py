@@ -11,8 +11,10 @@ from rich.console import Console
 from support.cluster import clean_environment
 from support.errands import Errand, tasks_reach
 from support.forms import app_of, parked_cell
+from support.headlines import HEADLINES
 from tasuki import App, NonRetryable
-from tasuki_cli.admin import screen
+from tasuki_cli.admin import screen, wording
+from tasuki_proto.tracebacks import headline
 
 NASTY = "[red]x[/nope]:smile:\x1b]0;t\x07\x9b2J\r\u202e"
 COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -50,6 +52,19 @@ async def test_users_text_is_only_text(embedded, counter, tasuki, terminal, widt
         assert "[red]x[/nope]:smile:" in printed, words
         assert (COLOUR.sub("", printed) if width else printed).replace("\n", "").isprintable(), words
         assert not re.search("[\x00-\x09\x0b-\x1f\x80-\x9f]", (await tasuki(*words, "--json")).stdout)
+
+
+@pytest.mark.parametrize(("message", "line"), HEADLINES.items())
+def test_an_error_in_a_table_says_what_was_raised(message, line):
+    assert wording.one_line("code", message) == f"code: {line}"
+    assert headline(line) == line
+
+
+async def test_a_list_of_tasks_shows_the_start_of_an_error_of_several_lines(embedded, tasuki):
+    client = await embedded.start(App(Errand()))
+    await client.start("errand", {"raise": "404 Not Found\nSee the manual."})
+    await tasks_reach(client, waiting=1)
+    assert "404 Not Found" in (await tasuki("task", "list")).stdout
 
 
 @pytest.mark.parametrize("width", [20, 60, 80, 100, 200])

@@ -10,6 +10,7 @@ from playwright.async_api import expect
 from support import web
 from support.embedded import collect, dead_letters_of, eventually
 from support.fleet import Fleet
+from support.headlines import HEADLINES
 from support.postgres import Postgres, needs_postgres
 from support.secured import WRONG, Secured
 from support.shop_app import broken
@@ -178,6 +179,12 @@ async def test_html_and_escapes_show_as_text(page, client):
     await check("Cells")
     await main.locator("tbody a").click()
     await check("ledger")
+
+
+async def test_an_error_in_a_table_says_what_was_raised(page):
+    await page.visit("")
+    script = "async (messages) => messages.map((await import('/console/lib/text.js')).headline)"
+    assert await page.evaluate(script, list(HEADLINES)) == list(HEADLINES.values())
 
 
 async def test_cells_are_paged_and_searched_and_their_links_survive_a_reload(page, client):

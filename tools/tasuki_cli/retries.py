@@ -4,6 +4,7 @@ import time
 
 from tasuki import Client
 from tasuki_cli import terminal
+from tasuki_proto.tracebacks import headline
 
 PATIENCE_SECONDS = 3
 _POLL_SECONDS = 0.25
@@ -33,7 +34,7 @@ class RetryWatch:
                     if cell.attempts < attempts + (place not in listed_before):
                         since = now
                     if now - since >= PATIENCE_SECONDS:
-                        self._due, cause = float("inf"), cell.error.rstrip().rpartition("\n")[2]
+                        self._due, cause = float("inf"), headline(cell.error)
                         times = terminal.count(cell.attempts, "time")
                         terminal.say(f"node {name} of {relay} has failed {times}, and is still retrying: {cause}")
                         return

@@ -2371,7 +2371,7 @@ export type TaskSummary = Message<"tasuki.v1.TaskSummary"> & {
   liveChildren: bigint;
 
   /**
-   * Why it is blocked, retrying, or did not complete, cut to its last line.
+   * Why it is blocked, retrying, or did not complete, cut to the line that says what was raised.
    *
    * @generated from field: tasuki.v1.Error error = 12;
    */

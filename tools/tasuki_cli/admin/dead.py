@@ -25,7 +25,7 @@ _COLUMNS: "list[Column[DeadLetter]]" = [
     Column("node", lambda letter: letter.node),
     Column("key", lambda letter: wording.key(letter.key)),
     Column("failed", lambda letter: wording.moment(letter.failed_at_ms), is_minor=True),
-    Column("error", lambda letter: wording.last_line(letter.code, letter.error), is_prose=True),
+    Column("error", lambda letter: wording.one_line(letter.code, letter.error), is_prose=True),
 ]
 
 

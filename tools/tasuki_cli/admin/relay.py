@@ -52,7 +52,7 @@ _PARKED: "list[Column[tuple[str, ParkedCell]]]" = [
     Column("key", lambda pair: wording.key(pair[1].key)),
     Column("status", lambda pair: pair[1].reason),
     Column("attempts", lambda pair: pair[1].attempts),
-    Column("error", lambda pair: wording.last_line(pair[1].code, pair[1].error), is_prose=True),
+    Column("error", lambda pair: wording.one_line(pair[1].code, pair[1].error), is_prose=True),
 ]
 
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
+from tasuki_proto.tracebacks import headline
+
 if TYPE_CHECKING:
     from tasuki_proto.wire import Failure
 
@@ -47,9 +49,8 @@ def error(failure: "Failure | None") -> list[str]:
 
 
 def gist(failure: "Failure | None") -> str | None:
-    return last_line(failure.code, failure.message) if failure else None
+    return one_line(failure.code, failure.message) if failure else None
 
 
-def last_line(code: str, message: str) -> str:
-    """A traceback ends with what was raised."""
-    return brief(f"{code}: " + message.rstrip().rpartition("\n")[2])
+def one_line(code: str, message: str) -> str:
+    return brief(f"{code}: {headline(message)}")

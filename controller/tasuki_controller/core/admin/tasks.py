@@ -9,6 +9,7 @@ from tasuki_controller.core.model import Kind, Peer, Task, World
 from tasuki_controller.core.task_records import CHILD, ROOT, Link, Status
 from tasuki_controller.core.tasks import conversations, deadlines, kinds, ledger, lines, reservations, views
 from tasuki_proto.errors import TasukiError
+from tasuki_proto.tracebacks import headline
 from tasuki_proto.v1 import admin_pb2 as pb
 
 _TREE_TASKS = 200
@@ -112,10 +113,7 @@ def _summary(task: Task, depth: int, phase: str) -> pb.TaskSummary:
         depth=depth,
     )
     if cause := record.ending.error if record.ending else (trouble.blocked or trouble.error) if trouble else None:
-        found.error.code, found.error.message = (
-            cause.code,
-            cause.message.rstrip().rpartition("\n")[2][:_ERROR_CHARACTERS],
-        )
+        found.error.code, found.error.message = cause.code, headline(cause.message)[:_ERROR_CHARACTERS]
     return found
 
 

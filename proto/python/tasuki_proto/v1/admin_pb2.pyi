@@ -2262,7 +2262,7 @@ class TaskSummary(_message.Message):
     """In a tree: how far below the top it is."""
     @_builtins.property
     def error(self) -> _common_pb2.Error:
-        """Why it is blocked, retrying, or did not complete, cut to its last line."""
+        """Why it is blocked, retrying, or did not complete, cut to the line that says what was raised."""
 
     def __init__(
         self,

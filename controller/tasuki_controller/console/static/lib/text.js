@@ -28,6 +28,12 @@ export const lines = (text) => text.split("\n").map((line, index) => [index > 0 
 
 export const clip = (text, most) => (text.length > most ? `${text.slice(0, most - 1).replace(/\p{Cs}$/u, "")}…` : text);
 
-export const lastLine = (text = "") => text.trimEnd().split("\n").at(-1);
+/** The line that says what was raised. It follows the frames in Python, and comes before them in JavaScript. */
+export function headline(message = "") {
+  const all = message.trim().replace(/^ +\| ?/gm, "").split("\n");
+  const lastFrame = all.findLastIndex((line) => line.startsWith('  File "'));
+  const said = all.slice(lastFrame + 1).filter((line) => /^\S/.test(line)).map((line) => line.trimEnd());
+  return said[0]?.endsWith(":") ? said.slice(0, 2).join(" ") : (said[0] ?? all[0]);
+}
 
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);

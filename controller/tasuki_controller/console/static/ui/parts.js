@@ -2,7 +2,7 @@
 
 import { h, svg } from "../lib/dom.js";
 import { count, moment, num, perSecond, relative } from "../lib/format.js";
-import { capital, clip, lastLine, lines } from "../lib/text.js";
+import { capital, clip, headline, lines } from "../lib/text.js";
 import { icon } from "./icons.js";
 
 const TONES = {
@@ -66,7 +66,7 @@ export function trouble({ code = "console.error", message = "" }) {
 }
 
 export function errorLine(error) {
-  return error && h("span", { class: "one-line" }, h("span", { class: "mono code" }, error.code), " ", muted(clip(lastLine(error.message), 200)));
+  return error && h("span", { class: "one-line" }, h("span", { class: "mono code" }, error.code), " ", muted(clip(headline(error.message), 200)));
 }
 
 /** Links of which one is current. Each is `{ text, href, current, total, tone }`. */
