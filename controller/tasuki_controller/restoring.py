@@ -50,6 +50,8 @@ def _build(source: Path, data: Path, fill: Callable[[Path], int]) -> Restored:
     with recovery.explained(data), recovery.owning(data):
         if directory.exists():
             raise TasukiError("storage.not_empty", f"{data} holds a store already. Restore into a new directory.")
+        if (data / recovery.REPLICAS).exists():
+            raise TasukiError("storage.not_empty", f"{data} belongs to a cluster. Restore into a new directory.")
         shutil.rmtree(scratch, ignore_errors=True)
         make_private_directory(scratch)
         try:

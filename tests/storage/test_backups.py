@@ -148,6 +148,13 @@ async def test_a_backup_replaces_nothing_and_leaves_nothing_when_it_fails(embedd
     assert {path.name for path in tmp_path.iterdir()} == {"data", "backup.tar"}
 
 
+async def test_a_restore_leaves_a_cluster_members_directory_alone(backup, tmp_path):
+    (tmp_path / "member/replicas").mkdir(parents=True)
+    with refused("storage.not_empty", "cluster"):
+        restoring.restore(backup, tmp_path / "member")
+    assert not (tmp_path / "member/shard-0").exists()
+
+
 async def test_a_restore_replaces_nothing(embedded, backup):
     with refused("storage.locked"):
         restoring.restore(backup, embedded.directory)
