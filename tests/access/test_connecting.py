@@ -243,6 +243,15 @@ async def test_the_commands_that_the_manual_gives_to_a_client_token(secured):
     await tasuki("backup", secured.files, "--token", secured.tokens["admin"])
 
 
+async def test_a_flag_for_a_token_or_its_file_overrides_the_variable_of_the_other(secured):
+    await secured.serve()
+    (file := secured.files / "admin.token").write_text(admin := secured.tokens["admin"])
+    tasuki = partial(Commands(secured), "status", TASUKI_CA=str(secured.ca.path))
+    await tasuki("--token-file", file, TASUKI_TOKEN=WRONG)
+    await tasuki("--token", admin, TASUKI_TOKEN_FILE=str(secured.files / "missing"))
+    await tasuki(TASUKI_TOKEN=admin, TASUKI_TOKEN_FILE=str(file), exits="access.misconfigured")
+
+
 def test_an_embedded_controller_is_reached_without_the_variables(cluster, tmp_path):
     variables = {"TASUKI_CA": str(tmp_path / "missing"), "TASUKI_TOKEN_FILE": str(tmp_path / "missing")}
     app = ROOT / "examples/flights.py"

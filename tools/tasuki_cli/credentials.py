@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Annotated, Any, cast
@@ -41,7 +42,13 @@ def add_flags(cli: typer.Typer) -> None:
 def _with_flags(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-        _given.set({name: arguments.pop(name) for name in _FLAGS})
+        values = {name: arguments.pop(name) for name in _FLAGS}
+        if values["token"] and values["token_file"]:
+            # A flag for either overrides the other's variable.
+            for name in "token", "token_file":
+                if values[name] == os.environ.get(f"TASUKI_{name.upper()}"):
+                    values[name] = None
+        _given.set(values)
         command(**arguments)
 
     types: dict[str, Any] = {

@@ -69,6 +69,8 @@ def _pass_token_on() -> None:
     """By its variable, to the processes that `_command` starts. Other users could read it in their arguments."""
     if (token := credentials.given().get("token")) is not None:
         os.environ["TASUKI_TOKEN"] = token
+        if token:
+            os.environ.pop("TASUKI_TOKEN_FILE", None)
 
 
 def _command() -> list[str]:
