@@ -1,8 +1,11 @@
+import os
 import signal
+import subprocess
+from functools import partial
 
 import pytest
 
-from support.cluster import wait_until
+from support.cluster import TASUKI, clean_environment, wait_until
 
 
 @pytest.fixture
@@ -29,6 +32,17 @@ def test_follow_prints_values_as_they_come_with_escapes_as_text(tasuki, cluster)
     follower.send_signal(signal.SIGINT)
     assert follower.wait() == 130
     assert follower.log.strip() == '-5\n{"text":"\\u001b[2J\\u009b é"}'
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no device that is always full")
+def test_a_stdout_that_cannot_take_the_output_causes_no_traceback(tasuki, cluster):
+    tasuki("call", "sums", '{"n": -1, "note": "\\u65e5"}')
+    command = [*TASUKI, "dead", "list", "sums", "--controller", cluster.address]
+    run = partial(subprocess.run, command, stderr=subprocess.PIPE, env=clean_environment(PYTHONIOENCODING="latin-1"))
+    assert rb"negative: \u65e5" in run(stdout=subprocess.PIPE).stdout
+    with open("/dev/full", "w") as full:
+        done = run(stdout=full)
+    assert (done.returncode, done.stderr) == (1, b"error: cannot write the output: No space left on device.\n")
 
 
 def test_a_failure_is_an_error_with_its_code_and_exit_1(tasuki):

@@ -1,7 +1,10 @@
 """The commands and their flags."""
 
 import atexit
+import errno
 import gc
+import io
+import os
 import sys
 from functools import partial
 from pathlib import Path
@@ -227,8 +230,18 @@ def main() -> None:
     gc.set_threshold(100_000)
     # Or the interpreter would walk every imported object as it exits.
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        # A key may have characters that the locale lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         cli(prog_name="tasuki")
     except TasukiError as error:
         terminal.say(f"error: {error}")
+        sys.exit(1)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        terminal.say(f"error: cannot write {error.filename or 'the output'}: {error.strerror}.")
+        # Or the interpreter would try again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         sys.exit(1)
