@@ -50,7 +50,7 @@ async def test_a_node_that_holds_data_is_removed_only_after_it_is_dropped(form, 
     await client.send_many("r", [{"k": "a"}, {"k": "b", "refuse": True}])
     await client.drain("r")
     await embedded.stop_hosts()
-    with refused("topology.node_has_data", "'node'", "drop_node"):
+    with refused("topology.node_has_data", "'node'", "1 dead letter.", "`tasuki relay drop-node r node`"):
         await embedded.add_host(app_of(doubler(form)))
     await client.admin.drop_node("r", "node")
     assert await dead_letters_of(client, "r") == []

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tasuki_controller.core import cells, graphs, placement
+from tasuki_controller.core.admin import findings
 from tasuki_controller.core.model import Host, Node, Relay, World
 from tasuki_controller.core.runs import ledger
 from tasuki_controller.core.settings import Settings
@@ -10,8 +11,6 @@ from tasuki_controller.core.tasks import kinds
 from tasuki_proto import joins, topology
 from tasuki_proto.errors import TasukiError
 from tasuki_proto.v1 import topology_pb2 as pb
-
-_DROP = "delete its data with client.admin.drop_node"
 
 
 def check(world: World, host: Host) -> None:
@@ -129,7 +128,7 @@ def _graph_problems(world: World, relay: Relay, graph: pb.Relay) -> Iterator[Tas
             yield TasukiError(
                 "topology.node_has_data",
                 f"the new graph of relay {relay.name!r} lacks node {node.name!r}, which holds {data}. "
-                f"Keep the node, or {_DROP}.",
+                f"Keep the node, or {_drop(node)}.",
             )
 
 
@@ -141,13 +140,18 @@ def _definition_problems(world: World, node: Node, offered: Settings) -> Iterato
     if rekeyed and (problem := _run_problem(node.relay, f"changes the key rule of node {node.name!r}")):
         yield problem
     elif rekeyed and (data := _data_in(world, node, dead_letters=False)):
-        message = f"{owner} holds {data} under another key rule or clock. Keep those, or {_DROP}."
+        message = f"{owner} holds {data} under another key rule or clock. Keep those, or {_drop(node)}."
         yield TasukiError("topology.key_rule_changed", message)
     if node.counters.timers and not offered.tasklet.on_timer:
-        yield TasukiError("topology.node_has_data", f"{owner} has pending timers. Keep its on_timer, or {_DROP}.")
+        message = f"{owner} has pending timers. Keep its on_timer, or {_drop(node)}."
+        yield TasukiError("topology.node_has_data", message)
     if codec and offered.tasklet.state_codec != codec and _stateful_cells(world, node):
-        message = f"{owner} has state stored as {codec!r}, which this tasklet cannot read. Keep its form, or {_DROP}."
-        yield TasukiError("topology.codec_changed", message)
+        message = f"{owner} has state stored as {codec!r}, which this tasklet cannot read."
+        yield TasukiError("topology.codec_changed", f"{message} Keep its form, or {_drop(node)}.")
+
+
+def _drop(node: Node) -> str:
+    return f"delete its data with {findings.command('relay drop-node', node.relay.name, node.name)}"
 
 
 def _run_problem(relay: Relay, change: str) -> TasukiError | None:
@@ -160,12 +164,12 @@ def _run_problem(relay: Relay, change: str) -> TasukiError | None:
 
 def _data_in(world: World, node: Node, *, dead_letters: bool) -> str:
     counts = {
-        "Cells": _stateful_cells(world, node),
-        "timers": node.counters.timers,
-        "waiting inputs": node.backlog,
-        "dead letters": node.relay.counters.dead_letters.get(node.name, 0) if dead_letters else 0,
+        "Cell": _stateful_cells(world, node),
+        "timer": node.counters.timers,
+        "waiting input": node.backlog,
+        "dead letter": node.relay.counters.dead_letters.get(node.name, 0) if dead_letters else 0,
     }
-    return " and ".join(f"{count:,} {kind}" for kind, count in counts.items() if count)
+    return " and ".join(findings.count(count, kind) for kind, count in counts.items() if count)
 
 
 def _stateful_cells(world: World, node: Node) -> int:
