@@ -30,7 +30,7 @@ def test_a_sync_client_says_that_there_is_no_controller_and_works_once_there_is(
         for request in REQUESTS:
             error = in_background(request, client).exception(30)
             assert code_of(error) == "controller.unavailable"
-            assert cluster.address in error.message
+            assert cluster.address in error.message and "not its --http" in error.message
         jobs.start()
         while error := in_background(client.drain, "def").exception(30):
             assert code_of(error) == "controller.unavailable"

@@ -125,11 +125,12 @@ export class Connection {
 
   #unavailable(shard: number | undefined, seconds: number, cause = ""): TasukiError {
     const causes = [cause, ...this.#owners.faults].join(" ").trim();
+    const advice =
+      "Start one with `tasuki controller`, or set TASUKI_CONTROLLER to its --listen address, not its --http.";
     return new TasukiError(
       "controller.unavailable",
       `no controller answered at ${this.#owners.place(shard)} in ${seconds} s. ` +
-        `${causes || "Start one with `tasuki controller`, or set TASUKI_CONTROLLER."} ` +
-        "An input on its way may have been accepted.",
+        `${causes || advice} An input on its way may have been accepted.`,
     );
   }
 

@@ -65,11 +65,11 @@ class Attempts:
 
     def _gave_up(self, seconds: float) -> TasukiError:
         causes = " ".join(filter(None, (self._cause, *self._owners.faults())))
+        advice = "Start one with `tasuki controller`, or set TASUKI_CONTROLLER to its --listen address, not its --http."
         return TasukiError(
             "controller.unavailable",
             f"no controller answered at {self._owners.place(self._shard)} in {seconds:g} s. "
-            f"{causes or 'Start one with `tasuki controller`, or set TASUKI_CONTROLLER.'} "
-            "An input on its way may have been accepted.",
+            f"{causes or advice} An input on its way may have been accepted.",
         )
 
 
