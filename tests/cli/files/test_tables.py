@@ -110,3 +110,8 @@ def test_a_last_row_that_looks_like_a_total_is_not_loaded_as_a_record(read):
 
 def test_total_is_an_ordinary_label_once_a_row_follows_it(read):
     assert [record["key"] for record in read("key,amount\nTotal,1\nb,2\nTotal,3\n")] == ["Total", "b", "Total"]
+
+
+@pytest.mark.parametrize("header", ["a,b", '"a","b"'])
+def test_joined_files_may_each_have_a_byte_order_mark(read, header):
+    assert read(f"\ufeff{header}\r\nx,y\r\n" * 2) == [{"a": "x", "b": "y"}] * 2

@@ -67,7 +67,8 @@ def _data_rows(rows: Iterable[Row], header: Header, totals: _Totals) -> Iterator
     for line, row in rows:
         if not row[0].strip(' \t"\xa0\x1a') and not any(unquote(cell).strip(" \x1a") for cell in row):
             continue
-        if row == titles and width > 1:  # Files joined end to end repeat their header.
+        # Files joined end to end repeat their header, and any byte-order mark.
+        if row[-1] == titles[-1] and width > 1 and [row[0].removeprefix("\ufeff"), *row[1:]] == titles:
             continue
         if len(row) != width:
             if any(map(unquote, row[width:])):
