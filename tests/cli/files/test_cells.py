@@ -94,6 +94,7 @@ def test_a_later_value_settles_an_earlier_one(read):
         (int, ["1", "1.000"], ",", "--decimal"),
         (int, ["1", "1.51737E+12"], ",", "export it again"),
         (Moment, ["2024-01-01", "45293"], ",", "export it again"),
+        *((Moment, ["1709640000", cell], ",", "in full") for cell in ("2024", "2024.03", "202403", "15032024")),
     ],
 )
 def test_an_ambiguous_value_is_refused_with_its_line_and_the_fix(read, kind, cells, delimiter, flag):

@@ -14,6 +14,8 @@ _CLOCK = re.compile(
 _CLOCK_START = re.compile(r"(?:t|,?\s+(?:at\s+)?)(?=\d\d?:)")
 _NUMERIC = re.compile(r"(\d{4}|\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d?)", re.A)
 _COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:t?(\d\d)(\d\d)(\d\d)?(z?))?", re.A)
+# A year, perhaps with its month, or a date with no separators.
+_SHORT_DATE = re.compile(r"(?:19|20)\d\d(?:\.\d\d)?|\d{6,8}", re.A)
 _WORDS = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
     r"(?:(\d\d?)(?:st|nd|rd|th|\.)?[- /]?([a-z]+)|([a-z]+)\.?[- ](\d\d?)(?:st|nd|rd|th)?)[-.,/ ]+(\d{4}|\d\d)",
@@ -41,6 +43,9 @@ def respell_date(text: str, conventions: Conventions, *, with_time: bool) -> str
         return (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=int(text))).isoformat()
     if compact := _COMPACT.fullmatch(lowered):
         lowered = "{}-{}-{} {}:{}:{}".format(*compact.groups("00")) + (compact[7] or "")
+    elif with_time and _SHORT_DATE.fullmatch(text):
+        remedy = "Write the date in full, as in 2024-03-05."
+        raise TasukiError("file.ambiguous", f"{text!r} may be a date, or Unix seconds in 1970. {remedy}")
     day_text, *clock_text = _CLOCK_START.split(lowered, maxsplit=1)
     clock = respell_time(clock_text[0]) if clock_text else "00:00:00"
     if clock is None or (day := _read_day(day_text, conventions)) is None:
