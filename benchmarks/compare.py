@@ -81,15 +81,22 @@ def cases() -> list[Case]:
         Case("Calls, 1% traced", "tasuki", "counter_call", found["counter_call"], knobs=("traces=0.01",)),
         Case("`saga` with `def` stages", "tasuki", "saga", found["saga"], knobs=("saga=saga_def",)),
         Case("`task3` with `def` phases", "tasuki", "task3", found["task3"], knobs=("task3=task3_def",)),
-        # V8 is still compiling for the first seconds.
-        *(
-            Case(f"TypeScript host, `{workload}`", "tasuki", workload, found[workload], ("host=typescript",), longer=3)
-            for workload in ("counter_stream", "counter_call", "task3")
-        ),
+        *typescript_cases(found),
         *cluster_cases(found),
         Case("Windows after a keyed stage", "tasuki", windows.workload, windows, knobs=("windows=reordered",)),
         Case("Latency, 5 ms added to each sync", "tasuki", latency.workload, knobs=("sync_ms=5",)),
     ]
+
+
+def typescript_cases(found: dict[str, Case]) -> Iterator[Case]:
+    knobs = ("host=typescript",)
+    for workload in "counter_stream", "counter_call", "task3":
+        yield Case(f"TypeScript host, `{workload}`", "tasuki", workload, found[workload], knobs, longer=3)
+    # V8 is slow to optimize code that runs once for each message, and not for each input.
+    warm = {"BENCH_WARMUP_SECONDS": "25"}
+    for workload in "counter_call", "task3":
+        yield (python := Case(f"Warm Python host, `{workload}`", "tasuki", workload, None, (), warm, longer=3))
+        yield Case(f"Warm TypeScript host, `{workload}`", "tasuki", workload, python, knobs, warm, longer=3)
 
 
 def cluster_cases(found: dict[str, Case]) -> Iterator[Case]:

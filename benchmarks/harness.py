@@ -38,7 +38,7 @@ CHILDREN = 1_000
 CONCURRENCY = int(os.environ.get("BENCH_IN_FLIGHT", 64))
 MAX_STREAM_OPS = 3_000_000
 WINDOW_MS = 60_000
-WARMUP_SECONDS = 1.0
+WARMUP_SECONDS = float(os.environ.get("BENCH_WARMUP_SECONDS", 1))
 GRACE_SECONDS = 120.0
 
 # Counter input i is INPUTS[i % PERIOD], so that nothing is built per input while timing.
@@ -382,7 +382,7 @@ async def benchmark(kind: type[Peer], home: Path, workload: str, seconds: float,
         data = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="peer-")))
         peer = kind(home, data, knobs, stack)
         try:
-            async with asyncio.timeout(seconds + GRACE_SECONDS):
+            async with asyncio.timeout(WARMUP_SECONDS + seconds + GRACE_SECONDS):
                 start = perf_counter()
                 await peer.start()
                 for key, amount in FIRST.items():
