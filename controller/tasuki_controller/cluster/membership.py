@@ -30,7 +30,7 @@ BEAT_SECONDS = 0.25
 # Counted in this controller's own looks, so that neither clocks nor its own pauses can make another seem dead.
 DEAD_AFTER_LOOKS = 10
 # Storing a large batch holds the GIL, at its owner and each standby, so they may not beat. Once a log has grown by a
-# full entry between two looks, it takes this many of silence to be dead, for the next as many.
+# full entry between two looks, this takes the place of `DEAD_AFTER_LOOKS` for that many looks.
 LENIENT_LOOKS = 60
 HANDOVER_SECONDS = 10.0
 
